@@ -1,0 +1,22 @@
+"""Face landmarks for small computers, adapted to your own camera."""
+
+from typing import TYPE_CHECKING, Any
+
+from edge_align.errors import EdgeAlignError
+from edge_align.runtime.aligner import Aligner
+from edge_align.runtime.loading import load
+
+if TYPE_CHECKING:
+    from edge_align.training.distillation import distill
+
+__version__ = "0.1.0"
+__all__ = ["Aligner", "EdgeAlignError", "distill", "load"]
+
+
+def __getattr__(name: str) -> Any:
+    # The trainer loads on use, so that a camera app never pays for it.
+    if name == "distill":
+        from edge_align.training.distillation import distill
+
+        return distill
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

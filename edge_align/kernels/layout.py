@@ -1,0 +1,190 @@
+"""The `.eam` layout and the C signatures, declared once for the kernels, the binding and the writers.
+
+Records are runs of little-endian 32-bit words; an enumeration gives each field's place.
+"""
+
+from enum import IntEnum
+from typing import NamedTuple
+
+MAGIC = b"\x89EAM\r\n\x1a\n"
+MAGIC_LOW, MAGIC_HIGH = (int.from_bytes(half, "little") for half in (MAGIC[:4], MAGIC[4:]))
+FORMAT_VERSION = 1
+SECTION_ALIGNMENT = 64
+BUFFER_ALIGNMENT = 4  # What a model's bytes and a workspace must have; 64 is faster.
+
+MAX_FILE_BYTES = 1 << 30
+MAX_SECTIONS = 32
+MAX_LANDMARKS = 1024
+MAX_STAGES = 64
+MAX_ANCHORS = 512
+MAX_TREES = 2048
+MAX_DEPTH = 8
+MAX_LEAVES = 1 << 16  # In one stage.
+MAX_COMPONENTS = 128
+MAX_IMAGE_SIDE = 16384
+MAX_IMAGE_BYTES = (1 << 31) - 1
+MAX_BOX_SIDE = 16384
+
+
+class Header(IntEnum):
+    MAGIC_LOW = 0
+    MAGIC_HIGH = 1
+    VERSION = 2
+    CHECKSUM = 3  # Adler-32 of every byte after it.
+    FILE_BYTES = 4
+    ENGINE = 5
+    LANDMARKS = 6
+    SECTIONS = 7
+
+
+class Entry(IntEnum):
+    """One row of the section table, which follows the header."""
+
+    TAG = 0
+    OFFSET = 1
+    BYTES = 2
+    FLAGS = 3
+
+
+HEADER_WORDS, ENTRY_WORDS = len(Header), len(Entry)
+CHECKED_FROM = 4 * (Header.CHECKSUM + 1)
+TRAINER_ONLY = 1  # The flag of a section that `export` leaves out.
+
+
+class Engine(IntEnum):
+    TREES = 1
+    ONNX = 2
+
+
+class Tag(IntEnum):
+    CARD = int.from_bytes(b"CARD", "little")
+    TREES = int.from_bytes(b"TREE", "little")
+    MEMORY = int.from_bytes(b"MEMO", "little")
+    GRAPH = int.from_bytes(b"ONNX", "little")
+
+
+class Trees(IntEnum):
+    """The start of the trees' section. Stage records follow; offsets count from the section's start."""
+
+    STAGES = 0
+    START_AT = 1
+    GAUGE_AT = 2
+
+
+class StageField(IntEnum):
+    ANCHORS = 0
+    TREES = 1
+    DEPTH = 2
+    COMPONENTS = 3
+    STEP = 4  # A float.
+    LANDMARKS_AT = 5
+    BLENDS_AT = 6
+    OFFSETS_AT = 7
+    SPLITS_AT = 8
+    LEAVES_AT = 9
+    BASIS_AT = 10
+
+
+TREES_WORDS, STAGE_WORDS = len(Trees), len(StageField)
+
+# Counts come in whole blocks, so that no vector loop has a tail.
+POINT_BLOCK = 8
+ANCHOR_BLOCK = 8
+TREE_BLOCK = 4
+COMPONENT_BLOCK = 16
+PIXELS_PER_ANCHOR = 4
+
+# A split is one word: first pixel, second pixel, and 511 less the threshold, from the top bit down.
+PIXEL_BITS, BIAS_BITS = 11, 10
+PIXEL_SLOTS = 1 << PIXEL_BITS
+
+
+class Handle(IntEnum):
+    """The words of an `ea_model`. The first two hold the address of the trees' section."""
+
+    OPENED = 2
+    LANDMARKS = 3
+    WORKSPACE_BYTES = 4
+    PIXELS = 5
+    TREES = 6
+
+
+HANDLE_WORDS = 16
+
+
+class PixelFormat(IntEnum):
+    GREY = 0
+    NV12 = 1
+    NV21 = 2
+    I420 = 3
+    YUYV = 4
+    UYVY = 5
+    RGB = 6
+    BGR = 7
+    RGBA = 8
+    BGRA = 9
+
+
+class Status(IntEnum):
+    OK = 0
+    BAD_ARGUMENT = 1
+    MISALIGNED = 2
+    NOT_A_MODEL = 3
+    NEWER_FORMAT = 4
+    TRUNCATED = 5
+    BAD_CHECKSUM = 6
+    CORRUPT = 7
+    UNSUPPORTED = 8
+    NOT_OPEN = 9
+    BAD_IMAGE = 10
+    BAD_BOX = 11
+    BOX_OFF_IMAGE = 12
+    BUFFER_TOO_SMALL = 13
+
+
+MESSAGES = {
+    Status.OK: "no error",
+    Status.BAD_ARGUMENT: "a pointer is null",
+    Status.MISALIGNED: f"a buffer is not aligned to {BUFFER_ALIGNMENT} bytes",
+    Status.NOT_A_MODEL: "not an edge-align model",
+    Status.NEWER_FORMAT: "the model needs a newer edge-align",
+    Status.TRUNCATED: "the model is cut short",
+    Status.BAD_CHECKSUM: "the model is corrupt: its checksum does not match",
+    Status.CORRUPT: "the model is corrupt: a count or an offset is out of range",
+    Status.UNSUPPORTED: "unsupported: this kind of model does not run on the kernels",
+    Status.NOT_OPEN: "the model was not opened",
+    Status.BAD_IMAGE: f"the image's size (1 to {MAX_IMAGE_SIDE} a side), stride or pixel format is out of range",
+    Status.BAD_BOX: f"the box must be finite, with a width and height of 1 to {MAX_BOX_SIDE} pixels",
+    Status.BOX_OFF_IMAGE: "the box lies off the image",
+    Status.BUFFER_TOO_SMALL: "the workspace or the room for the points is too small",
+}
+
+
+class Signature(NamedTuple):
+    """Types are NumPy's names, with `*` for a pointer."""
+
+    result: str
+    arguments: tuple[str, ...]
+
+
+_IMAGE = ("uint8*", "int32", "int32", "int32", "int32")
+
+PUBLIC_ENTRY_POINTS = {
+    "ea_status_message": Signature("uint8*", ("int32",)),
+    "ea_open": Signature("int32", ("uint32*", "uint8*", "uint32")),
+    "ea_landmark_count": Signature("uint32", ("uint32*",)),
+    "ea_workspace_size": Signature("uint32", ("uint32*",)),
+    "ea_align": Signature("int32", ("uint32*", *_IMAGE, "float32*", "uint8*", "uint32", "float32*", "uint32")),
+}
+
+# For the teacher and the trainer. They are left out of exported libraries.
+DESKTOP_ENTRY_POINTS = {
+    "ea_check_view": Signature("int32", (*_IMAGE, "float32*")),
+    "ea_crop": Signature("int32", (*_IMAGE, "float32*", "int32", "float32*")),
+    "ea_trace": Signature(
+        "int32",
+        ("uint32*", "uint8*", "int32", "int32*", "int32", "float32*", "uint8*", "float32*", "uint8*", "uint16*"),
+    ),
+}
+
+ENTRY_POINTS = PUBLIC_ENTRY_POINTS | DESKTOP_ENTRY_POINTS

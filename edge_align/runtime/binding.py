@@ -1,0 +1,73 @@
+"""The C entry points as Python functions, which release the GIL while they run."""
+
+import ctypes
+import importlib.util
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from edge_align.errors import EdgeAlignError
+from edge_align.kernels import layout
+
+SHARED_LIBRARY = "libedge_align.so"
+_NUMBERS = {"int32": ctypes.c_int32, "uint32": ctypes.c_uint32}
+
+
+class Library:
+    """One attribute for each entry point. Pointers are passed as addresses or ctypes arrays."""
+
+    ea_status_message: Callable[..., int]
+    ea_open: Callable[..., int]
+    ea_landmark_count: Callable[..., int]
+    ea_workspace_size: Callable[..., int]
+    ea_align: Callable[..., int]
+    ea_check_view: Callable[..., int]
+    ea_crop: Callable[..., int]
+    ea_trace: Callable[..., int]
+
+    def __init__(self, addresses: dict[str, int], owner: Any) -> None:
+        self._owner = owner  # Keeps the code in memory.
+        for name, address in addresses.items():
+            result, arguments = layout.ENTRY_POINTS[name]
+            prototype = ctypes.CFUNCTYPE(*(_NUMBERS.get(each, ctypes.c_void_p) for each in (result, *arguments)))
+            setattr(self, name, prototype(address))
+
+    def message(self, status: int) -> str:
+        return ctypes.string_at(self.ea_status_message(status)).decode()
+
+
+@cache
+def desktop_library() -> Library:
+    """The kernels compiled for this processor, loaded with no linker."""
+    if importlib.util.find_spec("llvmlite") is None:
+        raise EdgeAlignError(
+            "this needs Numba, which is not installed. On a board, run `edge-align export` on a desktop, and load "
+            f"the model with library={SHARED_LIBRARY!r} or with EDGE_ALIGN_LIBRARY set to that file."
+        )
+    from edge_align.kernels.compiler import compile
+    from edge_align.kernels.targets import this_machine
+
+    return library_from_object(compile(this_machine()), layout.ENTRY_POINTS)
+
+
+def library_from_object(code: bytes, names: dict[str, layout.Signature]) -> Library:
+    import llvmlite.binding as llvm
+
+    llvm.initialize_native_target()
+    llvm.initialize_native_asmprinter()
+    machine = llvm.Target.from_triple(llvm.get_process_triple()).create_target_machine()
+    engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), machine)
+    engine.add_object_file(llvm.ObjectFileRef.from_data(code))
+    engine.finalize_object()
+    return Library({name: engine.get_function_address(name) for name in names}, engine)
+
+
+def exported_library(path: Path) -> Library:
+    """A shared library that `export` wrote."""
+    try:
+        shared = ctypes.CDLL(str(path.absolute()))
+        addresses = {name: ctypes.cast(shared[name], ctypes.c_void_p).value or 0 for name in layout.PUBLIC_ENTRY_POINTS}
+    except (OSError, AttributeError) as error:
+        raise EdgeAlignError(f"{path} is not an edge-align library for this machine ({error}).") from None
+    return Library(addresses, shared)

@@ -1,0 +1,39 @@
+"""Face frames, with points as complex numbers x + iy.
+
+A frame (centre, turn) is the similarity that sends z to `centre + turn * z`. A face's frame sends
+the mean shape, which spans [-1, 1], onto the face.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+# Where Viola-Jones puts its box on the average face.
+_CENTRE_DOWN, _BOX_WIDTH = 0.65, 2.32
+
+
+def as_complex(points: np.ndarray) -> np.ndarray:
+    return points[..., 0] + 1j * points[..., 1]
+
+
+def as_points(numbers: np.ndarray) -> np.ndarray:
+    return np.stack([numbers.real, numbers.imag], -1).astype(np.float32)
+
+
+def box_frame(box: Sequence[float]) -> tuple[complex, complex]:
+    left, top, width, height = box
+    return complex(left + width / 2, top + _CENTRE_DOWN * height), complex(width / _BOX_WIDTH)
+
+
+def box_around(points: np.ndarray) -> tuple[float, float, float, float]:
+    """The box that a detector would most likely give for these points."""
+    low, high = points.min(0), points.max(0)
+    (x, y), side = (low + high) / 2, float((high - low).max()) / 2 * _BOX_WIDTH
+    return float(x) - side / 2, float(y) - _CENTRE_DOWN * side, side, side
+
+
+def fit_frame(mean: np.ndarray, shapes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The least-squares frame that sends `mean` onto each shape."""
+    centred = mean - mean.mean()
+    turn = (shapes * centred.conj()).sum(-1) / (abs(centred) ** 2).sum()
+    return shapes.mean(-1) - turn * mean.mean(), turn

@@ -1,0 +1,51 @@
+"""From a NumPy image to the pointer, size, stride and pixel format that the kernels take."""
+
+import numpy as np
+
+from edge_align.errors import EdgeAlignError
+from edge_align.kernels.layout import MAX_IMAGE_BYTES, MAX_IMAGE_SIDE, PixelFormat
+
+_CHANNELS = {"grey": 1, "nv12": 1, "nv21": 1, "i420": 1, "yuyv": 2, "uyvy": 2, "rgb": 3, "bgr": 3, "rgba": 4, "bgra": 4}
+_CODES = {name: PixelFormat[name.upper()].value for name in _CHANNELS}
+_USUAL = {1: "grey", 3: "bgr", 4: "bgra"}
+_PLANAR = ("nv12", "nv21", "i420")
+_REVERSED = {"rgb": "bgr", "bgr": "rgb"}
+
+# The array that owns the pixels, which must outlive the call; then address, width, height, stride and format.
+View = tuple[np.ndarray, int, int, int, int, int]
+
+
+def view_of(image: np.ndarray, pixel_format: str | None) -> View:
+    """Rows may be padded or upside down. Only an array whose pixels are not side by side is copied."""
+    if not isinstance(image, np.ndarray) or image.dtype != np.uint8 or not 2 <= image.ndim <= 3:
+        given = f"{image.dtype} of shape {image.shape}" if isinstance(image, np.ndarray) else type(image).__name__
+        raise EdgeAlignError(f"the image must be a uint8 NumPy array of 2 or 3 dimensions, not {given}.")
+    shape, strides = image.shape, image.strides
+    height, width = shape[:2]
+    channels = shape[2] if len(shape) == 3 else 1
+    name = _USUAL.get(channels, "") if pixel_format is None else str(pixel_format).lower().replace("gray", "grey")
+    if _CHANNELS.get(name) != channels:
+        raise EdgeAlignError(_mismatch(shape, pixel_format, name))
+    if name in _PLANAR:
+        if height % 3:
+            raise EdgeAlignError(
+                f"an {name} frame has 3/2 as many rows as its picture, not {height}. Pass a luma plane alone as grey."
+            )
+        height = height // 3 * 2
+    if height > MAX_IMAGE_SIDE or width > MAX_IMAGE_SIDE:
+        raise EdgeAlignError(f"the image is {width} x {height}; the limit is {MAX_IMAGE_SIDE} pixels a side.")
+    if channels == 3 and strides[2] == -1:
+        return view_of(image[..., ::-1], _REVERSED[name])
+    packed = strides[1] == channels and (channels == 1 or strides[2] == 1)
+    if not (packed and width * channels <= abs(strides[0]) <= MAX_IMAGE_BYTES // (height or 1)):
+        image = image.copy()
+        strides = (width * channels,)
+    return image, image.ctypes.data, width, height, strides[0], _CODES[name]
+
+
+def _mismatch(shape: tuple[int, ...], pixel_format: str | None, name: str) -> str:
+    if pixel_format is None:
+        return f"an image of shape {shape} is not grey, BGR or BGRA. Name its pixel_format."
+    if name not in _CHANNELS:
+        return f"{pixel_format!r} is not a pixel format. Choose one of {', '.join(_CHANNELS)}."
+    return f"a {name} image has {_CHANNELS[name]} values a pixel, but this one has shape {shape}."
