@@ -1,0 +1,1 @@
+"""Pictures, boxes, points and data sets on disk."""

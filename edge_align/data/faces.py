@@ -1,0 +1,145 @@
+"""The faces of a picture: its boxes, given or found, and the labels that are on disk for it."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from pathlib import Path
+from typing import TypeVar
+
+import numpy as np
+
+from edge_align.data.boxes import same_face
+from edge_align.data.detection import detect_faces
+from edge_align.data.images import read_image
+from edge_align.data.journal import Record, file_digest
+from edge_align.data.pictures import DataSet, Picture
+from edge_align.data.pts import read_pts
+from edge_align.errors import EdgeAlignError
+from edge_align.parallel import in_threads
+from edge_align.progress import progress
+from edge_align.runtime.frames import box_around
+
+Result = TypeVar("Result")
+
+
+@dataclass(frozen=True)
+class Label:
+    points: np.ndarray
+    box: np.ndarray | None = None  # None where no box was given and the detector missed the face.
+    file: Path | None = None
+    teacher: str | None = None  # None for the user's own.
+    terms: tuple[str, ...] = ()
+    doubt: float = 0.0
+    doubtful: bool = False
+
+    @property
+    def some_box(self) -> np.ndarray:
+        """Good enough to learn from, but not to score with: a box made from the points gives the answer away."""
+        return np.array(box_around(self.points)) if self.box is None else self.box
+
+
+class OpenPicture:
+    """A decoded picture. Each member raises EdgeAlignError if the file behind it is bad."""
+
+    def __init__(self, picture: Picture) -> None:
+        self.picture = picture
+        self.image = read_image(picture.path)
+
+    @cached_property
+    def boxes(self) -> list[np.ndarray]:
+        return [row.box(self.image.shape) for row in self.picture.rows] or detect_faces(self.image)
+
+    @cached_property
+    def digest(self) -> str:
+        return file_digest(self.picture.path)
+
+    @cached_property
+    def record(self) -> Record | None:
+        """What labelling last did for this very picture."""
+        journal = self.picture.journal
+        record = journal.done.get(self.picture.journal_name) if journal else None
+        return record if record and record.picture_digest == self.digest else None
+
+    @cached_property
+    def labels(self) -> list[Label]:
+        """Where labels share a face, a correction wins over a `.pts` beside the picture, and that over a teacher's."""
+        picture = self.picture
+        if picture.annotations:
+            return [Label(each.points(), each.row.box(self.image.shape)) for each in picture.annotations if each.parts]
+        stored = [label for path in picture.journal_files if (label := self._stored_label(path))]
+        beside = [Label(read_pts(path), file=path) for path in picture.pts_files]
+        labels = [label for label in stored if label.teacher is None]
+        for group in (beside, [label for label in stored if label.teacher is not None]):
+            taken = [np.array(box_around(label.points)) for label in labels]
+            labels += [label for label in group if same_face(np.array(box_around(label.points)), taken) is None]
+        return [self._with_box(label, alone=len(labels) == 1) for label in labels]
+
+    def _stored_label(self, path: Path) -> Label | None:
+        assert self.picture.journal is not None
+        points = read_pts(path)
+        if known := self.picture.journal.teacher_of(self.picture.journal_name, path.name, points):
+            record, face = known
+            label = Label(
+                points, np.array(face.box), path, record.teacher, tuple(record.terms), face.doubt, face.doubtful
+            )
+            return label if record.picture_digest == self.digest else None
+        return Label(points, file=path)
+
+    def _with_box(self, label: Label, alone: bool) -> Label:
+        low, high = label.points.min(0), label.points.max(0)
+        if (high < 0).any() or (low >= self.image.shape[1::-1]).any():
+            raise EdgeAlignError(
+                f"{label.file} has its points off {self.picture.path}. Fix it or move it out of the folder."
+            )
+        if label.box is not None:
+            return label
+        index = 0 if alone and len(self.picture.rows) == 1 else same_face(label.some_box, self.boxes)
+        return label if index is None else replace(label, box=self.boxes[index])
+
+
+@dataclass
+class Tally:
+    """What became of the pictures that gave nothing."""
+
+    pictures: int = 0
+    no_face: list[str] = field(default_factory=list)
+    unlabelled: list[str] = field(default_factory=list)
+    skipped: list[str] = field(default_factory=list)
+
+    def why_so_few(self) -> str:
+        """For an error about too few faces."""
+        reasons = [
+            f"{len(paths)} {what} (first: {paths[0].rstrip('.')})"
+            for paths, what in (
+                (self.no_face, "showed no face"),
+                (self.unlabelled, "had no label"),
+                (self.skipped, "were skipped"),
+            )
+            if paths
+        ]
+        return f" Of {self.pictures} pictures, {'; '.join(reasons)}." if reasons else ""
+
+
+def each_picture(
+    data_sets: Iterable[DataSet], work: Callable[[OpenPicture], Result], tally: Tally, description: str
+) -> Iterator[tuple[Picture, Result]]:
+    """`work` on every picture, in threads. A bad picture is noted in the tally and passed over."""
+
+    def attempt(picture: Picture) -> Result | EdgeAlignError:
+        try:
+            return work(OpenPicture(picture))
+        except EdgeAlignError as error:
+            return error
+
+    pictures = []
+    for data in data_sets:
+        pictures += data.pictures
+        tally.skipped += data.problems
+    tally.pictures += len(pictures)
+    for result, picture in zip(
+        progress(in_threads(attempt, pictures), description, len(pictures)), pictures, strict=True
+    ):
+        if isinstance(result, EdgeAlignError):
+            tally.skipped.append(str(result))
+        else:
+            yield picture, result

@@ -1,0 +1,137 @@
+"""`labels.jsonl`, the record in a label folder of what the teacher wrote.
+
+It is how we tell a teacher's label from a user's correction, and where labelling resumes.
+"""
+
+import hashlib
+import json
+import os
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from edge_align.data.text import read_text
+from edge_align.errors import EdgeAlignError
+from edge_align.files import write_atomically
+
+JOURNAL_FILE = "labels.jsonl"
+JOURNAL_VERSION = 1
+
+
+@dataclass(frozen=True)
+class Written:
+    """One `.pts` file as the teacher wrote it."""
+
+    file: str
+    digest: str
+    box: list[float]
+    doubt: float
+    doubtful: bool
+
+
+@dataclass(frozen=True)
+class Record:
+    picture: str
+    picture_digest: str
+    given_boxes: list[list[str]]
+    teacher: str
+    terms: list[str]
+    faces: list[Written]
+
+
+def points_digest(points: np.ndarray) -> str:
+    """Of points as read from a `.pts`, so that saving the file with other line ends is no correction."""
+    return hashlib.sha256(points.astype("<f4").tobytes()).hexdigest()[:16]
+
+
+def file_digest(path: Path) -> str:
+    with path.open("rb") as stream:
+        return hashlib.file_digest(stream, "sha256").hexdigest()[:16]
+
+
+class Journal:
+    """A record is added before its files are written, and marked as done after."""
+
+    def __init__(self, folder: Path, pictures: Path) -> None:
+        self.folder, self.pictures = folder, pictures
+        self.done: dict[str, Record] = {}
+        self._begun: dict[str, Record] = {}
+        self._written: dict[tuple[str, str, str], tuple[Record, Written]] = {}
+
+    @classmethod
+    def read(cls, folder: Path) -> "Journal":
+        path = folder / JOURNAL_FILE
+        try:
+            first, *lines = read_text(path, 1024).split("\n")
+            header = json.loads(first)
+            if header["edge_align_labels"] > JOURNAL_VERSION:
+                raise EdgeAlignError(f"{path} was written by a newer edge-align. Upgrade edge-align.")
+            journal = cls(folder, (folder / header["pictures"]).resolve())
+            for line in lines:
+                # A line that an interruption cut short stands for nothing.
+                if line.rstrip().endswith("}") and (entry := _parsed(line)):
+                    journal._take(entry)
+        except (KeyError, TypeError, json.JSONDecodeError):
+            raise EdgeAlignError(f"{path} is damaged. Restore it, or label into a new folder.") from None
+        return journal
+
+    @staticmethod
+    def is_in(folder: Path) -> bool:
+        """Whether the folder holds our journal, and not another tool's file of that name."""
+        path = folder / JOURNAL_FILE
+        if not path.is_file():
+            return False
+        with path.open("rb") as stream:
+            return b'"edge_align_labels"' in stream.read(64)
+
+    @classmethod
+    def open(cls, folder: Path, pictures: Path) -> "Journal":
+        """The folder's journal for these pictures; a new one if it has none."""
+        pictures, path = pictures.resolve(), folder / JOURNAL_FILE
+        kept = ""
+        if path.exists():
+            journal = cls.read(folder)
+            if journal.pictures == pictures:
+                return journal
+            if journal.pictures.exists():
+                raise EdgeAlignError(f"{folder} holds the labels of {journal.pictures}. Choose another --out.")
+            kept = read_text(path, 1024).partition("\n")[2]  # The pictures have moved.
+        header = {"edge_align_labels": JOURNAL_VERSION, "pictures": os.path.relpath(pictures, folder.resolve())}
+        write_atomically(path, f"{json.dumps(header)}\n{kept}".encode(), durable=True)
+        return cls.read(folder)
+
+    def teacher_of(self, picture: str, file: str, points: np.ndarray) -> tuple[Record, Written] | None:
+        """None if these points are not what a teacher wrote, which makes them the user's."""
+        return self._written.get((picture, file, points_digest(points)))
+
+    def interrupted(self, picture: str) -> bool:
+        return picture in self._begun
+
+    def begin(self, record: Record) -> None:
+        self._append(asdict(record))
+
+    def finish(self, record: Record) -> None:
+        self._append({"done": record.picture})
+
+    def _append(self, entry: dict) -> None:
+        with (self.folder / JOURNAL_FILE).open("a", encoding="utf-8") as stream:
+            stream.write("\n" + json.dumps(entry))
+        self._take(entry)
+
+    def _take(self, entry: dict) -> None:
+        if "done" in entry:
+            if record := self._begun.pop(entry["done"], None):
+                self.done[record.picture] = record
+            return
+        record = replace(Record(**entry), faces=[Written(**face) for face in entry["faces"]])
+        self._begun[record.picture] = record
+        for face in record.faces:
+            self._written[record.picture, face.file, face.digest] = record, face
+
+
+def _parsed(line: str) -> dict | None:
+    try:
+        return dict(json.loads(line))
+    except json.JSONDecodeError:
+        return None

@@ -1,0 +1,59 @@
+"""Landmark schemes: what the points mean, where we know it."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from edge_align.runtime.frames import as_complex, fit_frame
+
+
+@dataclass(frozen=True)
+class Scheme:
+    name: str
+    mirror: tuple[int, ...] | None = None  # Which point each becomes in a mirrored picture.
+    outer_eye_corners: tuple[int, int] | None = None
+    eyes: tuple[range, range] | None = None
+    outlines: tuple[tuple[int, ...], ...] = ()
+
+
+def _run(first: int, last: int) -> tuple[int, ...]:
+    return tuple(range(first, last + 1) if first <= last else range(first, last - 1, -1))
+
+
+def _loop(first: int, last: int) -> tuple[int, ...]:
+    return (*_run(first, last), first)
+
+
+_MIRRORED_RUNS = [(16, 0), (26, 17), (27, 30), (35, 31), (45, 42), (47, 46), (39, 36), (41, 40)]
+_MIRRORED_RUNS += [(54, 48), (59, 55), (64, 60), (67, 65)]
+
+IBUG_68 = Scheme(
+    "ibug-68",
+    mirror=tuple(index for run in _MIRRORED_RUNS for index in _run(*run)),
+    outer_eye_corners=(36, 45),
+    eyes=(range(36, 42), range(42, 48)),
+    outlines=(
+        *(_run(*ends) for ends in ((0, 16), (17, 21), (22, 26), (27, 30), (31, 35))),
+        *(_loop(*ends) for ends in ((36, 41), (42, 47), (48, 59), (60, 67))),
+    ),
+)
+
+
+def scheme_named(name: str) -> Scheme:
+    return IBUG_68 if name == IBUG_68.name else Scheme(name)
+
+
+def recognise_scheme(shapes: np.ndarray) -> Scheme:
+    """iBUG's scheme if there are 68 points in its order, which shows as symmetry under its mirror."""
+    count = shapes.shape[1]
+    if count == len(IBUG_68.mirror or ()):
+        given = as_complex(shapes[:500])
+        misfits = []
+        for shape in given:
+            mirrored = -shape[list(IBUG_68.mirror or ())].conj()
+            centre, turn = fit_frame(mirrored, shape)
+            misfits.append(abs(centre + turn * mirrored - shape).mean() / abs(shape - shape.mean()).mean())
+        # Even a face in half profile stays under this; points in another order come near 1.
+        if np.median(misfits) < 0.5:
+            return IBUG_68
+    return Scheme(f"custom-{count}")

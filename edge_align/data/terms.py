@@ -1,0 +1,8 @@
+"""The terms that model cards carry."""
+
+TERMS_300W = (
+    "For non-commercial research only: it learnt from 300W's points "
+    "(iBUG group, Imperial College London; Sagonas et al.), which carry those terms."
+)
+BUNDLED_TERMS = (TERMS_300W,)
+UNSTATED_TERMS = "The terms of its training data apply to it."

@@ -1,0 +1,104 @@
+"""Aligning every face in some pictures, and writing the points and drawings."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+
+from edge_align.data.faces import OpenPicture, Tally, each_picture
+from edge_align.data.images import write_image
+from edge_align.data.journal import Journal
+from edge_align.data.pictures import DataSet, Picture, find_pictures
+from edge_align.data.pts import format_pts
+from edge_align.data.schemes import scheme_named
+from edge_align.errors import EdgeAlignError
+from edge_align.evaluation.drawing import GREEN, draw_points, in_colour
+from edge_align.files import check_output, write_atomically
+from edge_align.runtime.aligner import Aligner
+
+
+@dataclass(frozen=True)
+class AlignedFace:
+    image: str
+    box: list[float]
+    points: list[list[float]]
+    pts: str | None
+
+
+@dataclass
+class AlignReport:
+    faces: list[AlignedFace] = field(default_factory=list)
+    tally: Tally = field(default_factory=Tally)
+
+
+def align_pictures(aligner: Aligner, sources: Sequence[Path], out: Path | None, draw: bool) -> AlignReport:
+    report, data_sets = AlignReport(), []
+    for source in dict.fromkeys(sources):
+        try:
+            data_sets.append(find_pictures(source))
+        except EdgeAlignError as error:
+            if len(sources) == 1:
+                raise
+            report.tally.skipped.append(str(error))
+    folders = {} if out is None else _output_folders(data_sets, out)
+    scheme = scheme_named(aligner.card.scheme)
+
+    def work(opened: OpenPicture) -> list[AlignedFace]:
+        picture, folder = opened.picture, folders.get(opened.picture.path)
+        shapes = [aligner.align(opened.image, box) for box in opened.boxes]
+        files = [folder / picture.pts_name(face) if folder else None for face in range(len(shapes))]
+        for points, file in zip(shapes, files, strict=True):
+            if file:
+                write_atomically(file, format_pts(points).encode())
+        if draw and folder and shapes:
+            canvas = in_colour(opened.image)
+            for points in shapes:
+                draw_points(canvas, points, scheme, GREEN)
+            write_image(folder / f"{picture.stem}.drawn.jpg", canvas)
+        return [
+            AlignedFace(str(picture.path), _rounded(box), _rounded(points), str(file) if file else None)
+            for box, points, file in zip(opened.boxes, shapes, files, strict=True)
+        ]
+
+    read = 0
+    for picture, faces in each_picture(data_sets, work, report.tally, "Aligning"):
+        read += 1
+        report.faces += faces
+        report.tally.no_face += [] if faces else [str(picture.path)]
+    if not read:
+        raise EdgeAlignError(
+            report.tally.skipped[-1]
+            if report.tally.pictures <= 1
+            else f"no picture could be aligned.{report.tally.why_so_few()}"
+        )
+    return report
+
+
+def _rounded(numbers: np.ndarray) -> list:
+    return numbers.astype(float).round(3).tolist()
+
+
+def _output_folders(data_sets: list[DataSet], out: Path) -> dict[Path, Path]:
+    """Where each picture's files go: as in its input, under the input's name where there are several folders."""
+    check_output(out / "any.pts")
+    several = sum(data.source.is_dir() for data in data_sets) > 1
+    folders: dict[Path, Path] = {}
+    claimed: dict[Path, Picture] = {}
+    for data in data_sets:
+        for picture in data.pictures:
+            folder = (out / (data.name if several and data.source.is_dir() else "") / picture.name).parent
+            other = claimed.setdefault(folder / picture.stem, picture)
+            if other.path != picture.path:
+                raise EdgeAlignError(
+                    f"{picture.path} and {other.path} would share one output. Align them in separate runs."
+                )
+            folders[picture.path] = folder
+    # There our answers would overwrite labels, or later pass for them.
+    homes = {path.parent.resolve() for path in folders}
+    for folder in {each.resolve() for each in folders.values()}:
+        if folder in homes or any(
+            Journal.is_in(each) for each in (folder, *folder.parents) if each.is_relative_to(out.resolve())
+        ):
+            raise EdgeAlignError(f"{folder} holds the input pictures or their labels. Choose another --out.")
+    return folders

@@ -1,0 +1,55 @@
+"""Running models over labelled faces."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from edge_align.data.faces import Label, OpenPicture, Tally, each_picture
+from edge_align.data.pictures import DataSet
+from edge_align.errors import EdgeAlignError
+
+Predictor = Callable[[np.ndarray, np.ndarray], np.ndarray]
+
+
+@dataclass(frozen=True)
+class Answers:
+    """What some models said of each face, and the truth."""
+
+    paths: list[Path]
+    boxes: np.ndarray
+    truth: np.ndarray
+    predicted: np.ndarray  # (models, faces, landmarks, 2)
+
+
+def check_landmarks(opened: OpenPicture, label: Label, landmarks: int) -> None:
+    if len(label.points) != landmarks:
+        origin = label.file or f"the label of {opened.picture.path}"
+        raise EdgeAlignError(
+            f"{origin} has {len(label.points)} points, but the model has {landmarks}. Fix it or move it."
+        )
+
+
+def answer_labelled(data: DataSet, predictors: Sequence[Predictor], landmarks: int, tally: Tally) -> Answers:
+    """Each model starts from the face's given or detected box. A face with neither is left out, and tallied."""
+
+    def work(opened: OpenPicture) -> tuple[int, list[tuple[np.ndarray, np.ndarray, list[np.ndarray]]]]:
+        labels = [label for label in opened.labels if not label.doubtful]
+        for label in labels:
+            check_landmarks(opened, label, landmarks)
+        boxed = [(label.box, label.points) for label in labels if label.box is not None]
+        return len(labels), [(box, points, [each(opened.image, box) for each in predictors]) for box, points in boxed]
+
+    paths, faces = [], []
+    for picture, (labelled, found) in each_picture([data], work, tally, f"Scoring {data.name}"):
+        if not labelled:
+            tally.unlabelled.append(str(picture.path))
+        elif len(found) < labelled:
+            tally.no_face.append(str(picture.path))
+        paths += [picture.path] * len(found)
+        faces += found
+    if not faces:
+        raise EdgeAlignError(f"{data.source} has no labelled face with a box to score.{tally.why_so_few()}")
+    boxes, truth, predicted = map(np.array, zip(*faces, strict=True))
+    return Answers(paths, boxes, truth, predicted.swapaxes(0, 1))
