@@ -1,0 +1,83 @@
+"""Reading labelled data sets into examples."""
+
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from edge_align.data.faces import OpenPicture, Tally, each_picture
+from edge_align.data.layout_300w import training_set
+from edge_align.data.terms import TERMS_300W
+from edge_align.errors import EdgeAlignError
+from edge_align.training.examples import Example, make_example
+
+FEWEST_FACES = 10
+_NAMES_IN_300W = ("300w", "afw", "helen", "lfpw", "ibug")
+
+
+class LabelledData:
+    """The labelled faces of some data sets, doubtful ones left out, and what a model's card should say of them."""
+
+    def __init__(self, sources: Sequence[Path], tally: Tally, landmarks: int | None = None) -> None:
+        """Without `landmarks`, the commonest number of points is taken to be the right one."""
+        found = [self._read(source, tally) for source in sources]
+        counts = Counter(len(face.example.points) for faces in found for face in faces)
+        landmarks = landmarks or (counts.most_common(1)[0][0] if counts else 0)
+        self.examples: list[Example] = []
+        self.descriptions: list[str] = []
+        self.terms: dict[str, None] = {}
+        for source, faces in zip(sources, found, strict=True):
+            tally.skipped += [
+                f"{face.origin} has {len(face.example.points)} points, not {landmarks}. Fix it or move it."
+                for face in faces
+                if len(face.example.points) != landmarks
+            ]
+            faces = [face for face in faces if len(face.example.points) == landmarks]
+            if not faces:
+                raise EdgeAlignError(f"{source} has no labelled face to learn from.{tally.why_so_few()}")
+            self.examples += [face.example for face in faces]
+            taught = sum(face.taught for face in faces)
+            self.descriptions.append(
+                f"{len(faces):,} faces from {source.resolve().name}"
+                + (f", {taught:,} of them model-labelled" if taught else "")
+            )
+            self.terms |= dict.fromkeys(term for face in faces for term in face.terms)
+        if len(self.examples) < FEWEST_FACES:
+            raise too_few_faces(sources, len(self.examples), tally)
+
+    @staticmethod
+    def _read(source: Path, tally: Tally) -> list["_Face"]:
+        def work(opened: OpenPicture) -> list[_Face]:
+            path = opened.picture.path
+            from_300w = any(part.lower().replace("-", "").startswith(_NAMES_IN_300W) for part in path.resolve().parts)
+            return [
+                _Face(
+                    make_example(opened.image, label.some_box, label.points),
+                    label.file or path,
+                    label.teacher is not None,
+                    (TERMS_300W,) if from_300w and len(label.points) == 68 else label.terms,
+                )
+                for label in opened.labels
+                if not label.doubtful
+            ]
+
+        faces = []
+        for picture, found in each_picture([training_set(source)], work, tally, f"Reading {source.name}"):
+            faces += found
+            if not found:
+                tally.unlabelled.append(str(picture.path))
+        return faces
+
+
+class _Face(NamedTuple):
+    example: Example
+    origin: Path
+    taught: bool
+    terms: tuple[str, ...]
+
+
+def too_few_faces(sources: Sequence[Path], count: int, tally: Tally, detail: str = "") -> EdgeAlignError:
+    return EdgeAlignError(
+        f"too few faces to learn from in {', '.join(map(str, sources))}: {count}, where at least {FEWEST_FACES} "
+        f"are needed and a few hundred are better.{detail}{tally.why_so_few()}"
+    )

@@ -1,0 +1,146 @@
+"""Having the teacher label the faces that have no label yet, in memory or into a folder."""
+
+from dataclasses import dataclass, field, replace
+from itertools import count
+from pathlib import Path
+
+import numpy as np
+
+from edge_align.data.boxes import same_face
+from edge_align.data.faces import Label, OpenPicture, Tally, each_picture
+from edge_align.data.journal import Journal, Record, Written, points_digest
+from edge_align.data.pictures import Picture, find_pictures
+from edge_align.data.pts import format_pts, parse_pts, read_pts
+from edge_align.errors import EdgeAlignError
+from edge_align.evaluation.sheets import Thumbnail, thumbnail, write_contact_sheets
+from edge_align.files import check_output, write_atomically
+from edge_align.training.teacher import Teacher
+
+
+def _given_boxes(picture: Picture) -> list[list[str]]:
+    return [list(row.fields) for row in picture.rows]
+
+
+def _settled(opened: OpenPicture) -> bool:
+    """Whether a label folder has dealt with this picture and these boxes."""
+    picture, record = opened.picture, opened.record
+    if record is None or picture.journal is None or picture.journal.interrupted(picture.journal_name):
+        return False
+    return record.given_boxes == _given_boxes(picture)
+
+
+def _rejected(opened: OpenPicture) -> list[Written]:
+    """Faces whose `.pts` the user deleted."""
+    present = {path.name for path in opened.picture.journal_files}
+    return [face for face in opened.record.faces if face.file not in present] if opened.record else []
+
+
+def _label_afresh(opened: OpenPicture, teacher: Teacher) -> list[Label]:
+    own = [label for label in opened.labels if label.teacher is None]
+    taken = [label.some_box for label in own] + [np.array(face.box) for face in _rejected(opened)]
+    return own + [teacher.label(opened.image, box) for box in opened.boxes if same_face(box, taken) is None]
+
+
+def label_picture(opened: OpenPicture, teacher: Teacher | None) -> list[Label]:
+    """The labels on disk, and the teacher's for any other faces."""
+    return opened.labels if teacher is None or _settled(opened) else _label_afresh(opened, teacher)
+
+
+@dataclass
+class LabelReport:
+    out: str
+    tally: Tally = field(default_factory=Tally)
+    labelled_now: int = 0
+    labelled_before: int = 0
+    own: int = 0
+    doubtful: list[str] = field(default_factory=list)
+    contact_sheets: list[str] = field(default_factory=list)
+
+
+def label_folder(folder: Path, out: Path, teacher: Teacher) -> LabelReport:
+    """Write a `.pts` for each face, and contact sheets. What a user wrote, changed or deleted in `out` stays so."""
+    if folder.is_file():
+        raise EdgeAlignError(f"{folder} is a file. Name a folder of pictures.")
+    if Journal.is_in(folder) and Journal.read(folder).pictures != folder.resolve():
+        raise EdgeAlignError(f"{folder} holds labels. Name the folder of pictures, and give this one as --out.")
+    find_pictures(folder)  # An empty folder is refused before anything is written.
+    check_output(out / "contact-sheet.jpg")
+    journal = Journal.open(out, folder)
+    report = LabelReport(str(out))
+
+    def work(opened: OpenPicture) -> tuple[list[Label], list[Thumbnail], Record | None]:
+        record = None
+        if _settled(opened) and opened.record is not None and opened.record.teacher == teacher.identity:
+            labels = opened.labels
+        else:
+            labels, record = _plan_files(opened, _label_afresh(opened, teacher), teacher)
+        return labels, [thumbnail(opened, label) for label in labels], record
+
+    thumbnails: list[Thumbnail] = []
+    for picture, (labels, small, record) in each_picture(
+        [find_pictures(folder, journal)], work, report.tally, "Labelling"
+    ):
+        if record is not None:
+            _write(journal, picture, record, labels)
+        taught = [label for label in labels if label.teacher is not None]
+        report.labelled_now += len(taught) if record else 0
+        report.labelled_before += 0 if record else len(taught)
+        report.own += len(labels) - len(taught)
+        report.doubtful += [str(label.file) for label in taught if label.doubtful]
+        if not labels and not journal.done[picture.journal_name].faces:
+            report.tally.no_face.append(str(picture.path))
+        thumbnails += small
+    if not thumbnails:
+        raise EdgeAlignError(f"{folder} gave no face to label.{report.tally.why_so_few()}")
+    report.contact_sheets = [str(path) for path in write_contact_sheets(thumbnails, out)]
+    return report
+
+
+def _plan_files(opened: OpenPicture, labels: list[Label], teacher: Teacher) -> tuple[list[Label], Record]:
+    """Give each new label a file that no user's label has, and a record of it."""
+    picture = opened.picture
+    assert picture.journal is not None
+    folder = (picture.journal.folder / picture.journal_name).parent
+    rejected = _rejected(opened)
+    taken = {path.name.lower() for path in picture.journal_files if not _teachers_file(picture, path)}
+    taken |= {path.name.lower() for path in picture.pts_files} | {face.file.lower() for face in rejected}
+    names = (name for face in count() if (name := picture.pts_name(face)).lower() not in taken)
+    planned = [label if label.teacher is None else replace(label, file=folder / next(names)) for label in labels]
+    faces = [
+        Written(
+            label.file.name,
+            points_digest(parse_pts(format_pts(label.points), "")),
+            label.some_box.tolist(),
+            label.doubt,
+            label.doubtful,
+        )
+        for label in planned
+        if label.teacher is not None and label.file is not None
+    ]
+    record = Record(
+        picture.journal_name,
+        opened.digest,
+        _given_boxes(picture),
+        teacher.identity,
+        list(teacher.terms),
+        faces + rejected,
+    )
+    return planned, record
+
+
+def _teachers_file(picture: Picture, path: Path) -> bool:
+    assert picture.journal is not None
+    return picture.journal.teacher_of(picture.journal_name, path.name, read_pts(path)) is not None
+
+
+def _write(journal: Journal, picture: Picture, record: Record, labels: list[Label]) -> None:
+    journal.begin(record)
+    fresh = {label.file: label.points for label in labels if label.teacher is not None and label.file is not None}
+    for path in {*picture.journal_files, *fresh}:
+        # Asked again now, as a user may be correcting files while labelling runs.
+        if not path.exists() or _teachers_file(picture, path):
+            if path in fresh:
+                write_atomically(path, format_pts(fresh[path]).encode())
+            else:
+                path.unlink(missing_ok=True)
+    journal.finish(record)

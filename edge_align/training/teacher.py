@@ -1,0 +1,92 @@
+"""The teacher: any accurate model, asked twice about each face so that its doubt can be measured."""
+
+import os
+import pkgutil
+import re
+import threading
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Protocol
+
+import cv2
+import numpy as np
+
+from edge_align.data.faces import Label
+from edge_align.data.pts import checked_points
+from edge_align.data.schemes import recognise_scheme, scheme_named
+from edge_align.errors import EdgeAlignError
+from edge_align.files import PathLike
+from edge_align.runtime.aligner import Aligner
+from edge_align.runtime.loading import load
+
+DOUBT_LIMIT = 2.0
+
+# On something that is no face, a model's answer follows the box, so moving the box exposes it.
+_NUDGE = 0.05
+
+
+class Aligns(Protocol):
+    def align(self, image: np.ndarray, box: Any) -> np.ndarray: ...
+
+
+@dataclass(frozen=True)
+class Teacher:
+    model: Aligns
+    identity: str
+    terms: tuple[str, ...]
+    scheme: str | None  # Unknown for a plug-in.
+
+    def label(self, image: np.ndarray, box: np.ndarray) -> Label:
+        """The mean of two answers, one for the mirrored picture. Doubt is their mean distance, in % of the box."""
+        first = self._ask(image, box)
+        scheme = scheme_named(self.scheme) if self.scheme else recognise_scheme(first[None])
+        inwards = np.where(2 * box[:2] + box[2:] < image.shape[1::-1], 1, -1)
+        nudged = np.concatenate([box[:2] + _NUDGE * inwards * box[2:], box[2:]])
+        if scheme.mirror is None:
+            second = self._ask(image, nudged)
+        else:
+            width = image.shape[1]
+            second = self._ask(cv2.flip(image, 1), np.array([width - 1 - nudged[0] - nudged[2], *nudged[1:]]))
+            second = (second * (-1, 1) + (width - 1, 0))[list(scheme.mirror)]
+        doubt = float(100 * np.linalg.norm(first - second, axis=1).mean() / box[2:].max())
+        return Label((first + second) / 2, box, None, self.identity, self.terms, doubt, doubt > DOUBT_LIMIT)
+
+    def _ask(self, image: np.ndarray, box: np.ndarray) -> np.ndarray:
+        points = np.asarray(self.model.align(image, tuple(box.tolist())), float)
+        if points.ndim != 2 or points.shape[1] != 2:
+            raise EdgeAlignError(f"the teacher {self.identity} answered with shape {points.shape}, not (landmarks, 2).")
+        return checked_points(points, f"the answer of the teacher {self.identity}")
+
+
+class _OneAtATime:
+    """A plug-in may not expect to be called from several threads."""
+
+    def __init__(self, model: Aligns) -> None:
+        self._model, self._lock = model, threading.Lock()
+
+    def align(self, image: np.ndarray, box: Any) -> np.ndarray:
+        with self._lock:
+            return self._model.align(image, box)
+
+
+def find_teacher(teacher: PathLike | Aligns) -> Teacher:
+    """From a bundled name, a file, `module:name`, or an object with `align(image, box)`."""
+    name = type(teacher).__name__
+    if isinstance(teacher, str) and re.fullmatch(r"[\w.]{2,}:[\w.]+", teacher) and not Path(teacher).exists():
+        name, model = teacher, _import_plug_in(teacher)
+    else:
+        model = load(teacher) if isinstance(teacher, str | os.PathLike) else teacher
+    if isinstance(model, Aligner):
+        return Teacher(model, model.file.identity, model.card.terms, model.card.scheme)
+    if not callable(getattr(model, "align", None)):
+        raise EdgeAlignError(f"the teacher {name} has no method align(image, box).")
+    terms = getattr(model, "terms", f"The terms of its teacher, {name}, apply to it.")
+    return Teacher(_OneAtATime(model), name, (terms,) if isinstance(terms, str) else tuple(terms), None)
+
+
+def _import_plug_in(name: str) -> Any:
+    try:
+        found = pkgutil.resolve_name(name)
+    except (ImportError, AttributeError, ValueError) as error:
+        raise EdgeAlignError(f"the teacher {name} cannot be imported ({error}). Check PYTHONPATH.") from None
+    return found() if isinstance(found, type) else found

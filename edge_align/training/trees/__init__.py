@@ -1,0 +1,1 @@
+"""Training and adapting cascades of regression trees."""

@@ -1,0 +1,98 @@
+"""Choosing a stage's pixels and growing its trees, each on what the ones before it left unexplained."""
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from edge_align.kernels.layout import PIXELS_PER_ANCHOR
+from edge_align.training.trees import loops
+from edge_align.training.trees.cascade import Probes, pack_splits
+
+_LEARNING_RATE = 0.15
+_LEAF_DAMPING = 20
+
+
+@dataclass(frozen=True)
+class Growth:
+    trees: int
+    depth: int
+    candidates: int  # Splits tried for each node.
+    window: int  # Samples that each tree sees.
+    reach: float  # The usual distance between a split's two pixels, in the face's frame.
+
+
+@dataclass(frozen=True)
+class Forest:
+    splits: np.ndarray
+    usefulness: np.ndarray  # Of each pixel.
+
+
+def scatter_probes(mean: np.ndarray, anchors: int, groups: int, radius: float, random: np.random.Generator) -> Probes:
+    """Anchors on landmarks or between near ones, each repeated `groups` times with other pixels around it."""
+    first = np.resize(random.permutation(len(mean)), anchors)
+    nearness = -abs(mean[first, None] - mean) / 0.3
+    second = (nearness + random.gumbel(size=nearness.shape)).argmax(1)
+    blends = np.where(random.random(anchors) < 0.5, random.uniform(0, 0.5, anchors), 0)
+    shape = (anchors * groups, PIXELS_PER_ANCHOR)
+    offsets = radius * np.sqrt(random.random(shape)) * np.exp(2j * np.pi * random.random(shape))
+    return Probes(np.stack([first, second], 1).repeat(groups, 0), blends.repeat(groups), offsets)
+
+
+def best_probes(pool: Probes, groups: int, usefulness: np.ndarray, anchors: int) -> Probes:
+    """Regroup each anchor's pixels by how useful a trial forest found them, and keep the best groups."""
+    scores = pool.by_anchor(usefulness).reshape(-1, groups * PIXELS_PER_ANCHOR)
+    order = np.argsort(-scores, axis=1, kind="stable")
+    offsets = np.take_along_axis(pool.offsets.reshape(scores.shape), order, 1).reshape(pool.offsets.shape)
+    totals = np.take_along_axis(scores, order, 1).reshape(pool.offsets.shape).sum(1)
+    kept = np.sort(np.argsort(-totals, kind="stable")[:anchors])
+    return Probes(pool.pairs[kept], pool.blends[kept], offsets[kept])
+
+
+def grow_forest(
+    levels: np.ndarray, residuals: np.ndarray, places: np.ndarray, growth: Growth, random: np.random.Generator
+) -> Forest:
+    """Trees take turns over a few windows of the samples, each small enough to stay in the cache."""
+    windows = max(1, len(levels) // growth.window)
+    columns = [cv2.transpose(levels[index::windows]) for index in range(windows)]
+    left = [loops.in_blocks(np.ascontiguousarray(residuals[index::windows])) for index in range(windows)]
+    pairs = _PairPrior(places, growth.reach, levels[:: max(1, len(levels) // 500)].mean(0))
+    leaves = 1 << growth.depth
+    heap = [np.empty((growth.trees, 1 << level, 3), np.int16) for level in range(growth.depth)]
+    values = np.empty((growth.trees, len(left[0]), leaves, loops.BLOCK), np.float32)
+    usefulness = np.zeros(len(places))
+
+    for tree in range(growth.trees):
+        window, residual = columns[tree % windows], left[tree % windows]
+        if tree:
+            since = slice(max(0, tree - windows), tree)
+            loops.subtract_trees(window, residual, np.concatenate([level[since] for level in heap], 1), values[since])
+        node_of = np.zeros(window.shape[1], np.uint16)
+        for level, splits in enumerate(heap):
+            candidates = pairs.draw(window, growth.candidates, random)
+            splits[tree] = candidates[loops.split_gains(window, residual, node_of, 1 << level, candidates).argmax(0)]
+            loops.split_nodes(window, node_of, splits[tree])
+            np.add.at(usefulness, splits[tree, :, :2], 0.6**level)
+        sums = np.array([loops.spread_to_leaves(node_of.reshape(-1, 1), block, leaves) for block in residual])
+        values[tree] = _LEARNING_RATE * sums / (np.bincount(node_of, minlength=leaves)[:, None] + _LEAF_DAMPING)
+    return Forest(pack_splits(*np.concatenate([splits.reshape(-1, 3) for splits in heap]).T), usefulness)
+
+
+class _PairPrior:
+    """Draws candidate splits. Pixels near each other are the likelier pair, as light changes them alike."""
+
+    def __init__(self, places: np.ndarray, reach: float, usual_levels: np.ndarray) -> None:
+        places = places.astype(np.complex64)
+        nearness = np.exp(np.maximum(abs(places[:, None] - places) / -reach, -30))
+        np.fill_diagonal(nearness, 0)
+        self._cumulative = np.cumsum(nearness / nearness.sum(1, keepdims=True), dtype=float)
+        self._usual = usual_levels
+
+    def draw(self, columns: np.ndarray, count: int, random: np.random.Generator) -> np.ndarray:
+        drawn = np.searchsorted(self._cumulative, random.random(count) * self._cumulative[-1])
+        first, second = np.divmod(drawn, len(columns))
+        sample = random.integers(columns.shape[1], size=count)
+        # Halfway from the usual difference to one sample's, so that most splits are fairly even.
+        seen = columns[first, sample].astype(float) - columns[second, sample]
+        threshold = np.floor((seen + self._usual[first] - self._usual[second]) / 2)
+        return np.stack([first, second, threshold], 1).astype(np.int16)

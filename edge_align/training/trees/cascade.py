@@ -1,0 +1,164 @@
+"""A cascade of trees as arrays, and its section of the model file."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from edge_align.kernels import layout
+from edge_align.kernels.layout import Engine, StageField, Tag, Trees
+from edge_align.runtime.card import Card
+from edge_align.runtime.frames import as_complex
+from edge_align.runtime.model_file import ModelFile, aligned, pack_model
+
+_BASIS_RANGE = 8191  # Leaves room in the kernel's 32-bit sums.
+_GROUP, _BLOCK = layout.PIXELS_PER_ANCHOR, layout.ANCHOR_BLOCK
+
+
+@dataclass(frozen=True)
+class Probes:
+    """Where a stage reads. An anchor lies between two landmarks, and has pixels at offsets in the face's frame."""
+
+    pairs: np.ndarray  # (anchors, 2)
+    blends: np.ndarray  # (anchors,)
+    offsets: np.ndarray  # (anchors, PIXELS_PER_ANCHOR), complex
+
+    def in_pixel_order(self, values: np.ndarray) -> np.ndarray:
+        """Values for each anchor's pixels, in the order that the kernel reads them."""
+        return values.reshape(-1, _BLOCK, _GROUP).transpose(0, 2, 1).ravel()
+
+    def by_anchor(self, values: np.ndarray) -> np.ndarray:
+        return values.reshape(-1, _GROUP, _BLOCK).transpose(0, 2, 1).reshape(-1, _GROUP)
+
+    def places(self, shape: np.ndarray) -> np.ndarray:
+        first, second = shape[self.pairs.T]
+        return self.in_pixel_order((first + self.blends * (second - first))[:, None] + self.offsets)
+
+
+@dataclass(frozen=True)
+class Stage:
+    probes: Probes
+    splits: np.ndarray  # The forest's heap, level by level; see `pack_splits`.
+    leaves: np.ndarray  # int8 (trees << depth, components)
+    basis: np.ndarray  # int16 (components, 2, landmarks)
+    step: float  # What one unit of leaves @ basis is, in the face's frame.
+
+    @classmethod
+    def idle(cls, probes: Probes, landmarks: int, splits: np.ndarray | None = None, trees: int = 4) -> "Stage":
+        """A stage that reads its pixels and walks its trees, but moves nothing."""
+        splits = np.zeros(trees, np.uint32) if splits is None else splits
+        leaves = np.zeros((len(splits) + trees, layout.COMPONENT_BLOCK), np.int8)
+        return cls(probes, splits, leaves, np.zeros((layout.COMPONENT_BLOCK, 2, landmarks), np.int16), 0.0)
+
+    @property
+    def trees(self) -> int:
+        return len(self.leaves) - len(self.splits)
+
+    @property
+    def depth(self) -> int:
+        return (len(self.leaves) // self.trees).bit_length() - 1
+
+    def regression(self) -> tuple[np.ndarray, np.ndarray]:
+        """Leaf values, and the unit directions (x's, then y's) that they weigh."""
+        directions = self.basis.reshape(len(self.basis), -1) * self.step
+        lengths = np.linalg.norm(directions, axis=1)
+        unit = directions / np.maximum(lengths, 1e-30)[:, None]
+        return (self.leaves * lengths).astype(np.float32), unit.astype(np.float32)
+
+    def with_regression(self, values: np.ndarray, directions: np.ndarray) -> "Stage":
+        """Quantised, with a step for each component, so coarse that no sum of leaves leaves 16 bits."""
+        largest = np.abs(values).reshape(self.trees, -1, values.shape[1]).max(1).astype(float)
+        steps = np.maximum(largest.max(0) / 127, largest.sum(0) / (32767 - self.trees)) + 1e-20
+        scaled = directions * steps[:, None]
+        step = float(np.float32(np.abs(scaled).max() / _BASIS_RANGE))
+        basis = np.round(scaled / step).astype(np.int16).reshape(len(steps), 2, -1)
+        return replace(self, leaves=np.round(values / steps).astype(np.int8), basis=basis, step=step)
+
+
+def pack_splits(first: np.ndarray, second: np.ndarray, threshold: np.ndarray) -> np.ndarray:
+    """A node takes its second branch when level[first] - level[second] > threshold."""
+    pixels = first.astype(np.uint32) << layout.PIXEL_BITS | second.astype(np.uint32)
+    return pixels << layout.BIAS_BITS | ((1 << layout.BIAS_BITS - 1) - 1 - threshold).astype(np.uint32)
+
+
+@dataclass(frozen=True)
+class Cascade:
+    start: np.ndarray  # The first guess, complex, with the box running from 0 to 1 + 1j.
+    mean: np.ndarray  # The mean shape, complex and centred, which defines the face's frame.
+    stages: tuple[Stage, ...] = ()
+
+    def then(self, stage: Stage) -> "Cascade":
+        return replace(self, stages=(*self.stages, stage))
+
+    def to_model(self, card: Card, memory: bytes = b"") -> bytes:
+        sections: dict[int, bytes] = {Tag.CARD: card.to_bytes(), Tag.TREES: self._to_section()}
+        return pack_model(Engine.TREES, len(self.mean), sections | ({Tag.MEMORY: memory} if memory else {}))
+
+    def _to_section(self) -> bytes:
+        parts: list[bytes] = []
+        end = head_size = aligned(4 * (layout.TREES_WORDS + layout.STAGE_WORDS * len(self.stages)))
+
+        def add(array: np.ndarray, dtype: str) -> int:
+            nonlocal end
+            content = array.astype(dtype).tobytes()
+            parts.append(content.ljust(aligned(len(content)), b"\0"))
+            end += len(parts[-1])
+            return end - len(parts[-1])
+
+        gauge = self.mean / (abs(self.mean) ** 2).sum()
+        head = [len(self.stages), add(planar(self.start), "<f4"), add(planar(gauge), "<f4")]
+        for stage in self.stages:
+            probes, components = stage.probes, len(stage.basis)
+            around = probes.in_pixel_order(probes.offsets).reshape(-1, 1, _BLOCK)
+            basis = _padded(stage.basis).reshape(components, 2, -1, layout.POINT_BLOCK).transpose(2, 0, 1, 3)
+            head += [len(probes.pairs), stage.trees, stage.depth, components, int(np.float32(stage.step).view("u4"))]
+            head += [
+                add(probes.pairs, "<u2"),
+                add(probes.blends, "<f4"),
+                add(np.hstack([around.real, around.imag]), "<f4"),
+            ]
+            head += [add(stage.splits, "<u4"), add(stage.leaves, "i1"), add(basis, "<i2")]
+        return np.array(head, "<u4").tobytes().ljust(head_size, b"\0") + b"".join(parts)
+
+    @classmethod
+    def from_model(cls, file: ModelFile) -> "Cascade":
+        content, landmarks = file.section(Tag.TREES), file.landmarks
+        points = landmarks + -landmarks % layout.POINT_BLOCK
+
+        def array(offset: int, dtype: str, *shape: int) -> np.ndarray:
+            return np.frombuffer(content, dtype, int(np.prod(shape)), offset).reshape(shape)
+
+        head = array(0, "<u4", layout.TREES_WORDS).tolist()
+        start, gauge = (
+            as_complex(array(head[at], "<f4", 2, points).T[:landmarks]) for at in (Trees.START_AT, Trees.GAUGE_AT)
+        )
+        stages = []
+        for record in array(4 * layout.TREES_WORDS, "<u4", head[Trees.STAGES], layout.STAGE_WORDS).tolist():
+            anchors, trees, depth, components, step = record[: StageField.LANDMARKS_AT]
+            around = array(record[StageField.OFFSETS_AT], "<f4", anchors // _BLOCK, _GROUP, 2, _BLOCK)
+            probes = Probes(
+                array(record[StageField.LANDMARKS_AT], "<u2", anchors, 2),
+                array(record[StageField.BLENDS_AT], "<f4", anchors),
+                as_complex(around.transpose(0, 3, 1, 2)).reshape(anchors, _GROUP),
+            )
+            basis = array(
+                record[StageField.BASIS_AT], "<i2", points // layout.POINT_BLOCK, components, 2, layout.POINT_BLOCK
+            )
+            stages.append(
+                Stage(
+                    probes,
+                    array(record[StageField.SPLITS_AT], "<u4", (trees << depth) - trees),
+                    array(record[StageField.LEAVES_AT], "i1", trees << depth, components),
+                    basis.transpose(1, 2, 0, 3).reshape(components, 2, points)[..., :landmarks],
+                    float(np.uint32(step).view("f4")),
+                )
+            )
+        return cls(start, gauge / (abs(gauge) ** 2).sum(), tuple(stages))
+
+
+def _padded(array: np.ndarray) -> np.ndarray:
+    return np.pad(array, [*[(0, 0)] * (array.ndim - 1), (0, -array.shape[-1] % layout.POINT_BLOCK)])
+
+
+def planar(shapes: np.ndarray) -> np.ndarray:
+    """Complex shapes as the kernel holds them: x's, then y's, each padded to whole blocks."""
+    return _padded(np.stack([shapes.real, shapes.imag], -2).astype(np.float32))

@@ -1,0 +1,82 @@
+"""Training an ensemble of regression trees (Kazemi and Sullivan, 2014), with each stage's leaves refitted jointly."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from edge_align.data.schemes import Scheme
+from edge_align.progress import progress
+from edge_align.runtime.frames import as_complex, fit_frame
+from edge_align.training.examples import Example
+from edge_align.training.trees.boosting import Forest, Growth, best_probes, grow_forest, scatter_probes
+from edge_align.training.trees.cascade import Cascade, Probes, Stage
+from edge_align.training.trees.memory import StageMemory, pack_memory, remember
+from edge_align.training.trees.recipe import Recipe, StagePlan
+from edge_align.training.trees.ridge import Design, Prior, solve_ridge
+from edge_align.training.trees.samples import Samples, draw_samples, robust_weights
+
+
+def train_ert(examples: Sequence[Example], scheme: Scheme, recipe: Recipe, seed: int) -> tuple[Cascade, bytes]:
+    """The cascade, and its packed memory of the examples."""
+    cascade, memory = _untrained(examples, scheme), []
+    # BLAS sums in another order for another number of threads.
+    with threadpool_limits(1, "blas"):
+        for index, plan in enumerate(progress(recipe.stages, "Training")):
+            # New views now and then, or later stages would only meet faces that earlier ones have learnt by heart.
+            if index % recipe.stages_per_draw == 0:
+                samples = None  # Frees the old views first.
+                samples = draw_samples(examples, scheme, cascade, plan.draw, (seed, index))
+            assert samples is not None
+            stage, remembered = _train_stage(cascade, samples, plan, np.random.default_rng((seed, index, 1, 1)))
+            cascade = cascade.then(stage)
+            memory.append(remembered)
+            samples.advance(cascade, index)
+    return cascade, pack_memory(memory)
+
+
+def _untrained(examples: Sequence[Example], scheme: Scheme) -> Cascade:
+    points = np.array([example.points for example in examples])
+    boxes = np.array([example.box for example in examples])[:, None]
+    shapes = as_complex(points)
+    start = as_complex((points - boxes[..., :2]) / boxes[..., 2:]).mean(0)
+    mean = ((shapes - shapes.mean(1, keepdims=True)) / boxes[..., 2:].max(-1)).mean(0)
+    centres, turns = fit_frame(mean, shapes)
+    mean = ((shapes - centres[:, None]) / turns[:, None]).mean(0)
+    if scheme.mirror is not None:
+        start = (start + 1 - start[list(scheme.mirror)].conj()) / 2
+        mean = mean - mean[list(scheme.mirror)].conj()
+    return Cascade(start, 2 * (mean - mean.mean()) / max(np.ptp(mean.real), np.ptp(mean.imag)))
+
+
+def _train_stage(
+    cascade: Cascade, samples: Samples, plan: StagePlan, random: np.random.Generator
+) -> tuple[Stage, StageMemory]:
+    landmarks = len(cascade.mean)
+    samples.measure_turns(cascade)
+    residuals = samples.residuals()
+    weights = robust_weights(residuals, plan.robustness)
+    every = max(1, len(samples) // 30_000)
+    directions = _main_directions(residuals[::every] * weights[::every, None], plan.components)
+    targets = residuals @ directions.T
+    del residuals
+
+    def grow(probes: Probes, growth: Growth, windows: int) -> Forest:
+        chosen = slice(None, None, max(1, len(samples) // (windows * growth.window)))
+        levels = samples.subset(chosen).levels(cascade.then(Stage.idle(probes, landmarks)))
+        return grow_forest(levels, targets[chosen] * weights[chosen, None], probes.places(cascade.mean), growth, random)
+
+    # A quick forest over a large pool of pixels shows which are worth reading.
+    pool = scatter_probes(cascade.mean, plan.pool_anchors, plan.pool_groups, plan.radius, random)
+    probes = best_probes(pool, plan.pool_groups, grow(pool, plan.trial, plan.windows // 2).usefulness, plan.anchors)
+    stage = Stage.idle(probes, landmarks, grow(probes, plan.growth, plan.windows).splits, plan.growth.trees)
+
+    design = Design(samples.leaves_reached(cascade.then(stage)), weights, len(stage.leaves))
+    values = solve_ridge(design, targets, Prior.plain(plan.ridge, design.leaf_count), plan.solver_steps)
+    return stage.with_regression(values, directions), remember(design, random)
+
+
+def _main_directions(residuals: np.ndarray, count: int) -> np.ndarray:
+    """The residuals' strongest directions as rows, with rows of zeros if there are too few landmarks for `count`."""
+    vectors = np.linalg.eigh((residuals.T @ residuals).astype(float))[1].T[::-1][:count]
+    return np.pad(vectors, [(0, count - len(vectors)), (0, 0)]).astype(np.float32)
