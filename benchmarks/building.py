@@ -1,0 +1,85 @@
+"""Building the static runners and the instruction counter, cached beside the kernels."""
+
+import hashlib
+import re
+import shutil
+import subprocess
+from collections.abc import Callable
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from edge_align.converters.c_library import C_FILES
+from edge_align.converters.toolchain import Toolchain, find_toolchain, run_tool
+from edge_align.errors import EdgeAlignError
+from edge_align.files import replacing
+from edge_align.kernels.compiler import cache_folder, compile
+from edge_align.kernels.targets import Target
+
+SOURCES = Path(__file__).with_name("runners")
+DLIB_HEADERS = Path("/usr/include/dlib")
+
+# Each target's emulator, and the number of getppid, which the runner uses as a mark.
+_EMULATORS = {"cortex-a9": ("qemu-arm", 64), "aarch64": ("qemu-aarch64", 173)}
+_DLIB_FLAGS = {"cortex-a9": ("-mcpu=cortex-a9", "-mfpu=neon"), "aarch64": (), "host": ("-march=native",)}
+
+
+def _cached(name: str, key: object, build: Callable[[Path, Path], None]) -> Path:
+    """`build` takes a scratch folder and the file to write."""
+    sources = [path.read_bytes() for path in sorted([*SOURCES.glob("*.*"), C_FILES / "edge_align.h"])]
+    path = cache_folder() / f"{name}-{hashlib.sha256(repr((key, sources)).encode()).hexdigest()[:24]}"
+    if not path.exists():
+        with TemporaryDirectory() as scratch, replacing(path) as partial:
+            build(Path(scratch), partial)
+    return path
+
+
+def our_runner(toolchain: Toolchain) -> Path:
+    kernels = compile(toolchain.target)
+
+    def build(scratch: Path, out: Path) -> None:
+        (scratch / "kernels.o").write_bytes(kernels)
+        sources = (SOURCES / "runner.c", SOURCES / "subject.c", scratch / "kernels.o")
+        toolchain.compile("-O2", "-static", "-s", f"-I{C_FILES}", *sources, "-o", out)
+
+    return _cached("runner", (toolchain, kernels), build)
+
+
+def can_build_dlib(toolchain: Toolchain) -> bool:
+    try:
+        toolchain.for_cpp().compile("--version")
+    except EdgeAlignError:
+        return False
+    return DLIB_HEADERS.is_dir()
+
+
+def dlib_runner(toolchain: Toolchain) -> Path:
+    """At the flags under which dlib is fastest."""
+
+    def build(scratch: Path, out: Path) -> None:
+        # Alone in a folder, as a cross compiler must not see the desktop's other headers.
+        (scratch / "dlib").symlink_to(DLIB_HEADERS)
+        toolchain.compile("-O2", "-c", f"-I{C_FILES}", SOURCES / "runner.c", "-o", scratch / "runner.o")
+        flags = ("-O3", "-ffast-math", *_DLIB_FLAGS[toolchain.target.name], "-DNDEBUG", "-static", "-s", f"-I{scratch}")
+        toolchain.for_cpp().compile(*flags, SOURCES / "subject_dlib.cpp", scratch / "runner.o", "-o", out)
+
+    return _cached("dlib-runner", toolchain, build)
+
+
+def counting_emulator(target: Target) -> list[str]:
+    """The command that runs a program for `target` and counts its instructions."""
+    emulator, mark = _EMULATORS[target.name]
+    if shutil.which(emulator) is None:
+        raise EdgeAlignError(
+            f"{emulator} is not installed. Install qemu-user, or measure a board with --ssh or --bundle."
+        )
+    release = re.search(r"version (\d+)", run_tool([emulator, "--version"]))
+    flags = (f"-DMARK={mark}", f"-DPLUGIN_VERSION={2 if release and int(release[1]) >= 9 else 1}")
+
+    def build(_: Path, out: Path) -> None:
+        find_toolchain("host").compile("-O2", "-shared", "-fPIC", *flags, SOURCES / "counter.c", "-o", out)
+
+    plugin = str(_cached("counter", flags, build)).replace(",", ",,")
+    # An unnamed ARMv8 is emulated as its plainest, so that any later instruction traps.
+    cpu = {"generic": "cortex-a53"}.get(target.cpu, target.cpu)
+    known = subprocess.run([emulator, "-cpu", "help"], capture_output=True, text=True).stdout.split()
+    return [emulator, "-cpu", cpu if cpu in known else "max", "-plugin", f"file={plugin}"]

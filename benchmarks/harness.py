@@ -1,0 +1,113 @@
+"""One harness for every target: plan a job, run it here, under QEMU or on a board, and score it."""
+
+import importlib.util
+import shutil
+import subprocess
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from edge_align.benchmarks import building
+from edge_align.benchmarks.board import Board
+from edge_align.benchmarks.faces import FaceChoice
+from edge_align.benchmarks.job import RESULTS, SCRIPT, Plan, write_job
+from edge_align.benchmarks.results import Run, score_job
+from edge_align.converters.c_library import deployable
+from edge_align.converters.toolchain import find_toolchain
+from edge_align.data.faces import Tally
+from edge_align.errors import EdgeAlignError
+from edge_align.files import check_output
+from edge_align.kernels.targets import find_target
+from edge_align.progress import working
+from edge_align.runtime.loading import load
+
+DLIB_MODEL = Path("/usr/share/dlib/shape_predictor_68_face_landmarks.dat")
+ROUNDS = 6
+
+
+@dataclass
+class Request:
+    models: Sequence[str]
+    target: str = "host"
+    cpu: str | None = None
+    cc: str | None = None
+    float_abi: str | None = None
+    faces: FaceChoice = field(default_factory=FaceChoice)
+    dlib: bool | None = None  # None: where it is installed, unless it would have to be sent to a board.
+    dlib_model: Path | None = None
+    tally: Tally = field(default_factory=Tally)
+    notes: list[str] = field(default_factory=list)
+
+
+def bench(request: Request, board: Board | None = None) -> Run:
+    plan = _plan(request, here=board is None)
+    with TemporaryDirectory() as scratch:
+        job = Path(scratch)
+        write_job(job, plan, request.faces, request.tally)
+        with working("Measuring"):
+            if board is None:
+                subprocess.run(["sh", job / SCRIPT], check=False)
+            transcript = board.run(job) if board else (job / RESULTS).read_text(errors="replace")
+        return score_job(job, transcript, bool(plan.emulator))
+
+
+def write_bundle(request: Request, folder: Path) -> None:
+    """A job for a board without ssh."""
+    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+        raise EdgeAlignError(f"{folder} is not empty. Name a new folder for the bundle.")
+    check_output(folder / SCRIPT)
+    plan = _plan(request, here=False)
+    with TemporaryDirectory() as scratch:
+        write_job(Path(scratch), plan, request.faces, request.tally)
+        shutil.copytree(scratch, folder, dirs_exist_ok=True)
+
+
+def read_bundle(folder: Path) -> Run:
+    if not (folder / RESULTS).is_file():
+        raise EdgeAlignError(f"{folder} has no {RESULTS}. Run `sh {SCRIPT}` on the board, and copy that file back.")
+    return score_job(folder, (folder / RESULTS).read_text("utf-8-sig", errors="replace"), emulated=False)
+
+
+def _plan(request: Request, here: bool) -> Plan:
+    target = find_target(request.target, request.cpu, request.float_abi)
+    native = here and target.name == "host"
+    for model in () if native else request.models:
+        deployable(model)
+    aligners = {model: load(model) for model in request.models}
+    emulator = building.counting_emulator(target) if here and not native else []
+    try:
+        toolchain = find_toolchain(request.target, request.cpu, request.cc, request.float_abi)
+    except EdgeAlignError as error:
+        if not native or request.cc or request.cpu:
+            raise
+        toolchain = None
+        request.notes.append(f"The C interface is left out: {error}")
+
+    dlib_model, interfaces = request.dlib_model or DLIB_MODEL, []
+    asked = request.dlib or request.dlib_model is not None
+    if request.dlib is not False and (asked or here):
+        interfaces += ["Python"] if native and importlib.util.find_spec("dlib") else []
+        interfaces += ["C"] if toolchain and building.can_build_dlib(toolchain) else []
+        if not (interfaces and dlib_model.is_file()):
+            lacking = (
+                f"its model {dlib_model} (libdlib-data, or --dlib-model)"
+                if interfaces
+                else "dlib-bin from PyPI, or libdlib-dev and a C++ compiler for the target"
+            )
+            if asked:
+                raise EdgeAlignError(f"measuring dlib needs {lacking}.")
+            request.notes.append(f"dlib is left out: it needs {lacking}.")
+            interfaces = []
+    rounds = 1 if emulator else ROUNDS
+    return Plan(
+        aligners,
+        target.name,
+        target.cpu,
+        toolchain,
+        native,
+        dlib_model if interfaces else None,
+        interfaces,
+        emulator,
+        rounds,
+    )

@@ -1,0 +1,161 @@
+"""A benchmark job: a folder of faces, models and runners, with a script that any POSIX shell runs."""
+
+import json
+import os
+import shlex
+import shutil
+import sys
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+
+import numpy as np
+
+from edge_align.benchmarks import building
+from edge_align.benchmarks.faces import FaceChoice, chosen_faces
+from edge_align.benchmarks.protocol import Face, read_faces, write_faces
+from edge_align.converters.toolchain import Toolchain
+from edge_align.data.faces import Tally
+from edge_align.data.schemes import IBUG_68
+from edge_align.errors import EdgeAlignError
+from edge_align.kernels.layout import Engine
+from edge_align.runtime.aligner import Aligner
+
+SCRIPT, MANIFEST, REFERENCE, RESULTS = "run.sh", "job.json", "reference.npz", "results.txt"
+DLIB_NAME = "dlib"
+
+
+@dataclass(frozen=True)
+class Entry:
+    """One model through one interface."""
+
+    model: str
+    interface: str
+    scheme: str
+    file_bytes: int
+    peer: bool = False
+
+
+@dataclass
+class Manifest:
+    identity: str
+    target: str
+    cpu: str
+    faces: str
+    count: int
+    entries: list[Entry] = field(default_factory=list)
+
+    @classmethod
+    def read(cls, folder: Path) -> "Manifest":
+        try:
+            stored = json.loads((folder / MANIFEST).read_bytes())
+            return cls(**stored | {"entries": [Entry(**entry) for entry in stored["entries"]]})
+        except (OSError, ValueError, KeyError, TypeError):
+            raise EdgeAlignError(f"{folder} is not a folder that `bench --bundle` wrote.") from None
+
+
+@dataclass(frozen=True)
+class Plan:
+    aligners: dict[str, Aligner]
+    target: str
+    cpu: str
+    toolchain: Toolchain | None  # None leaves out the C interface.
+    python: bool
+    dlib_model: Path | None
+    dlib_interfaces: Sequence[str]
+    emulator: Sequence[str]
+    rounds: int
+
+
+def write_job(folder: Path, plan: Plan, choice: FaceChoice, tally: Tally) -> None:
+    truths: list[np.ndarray | None] = []
+
+    def faces() -> Iterator[Face]:
+        for face, truth in chosen_faces(choice, tally):
+            truths.append(truth)
+            yield face
+
+    write_faces(folder / "faces.bin", faces())
+    if not truths:
+        raise EdgeAlignError(f"{', '.join(map(str, choice.data))} gave no face to run on.{tally.why_so_few()}")
+    manifest = Manifest(os.urandom(8).hex(), plan.target, plan.cpu, choice.describe(), len(truths))
+    reference = (
+        {"truth": np.array(truths)}
+        if len({None if truth is None else truth.shape for truth in truths}) == 1 and truths[0] is not None
+        else {}
+    )
+    commands = []
+
+    def add(entry: Entry, runner: Sequence[str], model_file: str, faces_file: str = "faces.bin") -> None:
+        manifest.entries.append(entry)
+        commands.append([*runner, model_file, faces_file, str(plan.rounds), *(["mark"] if plan.emulator else [])])
+
+    def python_runner(library: str) -> list[str]:
+        return [sys.executable, "-P", "-m", "edge_align.benchmarks.python_runner", library]
+
+    def native_runner(built: Path, name: str) -> list[str]:
+        shutil.copy(built, folder / name)
+        return [*plan.emulator, f"./{name}"]
+
+    for index, (name, aligner) in enumerate(plan.aligners.items()):
+        content, file = aligner.file.deployed(), f"model{index}.eam"
+        (folder / file).write_bytes(content)
+        desktop = np.array([aligner.align(*face) for face in read_faces(folder / "faces.bin")])
+        first = len(commands)
+        if plan.python:
+            add(Entry(name, "Python", aligner.card.scheme, len(content)), python_runner("edge-align"), file)
+        if plan.toolchain and aligner.file.engine == Engine.TREES:
+            add(
+                Entry(name, "C", aligner.card.scheme, len(content)),
+                native_runner(building.our_runner(plan.toolchain), "runner"),
+                file,
+            )
+        reference |= {f"desktop{entry}": desktop for entry in range(first, len(commands))}
+
+    if plan.dlib_model:
+        shutil.copyfile(plan.dlib_model, folder / "dlib.dat")
+        write_faces(
+            folder / "dlib-faces.bin", ((image, dlib_box(*box)) for image, box in read_faces(folder / "faces.bin"))
+        )
+        for interface in plan.dlib_interfaces:
+            runner = (
+                native_runner(building.dlib_runner(plan.toolchain), "dlib-runner")
+                if interface == "C" and plan.toolchain
+                else python_runner("dlib")
+            )
+            add(
+                Entry(DLIB_NAME, interface, IBUG_68.name, plan.dlib_model.stat().st_size, peer=True),
+                runner,
+                "dlib.dat",
+                "dlib-faces.bin",
+            )
+
+    np.savez(folder / REFERENCE, allow_pickle=False, **reference)
+    (folder / MANIFEST).write_text(json.dumps(asdict(manifest), indent=1))
+    (folder / SCRIPT).write_text(_script(manifest.identity, commands))
+
+
+def dlib_box(left: float, top: float, width: float, height: float) -> tuple[float, ...]:
+    """dlib's model learnt from its own detector, whose boxes are tighter and lower."""
+    return left + 0.09 * width, top + 0.13 * height, 0.9 * width, 0.9 * height
+
+
+def _script(identity: str, commands: list[list[str]]) -> str:
+    runs = [
+        # A runner's two streams are kept apart, so that their lines do not interleave.
+        f'echo "== run {index}"\n'
+        f'{shlex.join(command)} >out.txt 2>err.txt </dev/null || echo "exit status $?" >>out.txt\n'
+        "cat out.txt err.txt"
+        for index, command in enumerate(commands)
+    ]
+    return "\n".join(
+        [
+            f"#!/bin/sh\n# Measures this machine, and leaves {RESULTS} for `edge-align bench --results`.",
+            'cd "$(dirname "$0")" || exit 1',
+            "chmod +x ./*runner 2>/dev/null",
+            f'{{\necho "== job {identity}"',
+            *runs,
+            (building.SOURCES / "machine.sh").read_text() + f"}} >{RESULTS}",
+            "rm -f out.txt err.txt\n",
+        ]
+    )

@@ -1,0 +1,96 @@
+"""A model and the kernels as a folder for C, C++ and a board's Python."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import edge_align
+from edge_align.converters.toolchain import Toolchain
+from edge_align.errors import EdgeAlignError
+from edge_align.files import PathLike, check_output, write_atomically
+from edge_align.kernels.compiler import compile
+from edge_align.kernels.layout import SECTION_ALIGNMENT, Engine
+from edge_align.kernels.targets import Target, target_machine
+from edge_align.runtime.binding import SHARED_LIBRARY, desktop_library
+from edge_align.runtime.loading import model_path
+from edge_align.runtime.model_file import ModelFile
+
+C_FILES = Path(__file__).with_name("c")
+_MODEL_LIBRARY = "libedge_align_model.a"
+_MARK = "edge_align-config.cmake"
+_BOARD_MODULES = (
+    "__init__.py errors.py files.py kernels/__init__.py kernels/layout.py runtime/__init__.py runtime/aligner.py "
+    "runtime/binding.py runtime/card.py runtime/loading.py runtime/model_file.py runtime/pixels.py"
+)
+
+
+@dataclass(frozen=True)
+class ExportReport:
+    out: str
+    target: str
+    cpu: str
+    triple: str
+    files: dict[str, int]  # Their sizes; the Python package is left out.
+    workspace_bytes: int
+    terms: tuple[str, ...]
+
+
+def deployable(model: PathLike) -> ModelFile:
+    file = ModelFile.read(model_path(model), desktop_library())
+    if file.engine != Engine.TREES:
+        raise EdgeAlignError(
+            f"{model} runs on ONNX Runtime, not in the C library. Distil a student from it, and use that."
+        )
+    return file
+
+
+def export_c(model: PathLike, toolchain: Toolchain, out: Path, embed: bool = False) -> ExportReport:
+    """Everything is built before anything in `out` is touched."""
+    file, target = deployable(model), toolchain.target
+    deployed = file.deployed()
+    files = {path.name: path.read_bytes() for path in C_FILES.iterdir() if path.is_file()}
+    files["edge_align.pc"] = files["edge_align.pc"].replace(b"@VERSION@", edge_align.__version__.encode())
+    files["model.eam"] = deployed
+    with TemporaryDirectory() as scratch:
+        files |= _libraries(toolchain, Path(scratch), deployed if embed else None)
+    package = {name: (Path(edge_align.__file__).parent / name).read_bytes() for name in _BOARD_MODULES.split()}
+    package |= {SHARED_LIBRARY: files[SHARED_LIBRARY], f"models/{model_path(model).stem}.eam": deployed}
+    everything = files | {f"python/edge_align/{name}": content for name, content in package.items()}
+
+    for name in everything:
+        check_output(out / name, [model_path(model)])
+        if (out / name).exists() and not (out / _MARK).exists():
+            raise EdgeAlignError(f"{out / name} exists, and is not from an earlier export. Choose another --out.")
+    if (out / "example.c").exists():
+        del everything["example.c"]  # It is there to be edited.
+    if not embed and (out / _MARK).exists():
+        (out / _MODEL_LIBRARY).unlink(missing_ok=True)  # It would hold the last export's model.
+    for name in sorted(everything, key=lambda name: name != _MARK):
+        write_atomically(out / name, everything[name])
+    sizes = {name: len(content) for name, content in sorted(files.items())}
+    workspace = file.library.ea_workspace_size(file.handle)
+    return ExportReport(str(out), target.name, target.cpu, target.triple, sizes, workspace, file.card.terms)
+
+
+def _libraries(toolchain: Toolchain, scratch: Path, embedded: bytes | None) -> dict[str, bytes]:
+    kernels = scratch / "edge_align.o"
+    kernels.write_bytes(compile(toolchain.target))
+    toolchain.archive(scratch / "libedge_align.a", kernels)
+    # The kernels call nothing, so one shared library suits glibc and musl alike.
+    toolchain.compile("-shared", "-nostdlib", f"-Wl,-soname,{SHARED_LIBRARY}", kernels, "-o", scratch / SHARED_LIBRARY)
+    if embedded is not None:
+        (scratch / "edge_align_model.o").write_bytes(_data_object(embedded, toolchain.target))
+        toolchain.archive(scratch / _MODEL_LIBRARY, scratch / "edge_align_model.o")
+    return {path.name: path.read_bytes() for path in scratch.glob("lib*")}
+
+
+def _data_object(content: bytes, target: Target) -> bytes:
+    import llvmlite.binding as llvm
+
+    escaped = "\\" + content.hex("\\")
+    module = llvm.parse_assembly(
+        f'target triple = "{target.triple}"\n'
+        f'@ea_model_bytes = constant [{len(content)} x i8] c"{escaped}", align {SECTION_ALIGNMENT}\n'
+        f"@ea_model_size = constant i32 {len(content)}, align 4\n"
+    )
+    return bytes(target_machine(target).emit_object(module))

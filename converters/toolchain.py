@@ -1,0 +1,85 @@
+"""The C compiler that links the kernels for a target: the user's, the system's, or ziglang."""
+
+import importlib.util
+import shlex
+import shutil
+import subprocess
+import sys
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from edge_align.errors import EdgeAlignError
+from edge_align.kernels.targets import Target, find_target
+
+_ARCHITECTURE_MACROS = {"armv7": "__arm__", "aarch64": "__aarch64__", "x86_64": "__x86_64__"}
+_ZIG = (sys.executable, "-m", "ziglang")
+
+
+@dataclass(frozen=True)
+class Toolchain:
+    target: Target
+    compiler: tuple[str, ...]
+    archiver: tuple[str, ...]
+
+    def compile(self, *arguments: str | Path) -> None:
+        run_tool([*self.compiler, *arguments])
+
+    def archive(self, library: Path, member: Path) -> None:
+        run_tool([*self.archiver, "rcsD", library, member])
+
+    def for_cpp(self) -> "Toolchain":
+        """The C++ compiler that goes with this one."""
+        for index, word in enumerate(self.compiler):
+            for c, cpp in (("gcc", "g++"), ("clang", "clang++"), ("cc", "c++")):
+                if word.endswith(c):
+                    return replace(
+                        self, compiler=(*self.compiler[:index], word[: -len(c)] + cpp, *self.compiler[index + 1 :])
+                    )
+        raise EdgeAlignError(f"no C++ compiler is known to go with {self.compiler[0]}. Name a gcc or clang with --cc.")
+
+
+def run_tool(command: list[str | Path], stdin: str = "") -> str:
+    try:
+        done = subprocess.run(command, input=stdin, capture_output=True, text=True, errors="replace")
+    except OSError as error:
+        raise EdgeAlignError(f"{command[0]} cannot be run: {error.strerror}. Install it, or check --cc.") from None
+    if done.returncode:
+        lines = done.stderr.strip().splitlines() or ["no message"]
+        reason = next((line for line in lines if "error" in line or "cannot" in line), lines[-1])
+        raise EdgeAlignError(f"{shlex.join(map(str, command[:4]))} ... failed: {reason.strip()}")
+    return done.stdout
+
+
+def find_toolchain(
+    target_name: str, cpu: str | None = None, cc: str | None = None, float_abi: str | None = None
+) -> Toolchain:
+    """`cc` is a command with its flags, such as a Yocto SDK's $CC, or "zig". Its float ABI is the one built for."""
+    target = find_target(target_name, cpu, float_abi)
+    if not target.triple.endswith(("-gnu", "-musl", "eabi", "eabihf")) or "linux" not in target.triple:
+        raise EdgeAlignError(f"C libraries are built for Linux, which {target.triple} is not. Name a board's --target.")
+    architecture, *_, abi = target.triple.split("-")
+    system = "cc" if target.name == "host" else f"{architecture.removesuffix('v7')}-linux-{abi}-gcc"
+    if cc is None and shutil.which(system):
+        cc = system
+    if cc in (None, "zig"):
+        if importlib.util.find_spec("ziglang") is None:
+            raise EdgeAlignError(
+                f"there is no linker for {target.name}. Run `pip install ziglang` (the cross extra), "
+                f"install {system}, or name your board's compiler with --cc."
+            )
+        flags = ["-target", f"{architecture.removesuffix('v7')}-linux-{abi.replace('gnu', 'musl')}"]
+        flags += ["-mcpu=cortex_a9"] if architecture == "armv7" else []
+        return Toolchain(target, (*_ZIG, "cc", *flags), (*_ZIG, "ar"))
+    try:
+        compiler = tuple(shlex.split(cc or "")) or (system,)
+    except ValueError as error:
+        raise EdgeAlignError(f"--cc {cc} is not a command ({error}).") from None
+    macros = run_tool([*compiler, "-dM", "-E", "-x", "c", "-"]).split()
+    if _ARCHITECTURE_MACROS.get(architecture, "#define") not in macros:
+        raise EdgeAlignError(f"{compiler[0]} does not compile for {target.name}. Check --cc and --target.")
+    if architecture == "armv7":
+        its_abi = "hard" if "__ARM_PCS_VFP" in macros else "softfp"
+        if float_abi not in (None, its_abi):
+            raise EdgeAlignError(f"{compiler[0]} uses the {its_abi} float ABI, not {float_abi}. Leave out --float-abi.")
+        target = find_target(target_name, cpu, its_abi)
+    return Toolchain(target, compiler, (run_tool([*compiler, "-print-prog-name=ar"]).strip() or "ar",))

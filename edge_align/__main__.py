@@ -1,0 +1,3 @@
+from edge_align.cli.main import main
+
+main()

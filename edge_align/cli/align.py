@@ -1,0 +1,31 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from edge_align.cli import output
+from edge_align.cli.output import JsonOption, plural
+from edge_align.runtime.loading import DEFAULT_MODEL, load
+
+
+def align(
+    inputs: Annotated[list[Path], typer.Argument(help="Pictures, folders or imglab XML files.")],
+    model: Annotated[str, typer.Option(help="A bundled name or an .eam file.")] = DEFAULT_MODEL,
+    out: Annotated[Path | None, typer.Option(help="A folder for a .pts file for each face.")] = None,
+    draw: Annotated[bool, typer.Option("--draw", help="Write drawn pictures too, to --out or ./aligned.")] = False,
+    json: JsonOption = False,
+) -> None:
+    """Find the landmarks of the faces in pictures."""
+    from edge_align.evaluation.aligning import align_pictures
+
+    out = Path("aligned") if draw and out is None else out
+    report = align_pictures(load(model), inputs, out, draw)
+    output.warn_tally(report.tally)
+    if json:
+        output.print_json(vars(report.tally) | {"faces": [vars(face) for face in report.faces]})
+        return
+    if out is None:
+        for face in report.faces:
+            output.say(f"{face.image}: {' '.join(f'{x:.1f},{y:.1f}' for x, y in face.points)}")
+    written = f", written to {out}" if out and report.faces else ""
+    output.say(f"{output.tally_line(report.tally)} {plural(len(report.faces), 'face')} aligned{written}.")

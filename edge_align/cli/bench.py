@@ -1,0 +1,120 @@
+import re
+import shlex
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from edge_align.cli import output
+from edge_align.cli.export import CcOption, CpuOption, FloatAbiOption, TargetName
+from edge_align.cli.output import JsonOption
+from edge_align.files import PLOT_SUFFIXES, check_output, write_atomically
+from edge_align.runtime.loading import DEFAULT_MODEL
+
+if TYPE_CHECKING:
+    from edge_align.benchmarks.results import Run
+
+
+def bench(
+    models: Annotated[list[str] | None, typer.Argument(help="Bundled names or .eam files.")] = None,
+    target: Annotated[
+        TargetName | None, typer.Option(help="An ARM target runs under QEMU, unless a board is named.")
+    ] = None,
+    cpu: CpuOption = None,
+    cc: CcOption = None,
+    float_abi: FloatAbiOption = None,
+    data: Annotated[list[Path] | None, typer.Option(help="Faces to run on; with labels, error is reported.")] = None,
+    limit: Annotated[int | None, typer.Option(min=1, max=100_000, help="Use at most this many pictures.")] = None,
+    frame: Annotated[str | None, typer.Option(metavar="WxH", help="Put each face in a frame of this size.")] = None,
+    colour: Annotated[bool, typer.Option("--colour", help="Use BGR images, not grey.")] = False,
+    dlib: Annotated[
+        bool | None, typer.Option(help="Measure dlib too. Default: if installed, and not on a board.")
+    ] = None,
+    dlib_model: Annotated[Path | None, typer.Option(help="dlib's shape predictor file.")] = None,
+    ssh: Annotated[
+        str | None, typer.Option(metavar="USER@BOARD", help="Send the job, faces included, to a board.")
+    ] = None,
+    ssh_config: Annotated[Path | None, typer.Option(help="An ssh configuration file, for a key or a port.")] = None,
+    remote_dir: Annotated[str, typer.Option(help="Where on the board to unpack, and then remove, the job.")] = "/tmp",
+    bundle: Annotated[Path | None, typer.Option(help="Write the job to this folder, for a board without ssh.")] = None,
+    results: Annotated[Path | None, typer.Option(help="Score a bundle that has been run, and measure nothing.")] = None,
+    compare: Annotated[list[Path] | None, typer.Option(help="Show a saved run. Alone, it measures nothing.")] = None,
+    save: Annotated[Path | None, typer.Option(help="Save the run as .json.")] = None,
+    plot: Annotated[Path | None, typer.Option(help="Draw the runs to this .png, .svg or .pdf.")] = None,
+    json: JsonOption = False,
+) -> None:
+    """Measure speed, memory and accuracy: here, under QEMU, or on a board."""
+    from edge_align.benchmarks import harness, report
+    from edge_align.benchmarks.board import Board
+    from edge_align.benchmarks.faces import FaceChoice
+    from edge_align.benchmarks.results import Run
+
+    measuring = not results and (not compare or any((models, target, ssh, bundle, data)))
+    if sum(each is not None for each in (ssh, bundle, results)) > 1:
+        raise typer.BadParameter("give only one of --ssh, --bundle and --results.")
+    if (bundle and (save or plot or compare)) or (save and not measuring and not results):
+        raise typer.BadParameter("there is no new run to save, plot or compare.")
+    if bundle and target is None:
+        raise typer.BadParameter("--bundle needs the board's --target.")
+    for path, suffixes in ((save, (".json",)), (plot, PLOT_SUFFIXES)):
+        if path:
+            inputs = [
+                *(compare or ()),
+                *(file for each in (results, *(data or ())) if each for file in each.rglob(f"*{path.suffix}")),
+            ]
+            check_output(path, inputs, suffixes)
+    saved = [Run.read(path) for path in compare or ()]
+    new = [harness.read_bundle(results)] if results else []
+
+    if measuring:
+        faces = FaceChoice(data or (), limit, _frame_size(frame), colour)
+        board = None if ssh is None else Board(ssh, remote_dir, ssh_config)
+        target_name = target.value if target else board.target() if board else "host"
+        request = harness.Request(
+            models or [DEFAULT_MODEL], target_name, cpu, cc, float_abi and float_abi.value, faces, dlib, dlib_model
+        )
+        if bundle:
+            harness.write_bundle(request, bundle)
+        else:
+            new = [harness.bench(request, board)]
+        output.warn_tally(request.tally)
+        output.warn(*request.notes)
+    if bundle:
+        _explain_bundle(bundle, json)
+        return
+    if save:
+        write_atomically(save, new[0].to_json().encode())
+    if plot:
+        report.plot_runs(new + saved, plot)
+    _show(new + saved, json)
+
+
+def _frame_size(text: str | None) -> tuple[int, int] | None:
+    if text is None:
+        return None
+    match = re.fullmatch(r"(\d{2,4})x(\d{2,4})", text.lower())
+    if not match or min(int(match[1]), int(match[2])) < 32:
+        raise typer.BadParameter("--frame is a width and height of 32 to 9999, such as 1920x1080.")
+    return int(match[1]), int(match[2])
+
+
+def _explain_bundle(bundle: Path, json: bool) -> None:
+    if json:
+        output.print_json({"bundle": str(bundle)})
+    else:
+        output.say(
+            f"Wrote {bundle}. Copy it to the board, run `sh run.sh` in it, copy results.txt back into it, then run:",
+            f"  edge-align bench --results {shlex.quote(str(bundle))}",
+        )
+
+
+def _show(runs: "list[Run]", json: bool) -> None:
+    from edge_align.benchmarks import report
+
+    if json:
+        output.print_json({"runs": [asdict(run) for run in runs]})
+        return
+    for index, run in enumerate(runs):
+        output.say(*[""] * bool(index), *report.heading(run))
+        output.say_table(report.table(run))

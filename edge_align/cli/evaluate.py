@@ -1,0 +1,44 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from edge_align.cli import output
+from edge_align.cli.output import JsonOption, ModelArgument
+from edge_align.runtime.loading import load
+
+
+def evaluate(
+    model: ModelArgument,
+    data: Annotated[list[Path], typer.Argument(help="Labelled folders or imglab XML files.")],
+    plot: Annotated[Path | None, typer.Option(help="Draw the error curves to this .png, .svg or .pdf.")] = None,
+    json: JsonOption = False,
+) -> None:
+    """Measure a model's error, failure rate and AUC on labelled data."""
+    from edge_align.evaluation.evaluating import evaluate_model
+
+    result = evaluate_model(load(model), data, plot)
+    output.warn_tally(result.tally, no_face="had a face with no box that the detector missed, which is not scored")
+    if json:
+        output.print_json(output.report_document(result))
+        return
+    first = next(iter(result.sets.values()))
+    heading = [
+        "data",
+        "faces",
+        *(f"{name} error" for name in first.error),
+        "failures",
+        *(f"{name} AUC" for name in first.auc),
+    ]
+    rows = [
+        [
+            name,
+            str(score.faces),
+            *(f"{error:.2f}" for error in score.error.values()),
+            f"{score.failure_rate:.1f}%",
+            *(f"{area:.3f}" for area in score.auc.values()),
+        ]
+        for name, score in result.sets.items()
+    ]
+    output.say_table([heading, *rows])
+    output.say(f"Errors are means, in %. A failure is {first.failure_rule}; AUC runs to the same limit.")

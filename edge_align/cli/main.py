@@ -1,0 +1,49 @@
+"""`edge-align`. Each command imports its work when it runs, so that help and small jobs start quickly."""
+
+import io
+import sys
+from typing import Annotated
+
+import typer
+
+from edge_align import __version__
+from edge_align.cli import align, bench, distill, evaluate, export, info, label, train
+from edge_align.cli.output import printable
+from edge_align.errors import EdgeAlignError
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+for command in (
+    align.align,
+    label.label,
+    distill.distill,
+    train.train,
+    evaluate.evaluate,
+    export.export,
+    bench.bench,
+    info.info,
+):
+    app.command()(command)
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        print(f"edge-align {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[bool, typer.Option("--version", callback=_show_version, help="Print the version.")] = False,
+) -> None:
+    """Face landmarks for small computers, adapted to your own camera."""
+
+
+def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # A file's name may not be valid text.
+    try:
+        app(prog_name="edge-align")
+    except EdgeAlignError as error:
+        sys.exit(f"error: {printable(str(error))}")
+    except OSError as error:
+        sys.exit(f"error: {printable(f'{error.filename}: {error.strerror}.' if error.filename else str(error))}")

@@ -1,0 +1,70 @@
+"""What the commands print, and the options that they share."""
+
+import json
+import sys
+from collections.abc import Sequence
+from dataclasses import asdict
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+if TYPE_CHECKING:
+    from edge_align.data.faces import Tally
+
+JsonOption = Annotated[
+    bool, typer.Option("--json", help="Print one JSON document, and nothing else, on standard output.")
+]
+SeedOption = Annotated[int, typer.Option(min=0, help="The same seed gives the same file.")]
+TeacherOption = Annotated[str, typer.Option(help="A model, or module:name of an object with align(image, box).")]
+ModelArgument = Annotated[str, typer.Argument(help="A bundled name or an .eam file.")]
+
+
+def printable(text: str) -> str:
+    """One line, with nothing in it that a terminal would act on."""
+    return "".join(letter if letter.isprintable() else repr(letter)[1:-1] for letter in text)
+
+
+def say(*lines: str) -> None:
+    for line in lines:
+        print(printable(line))
+
+
+def warn(*lines: str) -> None:
+    for line in lines:
+        print(printable(line), file=sys.stderr)
+
+
+def print_json(document: Any) -> None:
+    print(json.dumps(document))
+
+
+def plural(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def warn_list(heading: str, names: Sequence[str]) -> None:
+    if names:
+        warn(heading, *(f"  {name}" for name in names))
+
+
+def warn_tally(tally: "Tally", no_face: str = "yielded no face") -> None:
+    warn(*(f"skipped: {problem}" for problem in tally.skipped))
+    warn_list(f"{len(tally.unlabelled)} of {plural(tally.pictures, 'picture')} had no usable label:", tally.unlabelled)
+    warn_list(f"{len(tally.no_face)} of {plural(tally.pictures, 'picture')} {no_face}:", tally.no_face)
+
+
+def tally_line(tally: "Tally") -> str:
+    return f"{plural(tally.pictures, 'picture')}: {len(tally.no_face)} yielded no face, {len(tally.skipped)} skipped."
+
+
+def report_document(report: Any) -> dict[str, Any]:
+    """A report's fields, with its tally's among them."""
+    document = asdict(report)
+    return document.pop("tally") | document
+
+
+def say_table(rows: Sequence[Sequence[str]]) -> None:
+    """Plain columns, which are never cut to the terminal's width. The first is set left, the others right."""
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for first, *others in rows:
+        say("  ".join([first.ljust(widths[0]), *map(str.rjust, others, widths[1:])]).rstrip())
