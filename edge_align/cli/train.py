@@ -19,13 +19,14 @@ def train(
     effort: Annotated[float, typer.Option(min=0.01, max=50, help="Scales the samples, and so time and memory.")] = 1.0,
     name: Annotated[str | None, typer.Option(help="The name on the model's card.")] = None,
     terms: Annotated[str | None, typer.Option(help="The training data's terms, for the model's card.")] = None,
+    credit: Annotated[list[str] | None, typer.Option(help="What the training data is, for the model's card.")] = None,
     seed: SeedOption = 0,
     json: JsonOption = False,
 ) -> None:
     """Train a model from labelled data, with any number of landmarks."""
     from edge_align.training.training import train_model
 
-    report = train_model(data, out, effort=effort, name=name, terms=terms, seed=seed)
+    report = train_model(data, out, effort=effort, name=name, terms=terms, credit=credit or (), seed=seed)
     output.warn_tally(report.tally)
     if json:
         output.print_json(output.report_document(report))

@@ -17,7 +17,7 @@ def adler32(data: Pointer, size: int) -> uint32:
     low, high = uint32(1), uint32(0)
     left = int32(size)
     while left >= 16:
-        steps = int32(int32(min(left, ADLER_RUN)) >> 4)
+        steps = int32((left if left < ADLER_RUN else ADLER_RUN) >> 4)
         sums = repeat(uint32(0), 16)
         earlier = repeat(uint32(0), 16)
         for step in range(steps):

@@ -32,6 +32,7 @@ def train_model(
     effort: float = 1.0,
     name: str | None = None,
     terms: str | None = None,
+    credit: Sequence[str] = (),
     seed: int = 0,
 ) -> TrainReport:
     began, tally = time.perf_counter(), Tally()
@@ -43,7 +44,7 @@ def train_model(
         name=name or "trained ert",
         kind="ert",
         scheme=scheme.name,
-        training_data=tuple(dict.fromkeys(data.descriptions)),
+        training_data=tuple(credit or dict.fromkeys(data.descriptions)),
         terms=(*data.terms, *([terms] if terms else [])) or (UNSTATED_TERMS,),
         method=f"Boosted regression trees with jointly refitted leaves; effort {effort:g}, seed {seed}.",
     )

@@ -1,16 +1,22 @@
 """Choosing a stage's pixels and growing its trees, each on what the ones before it left unexplained."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
+from operator import call
+from typing import NamedTuple
 
 import cv2
 import numpy as np
 
-from edge_align.kernels.layout import PIXELS_PER_ANCHOR
+from edge_align.kernels.layout import PIXELS_PER_ANCHOR, TREE_BLOCK
+from edge_align.parallel import in_threads
 from edge_align.training.trees import loops
 from edge_align.training.trees.cascade import Probes, pack_splits
 
 _LEARNING_RATE = 0.15
 _LEAF_DAMPING = 20
+_SIDE_BY_SIDE = TREE_BLOCK
 
 
 @dataclass(frozen=True)
@@ -52,30 +58,53 @@ def best_probes(pool: Probes, groups: int, usefulness: np.ndarray, anchors: int)
 def grow_forest(
     levels: np.ndarray, residuals: np.ndarray, places: np.ndarray, growth: Growth, random: np.random.Generator
 ) -> Forest:
-    """Trees take turns over a few windows of the samples, each small enough to stay in the cache."""
-    windows = max(1, len(levels) // growth.window)
-    columns = [cv2.transpose(levels[index::windows]) for index in range(windows)]
-    left = [loops.in_blocks(np.ascontiguousarray(residuals[index::windows])) for index in range(windows)]
+    """Trees grow in rounds, side by side, each on a window of the samples that is small enough to stay in the cache."""
+    count = max(_SIDE_BY_SIDE, len(levels) // growth.window)
+    step = max(1, len(levels) // growth.window)  # Where samples are few, windows share them.
     pairs = _PairPrior(places, growth.reach, levels[:: max(1, len(levels) // 500)].mean(0))
-    leaves = 1 << growth.depth
-    heap = [np.empty((growth.trees, 1 << level, 3), np.int16) for level in range(growth.depth)]
-    values = np.empty((growth.trees, len(left[0]), leaves, loops.BLOCK), np.float32)
-    usefulness = np.zeros(len(places))
+    windows = list(
+        in_threads(lambda at: _Window(levels[at % step :: step], residuals[at % step :: step]), range(count))
+    )
+    trees: list[_Tree] = []
+    while len(trees) < growth.trees:
+        earlier = tuple(trees)
+        jobs = [
+            partial(windows[index % count].grow, earlier, pairs, growth, own_random)
+            for index, own_random in enumerate(random.spawn(_SIDE_BY_SIDE), len(trees))
+        ]
+        trees += in_threads(call, jobs)
 
-    for tree in range(growth.trees):
-        window, residual = columns[tree % windows], left[tree % windows]
-        if tree:
-            since = slice(max(0, tree - windows), tree)
-            loops.subtract_trees(window, residual, np.concatenate([level[since] for level in heap], 1), values[since])
-        node_of = np.zeros(window.shape[1], np.uint16)
-        for level, splits in enumerate(heap):
-            candidates = pairs.draw(window, growth.candidates, random)
-            splits[tree] = candidates[loops.split_gains(window, residual, node_of, 1 << level, candidates).argmax(0)]
-            loops.split_nodes(window, node_of, splits[tree])
-            np.add.at(usefulness, splits[tree, :, :2], 0.6**level)
-        sums = np.array([loops.spread_to_leaves(node_of.reshape(-1, 1), block, leaves) for block in residual])
-        values[tree] = _LEARNING_RATE * sums / (np.bincount(node_of, minlength=leaves)[:, None] + _LEAF_DAMPING)
-    return Forest(pack_splits(*np.concatenate([splits.reshape(-1, 3) for splits in heap]).T), usefulness)
+    splits, usefulness = np.array([tree.splits for tree in trees]), np.zeros(len(places))
+    heap = [splits[:, (1 << level) - 1 : (2 << level) - 1].reshape(-1, 3) for level in range(growth.depth)]
+    for level, nodes in enumerate(heap):
+        np.add.at(usefulness, nodes[:, :2], 0.6**level)
+    return Forest(pack_splits(*np.concatenate(heap).T), usefulness)
+
+
+class _Tree(NamedTuple):
+    splits: np.ndarray  # (first, second, threshold), level by level.
+    values: np.ndarray
+
+
+class _Window:
+    def __init__(self, levels: np.ndarray, residuals: np.ndarray) -> None:
+        self._columns = cv2.transpose(levels)
+        self._residuals = loops.in_blocks(np.ascontiguousarray(residuals))
+        self._subtracted = 0
+
+    def grow(self, earlier: Sequence[_Tree], pairs: "_PairPrior", growth: Growth, random: np.random.Generator) -> _Tree:
+        for tree in earlier[self._subtracted :]:
+            loops.subtract_tree(self._columns, self._residuals, *tree)
+        self._subtracted = len(earlier)
+        node_of, splits, leaves = np.zeros(self._columns.shape[1], np.uint16), [], 1 << growth.depth
+        drawn = pairs.draw(self._columns, growth.depth * growth.candidates, random)
+        for level, candidates in enumerate(drawn.reshape(growth.depth, -1, 3)):
+            gains = loops.split_gains(self._columns, self._residuals, node_of, 1 << level, candidates)
+            splits.append(candidates[gains.argmax(0)])
+            loops.split_nodes(self._columns, node_of, splits[-1])
+        sums = np.array([loops.spread_to_leaves(node_of.reshape(-1, 1), block, leaves) for block in self._residuals])
+        values = _LEARNING_RATE * sums / (np.bincount(node_of, minlength=leaves)[:, None] + _LEAF_DAMPING)
+        return _Tree(np.concatenate(splits), values.astype(np.float32))
 
 
 class _PairPrior:

@@ -1,7 +1,7 @@
 """The trainer's inner loops. Rows of values are float32, in whole blocks. No sum depends on the number of threads."""
 
 import numpy as np
-from numba import njit, prange
+from numba import njit
 
 from edge_align.kernels.pointers import address, advance, data_of
 from edge_align.kernels.vectors import load, repeat, store, total
@@ -50,7 +50,7 @@ def gram_times(leaves: np.ndarray, weights: np.ndarray, values: np.ndarray) -> n
     return both[len(values) :]
 
 
-@njit(cache=True, parallel=True)
+@njit(cache=True, nogil=True)
 def split_gains(
     levels: np.ndarray, residuals: np.ndarray, node_of: np.ndarray, nodes: int, candidates: np.ndarray
 ) -> np.ndarray:
@@ -59,7 +59,7 @@ def split_gains(
     `levels` has a row for each pixel, and `residuals` is (blocks, samples, BLOCK).
     """
     gains = np.zeros((len(candidates), nodes), np.float32)
-    for group in prange(len(candidates) // TRIED_TOGETHER):
+    for group in range(len(candidates) // TRIED_TOGETHER):
         chosen = slice(group * TRIED_TOGETHER, (group + 1) * TRIED_TOGETHER)
         _add_gains(levels, residuals, node_of, candidates[chosen], gains[chosen])
     return gains
@@ -103,25 +103,19 @@ def split_nodes(levels: np.ndarray, node_of: np.ndarray, splits: np.ndarray) -> 
         node_of[sample] = 2 * node + (difference > splits[node, 2])
 
 
-@njit(cache=True, parallel=True)
-def subtract_trees(levels: np.ndarray, residuals: np.ndarray, splits: np.ndarray, values: np.ndarray) -> None:
-    """Take new trees off the residuals. Splits go level by level; `values` is (trees, blocks, leaves, BLOCK)."""
-    reached = np.zeros((len(splits), levels.shape[1]), np.uint16)
-    for tree in prange(len(splits)):
-        nodes = 1
-        while nodes < values.shape[2]:
-            split_nodes(levels, reached[tree], splits[tree, nodes - 1 :])
-            nodes *= 2
-    for block in range(len(residuals)):
-        for tree in range(len(splits)):
-            _subtract_leaves(residuals[block], values[tree, block], reached[tree])
-
-
 @njit(cache=True, nogil=True)
-def _subtract_leaves(rows: np.ndarray, values: np.ndarray, reached: np.ndarray) -> None:
-    for sample, leaf in enumerate(reached):
-        row = load(data_of(rows), sample * BLOCK, BLOCK) - load(data_of(values), leaf * BLOCK, BLOCK)
-        store(data_of(rows), sample * BLOCK, row)
+def subtract_tree(levels: np.ndarray, residuals: np.ndarray, splits: np.ndarray, values: np.ndarray) -> None:
+    """Take a tree off the residuals. Its splits go level by level; `values` is (blocks, leaves, BLOCK)."""
+    reached = np.zeros(levels.shape[1], np.uint16)
+    nodes = 1
+    while nodes < values.shape[1]:
+        split_nodes(levels, reached, splits[nodes - 1 :])
+        nodes *= 2
+    for block in range(len(residuals)):
+        rows, leaves = residuals[block], values[block]
+        for sample, leaf in enumerate(reached):
+            row = load(data_of(rows), sample * BLOCK, BLOCK) - load(data_of(leaves), leaf * BLOCK, BLOCK)
+            store(data_of(rows), sample * BLOCK, row)
 
 
 @njit(cache=True, nogil=True)

@@ -8,7 +8,7 @@ from edge_align.training.trees.loops import TRIED_TOGETHER
 from edge_align.training.trees.samples import Draw
 
 # With 68 landmarks these fill 3 MB and 280,000 Cortex-A9 instructions.
-STAGES, TREES, DEPTH, ANCHORS = 14, 200, 5, 96
+STAGES, TREES, DEPTH, ANCHORS = 14, 196, 5, 96
 COARSE_STAGES = 6  # These move the whole face, and need only 16 components.
 
 
@@ -49,17 +49,19 @@ def _stage_plan(index: int, effort: float) -> StagePlan:
     def geometric(first: float, last: float) -> float:
         return first * (last / first) ** late
 
-    hardness, radius = ramp(1, 0.3), geometric(0.42, 0.075)
+    hardness, radius = ramp(1, 0.05), geometric(0.4, 0.075)
     window, reach = round(8000 * effort**0.45), 0.31 * radius**0.5
     return StagePlan(
         draw=Draw(
             views=round(9000 * effort),
             starts=min(max(round(8 * effort**-0.3), 4), 8),
-            augmentation=Augmentation(hardness, hidden=0.2 * hardness, shaded=0.3 * hardness, noisy=0.2, gamma=0.2),
+            augmentation=Augmentation(
+                0.7 * hardness, hidden=0.2 * hardness, shaded=0.3 * hardness, noisy=0.2, gamma=0.2
+            ),
             roll=0.3 * hardness,
             shift=0.03,
             scale=0.06,
-            favour_unusual=ramp(1.8, 0),
+            favour_unusual=ramp(1.8, -0.5),
         ),
         anchors=ANCHORS,
         pool_anchors=128,

@@ -144,7 +144,8 @@ def _choose(examples: Sequence[Example], mean: np.ndarray, draw: Draw, random: n
     centres, turns = fit_frame(mean, shapes)
     distance = abs((shapes - centres[:, None]) / turns[:, None] - mean).mean(1) + 1e-6
     # Capped, so that a wrong label is not taken for the most valuable of all.
-    shares = np.cumsum(np.minimum(distance, 4 * np.median(distance)) ** draw.favour_unusual, dtype=float)
+    usual = np.median(distance)
+    shares = np.cumsum(distance.clip(usual / 2, 4 * usual) ** draw.favour_unusual, dtype=float)
     return np.searchsorted(shares, (np.arange(draw.views) + random.random()) / draw.views * shares[-1])
 
 
