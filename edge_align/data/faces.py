@@ -93,8 +93,16 @@ class OpenPicture:
             )
         if label.box is not None:
             return label
-        index = 0 if alone and len(self.picture.rows) == 1 else same_face(label.some_box, self.boxes)
-        return label if index is None else replace(label, box=self.boxes[index])
+        boxes = self.boxes if self.picture.rows else self._boxes_near(label.some_box)
+        index = 0 if alone and len(self.picture.rows) == 1 else same_face(label.some_box, boxes)
+        return label if index is None else replace(label, box=boxes[index])
+
+    def _boxes_near(self, box: np.ndarray) -> list[np.ndarray]:
+        """What the detector finds around a labelled face, which may be a small one in a large picture."""
+        left, top = np.maximum(box[:2] - box[2:] / 2, 0).astype(int)
+        right, bottom = np.maximum(box[:2] + 1.5 * box[2:], 0).astype(int) + 1
+        found = detect_faces(self.image[top : max(bottom, top + 1), left : max(right, left + 1)], search_side=240)
+        return [each + np.array([left, top, 0, 0]) for each in found]
 
 
 @dataclass

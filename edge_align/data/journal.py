@@ -11,6 +11,7 @@ from pathlib import Path
 
 import numpy as np
 
+from edge_align.data.pts import read_pts
 from edge_align.data.text import read_text
 from edge_align.errors import EdgeAlignError
 from edge_align.files import write_atomically
@@ -55,6 +56,7 @@ class Journal:
 
     def __init__(self, folder: Path, pictures: Path) -> None:
         self.folder, self.pictures = folder, pictures
+        self.in_place = folder.resolve() == pictures
         self.done: dict[str, Record] = {}
         self._begun: dict[str, Record] = {}
         self._written: dict[tuple[str, str, str], tuple[Record, Written]] = {}
@@ -104,6 +106,13 @@ class Journal:
     def teacher_of(self, picture: str, file: str, points: np.ndarray) -> tuple[Record, Written] | None:
         """None if these points are not what a teacher wrote, which makes them the user's."""
         return self._written.get((picture, file, points_digest(points)))
+
+    def wrote(self, picture: str, path: Path) -> bool:
+        """Whether the file still holds what a teacher wrote."""
+        try:
+            return self.teacher_of(picture, path.name, read_pts(path)) is not None
+        except EdgeAlignError:
+            return False
 
     def interrupted(self, picture: str) -> bool:
         return picture in self._begun

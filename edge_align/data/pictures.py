@@ -3,8 +3,9 @@
 import os
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cache
 from pathlib import Path, PurePosixPath
 
 from edge_align.data.boxes import BOXES_FILE, BoxRow, read_boxes
@@ -27,12 +28,8 @@ class Picture:
     annotations: tuple[Annotation, ...] = ()
     pts_files: tuple[Path, ...] = ()  # Beside it.
     journal: Journal | None = None
+    journal_name: str = ""  # Within the journal's pictures.
     journal_files: tuple[Path, ...] = ()  # Its `.pts` files in the journal's folder.
-
-    @property
-    def journal_name(self) -> str:
-        assert self.journal is not None
-        return (self.path.parent.resolve() / self.path.name).relative_to(self.journal.pictures).as_posix()
 
     @property
     def has_labels(self) -> bool:
@@ -71,11 +68,25 @@ def find_pictures(source: Path, journal: Journal | None = None) -> DataSet:
     elif source.suffix.lower() == ".xml":
         data = _from_imglab(source)
     else:
-        data = _from_file(source)
+        data = _from_files([source])
     if not data.pictures:
         reason = data.problems[0] if data.problems else f"Pictures end in {', '.join(IMAGE_SUFFIXES)}."
         raise EdgeAlignError(f"{source} holds no pictures. {reason}")
     return data
+
+
+def find_all_pictures(sources: Sequence[Path], problems: list[str]) -> list[DataSet]:
+    """Single pictures from one folder make one data set, so that the folder is read once. Bad sources are noted."""
+    data_sets, singles = [], defaultdict(list)
+    for source in dict.fromkeys(sources):
+        try:
+            if source.is_file() and source.suffix.lower() != ".xml":
+                singles[source.parent].append(source)
+            else:
+                data_sets.append(find_pictures(source))
+        except EdgeAlignError as error:
+            problems.append(str(error))
+    return data_sets + [_from_files(paths) for paths in singles.values()]
 
 
 def thin_evenly(data_sets: list[DataSet], limit: int | None) -> None:
@@ -89,10 +100,12 @@ def thin_evenly(data_sets: list[DataSet], limit: int | None) -> None:
             passed += len(pictures)
 
 
-def _from_file(path: Path) -> DataSet:
-    names = [entry.name for entry in path.parent.iterdir()]
-    picture = Picture(path, path.name, path.stem, pts_files=_pts_by_stem(path.parent, names).get(path.stem, ()))
-    return DataSet(path, _with_boxes([picture], _boxes_files(path.parent, names), []))
+def _from_files(paths: list[Path]) -> DataSet:
+    folder = paths[0].parent
+    names = [entry.name for entry in folder.iterdir()]
+    pts = _pts_by_stem(folder, names)
+    pictures = [Picture(path, path.name, path.stem, pts_files=pts.get(path.stem, ())) for path in paths]
+    return DataSet(paths[0], _with_boxes(pictures, _boxes_files(folder, names), []))
 
 
 def _from_imglab(path: Path) -> DataSet:
@@ -107,13 +120,15 @@ def _from_imglab(path: Path) -> DataSet:
 
 
 def _from_folder(root: Path, journal: Journal | None) -> DataSet:
-    data, journals, boxes_files = DataSet(root, []), [journal] if journal else [], []
+    data, boxes_files = DataSet(root, []), []
+    journals = [journal] if journal else []
+    journals += [Journal.read(folder) for folder in root.resolve().parents if Journal.is_in(folder)]
     for folder, names in _walk(root, data.problems):
         if Journal.is_in(folder):
             journals.append(Journal.read(folder))
         boxes_files += _boxes_files(folder, names)
         data.pictures += _pictures_in(root, folder, names, data.problems)
-    data.pictures = _with_journals(_with_boxes(data.pictures, boxes_files, data.problems), journals)
+    data.pictures = _with_journals(root, _with_boxes(data.pictures, boxes_files, data.problems), journals)
     return data
 
 
@@ -179,17 +194,27 @@ def _with_boxes(pictures: list[Picture], boxes_files: list[Path], problems: list
     return [replace(picture, rows=tuple(rows[index].values())) for index, picture in enumerate(pictures)]
 
 
-def _with_journals(pictures: list[Picture], journals: list[Journal]) -> list[Picture]:
-    places: dict[Path, tuple[Journal | None, dict[str, tuple[Path, ...]]]] = {}
-    for folder in {picture.path.parent for picture in pictures}:
-        real = folder.resolve()
-        journal = next((each for each in journals if real.is_relative_to(each.pictures)), None)
-        labels = journal.folder / real.relative_to(journal.pictures) if journal else None
-        places[folder] = journal, _pts_by_stem(labels, [path.name for path in labels.glob("*")]) if labels else {}
-    result = []
+def _with_journals(root: Path, pictures: list[Picture], journals: list[Journal]) -> list[Picture]:
+    """Tie each picture to the first journal that covers it."""
+
+    @cache
+    def pts_in(folder: Path) -> dict[str, tuple[Path, ...]]:
+        return _pts_by_stem(folder, [path.name for path in folder.glob("*")])
+
+    result, real_root = [], root.resolve()
     for picture in pictures:
-        journal, pts = places[picture.path.parent]
-        in_place = journal is not None and journal.folder.resolve() == journal.pictures
-        beside = () if in_place else picture.pts_files
-        result.append(replace(picture, pts_files=beside, journal=journal, journal_files=pts.get(picture.stem, ())))
+        place = real_root / picture.name
+        covering = [
+            (each, place.relative_to(each.pictures).as_posix())
+            for each in journals
+            if place.is_relative_to(each.pictures)
+        ]
+        if covering:
+            journal, name = covering[0]
+            beside = () if journal.in_place else picture.pts_files
+            for other, other_name in covering[1:]:
+                beside = tuple(path for path in beside if not (other.in_place and other.wrote(other_name, path)))
+            files = pts_in((journal.folder / name).parent).get(picture.stem, ())
+            picture = replace(picture, pts_files=beside, journal=journal, journal_name=name, journal_files=files)
+        result.append(picture)
     return result

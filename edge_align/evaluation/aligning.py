@@ -6,10 +6,11 @@ from pathlib import Path
 
 import numpy as np
 
+from edge_align.data.detection import detect_faces
 from edge_align.data.faces import OpenPicture, Tally, each_picture
 from edge_align.data.images import write_image
 from edge_align.data.journal import Journal
-from edge_align.data.pictures import DataSet, Picture, find_pictures
+from edge_align.data.pictures import DataSet, Picture, find_all_pictures
 from edge_align.data.pts import format_pts
 from edge_align.data.schemes import scheme_named
 from edge_align.errors import EdgeAlignError
@@ -33,20 +34,16 @@ class AlignReport:
 
 
 def align_pictures(aligner: Aligner, sources: Sequence[Path], out: Path | None, draw: bool) -> AlignReport:
-    report, data_sets = AlignReport(), []
-    for source in dict.fromkeys(sources):
-        try:
-            data_sets.append(find_pictures(source))
-        except EdgeAlignError as error:
-            if len(sources) == 1:
-                raise
-            report.tally.skipped.append(str(error))
+    report = AlignReport()
+    data_sets = find_all_pictures(sources, report.tally.skipped)
     folders = {} if out is None else _output_folders(data_sets, out)
     scheme = scheme_named(aligner.card.scheme)
 
     def work(opened: OpenPicture) -> list[AlignedFace]:
         picture, folder = opened.picture, folders.get(opened.picture.path)
-        shapes = [aligner.align(opened.image, box) for box in opened.boxes]
+        # Nothing checks these finds, as the teacher's doubt does for labels, so the detector must be sure.
+        boxes = opened.boxes if picture.rows else detect_faces(opened.image, sure=True)
+        shapes = [aligner.align(opened.image, box) for box in boxes]
         files = [folder / picture.pts_name(face) if folder else None for face in range(len(shapes))]
         for points, file in zip(shapes, files, strict=True):
             if file:
@@ -58,7 +55,7 @@ def align_pictures(aligner: Aligner, sources: Sequence[Path], out: Path | None, 
             write_image(folder / f"{picture.stem}.drawn.jpg", canvas)
         return [
             AlignedFace(str(picture.path), _rounded(box), _rounded(points), str(file) if file else None)
-            for box, points, file in zip(opened.boxes, shapes, files, strict=True)
+            for box, points, file in zip(boxes, shapes, files, strict=True)
         ]
 
     read = 0

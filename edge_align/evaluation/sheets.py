@@ -45,8 +45,9 @@ def write_contact_sheets(thumbnails: Sequence[Thumbnail], folder: Path) -> list[
         ]
         paths.append(folder / ("contact-sheet.jpg" if page == 1 else f"contact-sheet-{page}.jpg"))
         write_image(paths[-1], grid(tiles, _SHEET_COLUMNS))
-    for outdated in set(folder.glob("contact-sheet-[0-9].jpg")) - set(paths):
-        outdated.unlink()
+    for outdated in set(folder.glob("contact-sheet-*.jpg")) - set(paths):
+        if outdated.stem.removeprefix("contact-sheet-").isdigit():
+            outdated.unlink()
     return paths
 
 

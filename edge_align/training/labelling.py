@@ -10,7 +10,7 @@ from edge_align.data.boxes import same_face
 from edge_align.data.faces import Label, OpenPicture, Tally, each_picture
 from edge_align.data.journal import Journal, Record, Written, points_digest
 from edge_align.data.pictures import Picture, find_pictures
-from edge_align.data.pts import format_pts, parse_pts, read_pts
+from edge_align.data.pts import format_pts, parse_pts
 from edge_align.errors import EdgeAlignError
 from edge_align.evaluation.sheets import Thumbnail, thumbnail, write_contact_sheets
 from edge_align.files import check_output, write_atomically
@@ -102,7 +102,9 @@ def _plan_files(opened: OpenPicture, labels: list[Label], teacher: Teacher) -> t
     assert picture.journal is not None
     folder = (picture.journal.folder / picture.journal_name).parent
     rejected = _rejected(opened)
-    taken = {path.name.lower() for path in picture.journal_files if not _teachers_file(picture, path)}
+    taken = {
+        path.name.lower() for path in picture.journal_files if not picture.journal.wrote(picture.journal_name, path)
+    }
     taken |= {path.name.lower() for path in picture.pts_files} | {face.file.lower() for face in rejected}
     names = (name for face in count() if (name := picture.pts_name(face)).lower() not in taken)
     planned = [label if label.teacher is None else replace(label, file=folder / next(names)) for label in labels]
@@ -128,17 +130,12 @@ def _plan_files(opened: OpenPicture, labels: list[Label], teacher: Teacher) -> t
     return planned, record
 
 
-def _teachers_file(picture: Picture, path: Path) -> bool:
-    assert picture.journal is not None
-    return picture.journal.teacher_of(picture.journal_name, path.name, read_pts(path)) is not None
-
-
 def _write(journal: Journal, picture: Picture, record: Record, labels: list[Label]) -> None:
     journal.begin(record)
     fresh = {label.file: label.points for label in labels if label.teacher is not None and label.file is not None}
     for path in {*picture.journal_files, *fresh}:
         # Asked again now, as a user may be correcting files while labelling runs.
-        if not path.exists() or _teachers_file(picture, path):
+        if not path.exists() or journal.wrote(picture.journal_name, path):
             if path in fresh:
                 write_atomically(path, format_pts(fresh[path]).encode())
             else:

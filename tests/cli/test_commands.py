@@ -1,0 +1,81 @@
+import shutil
+
+import numpy as np
+import pytest
+
+from edge_align.data.images import read_image, write_image
+from edge_align.data.pts import format_pts, read_pts
+
+
+@pytest.fixture
+def pictures(make_pictures, tmp_path):
+    return make_pictures(tmp_path / "pictures", 3)
+
+
+def test_align_writes_points_and_drawings_that_match_the_api(pictures, cli, ert, tmp_path):
+    faces = cli("align", "pictures", "--out", "out", "--draw", "--json").json["faces"]
+    assert len(faces) == 3
+    for face in faces:
+        image = read_image(tmp_path / face["image"])
+        np.testing.assert_allclose(face["points"], ert.align(image, face["box"]), atol=1e-3)
+        np.testing.assert_allclose(read_pts(tmp_path / face["pts"]), face["points"], atol=1e-3)
+    assert len(list((tmp_path / "out").glob("*.drawn.jpg"))) == 3
+
+
+def test_align_finds_each_face_and_reports_pictures_with_none(cli, face, tmp_path):
+    write_image(tmp_path / "two.png", np.hstack([face.image, face.image]))
+    write_image(tmp_path / "none.png", np.zeros((80, 80), np.uint8))
+    done = cli("align", "two.png", "none.png", "--out", "out")
+    assert sorted(path.name for path in (tmp_path / "out").iterdir()) == ["two.face2.pts", "two.pts"]
+    assert "1 of 2 pictures yielded no face:\n  none.png" in done.err
+
+
+def test_align_never_writes_over_labels(pictures, refused, cli):
+    (pictures / "000.pts").write_text("mine")
+    assert "Choose another --out" in refused("align", "pictures", "--out", "pictures")
+    assert (pictures / "000.pts").read_text() == "mine"
+    cli("label", "pictures", "--out", "labels")
+    assert "Choose another --out" in refused("align", "pictures", "--out", "labels")
+
+
+def test_align_keeps_two_folders_apart(pictures, cli, tmp_path):
+    shutil.copytree(pictures, tmp_path / "more")
+    cli("align", "pictures", "more", "--out", "out")
+    assert len(list((tmp_path / "out").glob("*/*.pts"))) == 6
+
+
+def test_one_bad_box_spoils_only_its_picture(pictures, cli, refused):
+    boxes = pictures / "boxes.csv"
+    boxes.write_text(boxes.read_text().replace("001.png,", "001.png,nan,"))
+    report = cli("align", "pictures", "--json").json
+    assert len(report["faces"]) == 2 and "line 3" in report["skipped"][0]
+    assert "001.png" in refused("align", "pictures/001.png")
+
+
+def test_a_name_cannot_steer_the_terminal(refused, tmp_path):
+    (tmp_path / "a\x1b[2J\n.jpg").write_bytes(b"junk")
+    assert r"a\x1b[2J\n.jpg" in refused("align", "a\x1b[2J\n.jpg")
+
+
+def test_evaluate_names_both_errors_and_plots(pictures, cli, refused, tmp_path):
+    for face in cli("align", "pictures", "--json").json["faces"]:
+        (tmp_path / face["image"]).with_suffix(".pts").write_text(format_pts(np.add(face["points"], (1, 0))))
+    done = cli("evaluate", "ert", "pictures", "--plot", "curve.png")
+    assert all(word in done.out for word in ("inter-ocular error", "inter-pupil error", "failures", "AUC"))
+    assert read_image(tmp_path / "curve.png").std() > 5
+    assert 1 < cli("evaluate", "ert", "pictures", "--json").json["sets"]["pictures"]["error"]["inter-ocular"] < 2.5
+    assert "is an input" in refused("evaluate", "ert", "pictures", "--plot", "pictures/000.png")
+
+
+@pytest.mark.parametrize("model", ["ert", "dan"])
+def test_info_states_the_terms(cli, model):
+    assert "non-commercial" in cli("info", model).out
+    assert cli("info", model, "--json").json["landmarks"] == 68
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [["distill", "pictures"], ["train", "svm", "x", "--out", "y.eam"], ["frobnicate"], ["bench", "--frame", "big"]],
+)
+def test_wrong_usage_exits_with_2(cli, arguments):
+    assert cli(*arguments).status == 2

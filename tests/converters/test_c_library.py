@@ -1,0 +1,189 @@
+import os
+import shutil
+import subprocess
+import sys
+from importlib.metadata import requires
+from pathlib import Path
+
+import numpy as np
+import pytest
+from packaging.requirements import Requirement
+
+import edge_align
+from edge_align.converters.c_library import export_c
+from edge_align.converters.toolchain import find_toolchain
+
+ROOT = Path(__file__).parents[2]
+A9 = ["qemu-arm", "-cpu", "cortex-a9"]
+
+
+@pytest.fixture(scope="module")
+def exported(tmp_path_factory):
+    """Linked by ziglang, as on a laptop with no cross compiler."""
+    folders = {}
+
+    def export(target):
+        if target not in folders:
+            folders[target] = tmp_path_factory.mktemp(target)
+            export_c("ert", find_toolchain(target, cc="zig"), folders[target], embed=True)
+        return folders[target]
+
+    return export
+
+
+@pytest.fixture
+def check_example(ert, face, tmp_path):
+    """Runs a built example on a YUYV frame, and compares its points with the desktop's."""
+
+    def check(command, folder):
+        np.dstack([face.image, 255 - face.image]).tofile(tmp_path / "frame.raw")
+        box = [f"{each:.2f}" for each in face.box]
+        output = subprocess.check_output(
+            [*command, folder / "model.eam", tmp_path / "frame.raw", "yuyv", "320", "270", *box]
+        )
+        np.testing.assert_allclose(
+            np.array(output.split(), float).reshape(-1, 2), ert.align(face.image, [*map(float, box)]), atol=1e-3
+        )
+
+    return check
+
+
+@pytest.mark.parametrize(
+    ("target", "compiler", "emulator"),
+    [
+        ("cortex-a9", ["arm-linux-gnueabihf-gcc", "-std=gnu99"], [*A9, "-L", "/usr/arm-linux-gnueabihf"]),
+        ("cortex-a9", ["arm-linux-gnueabihf-g++"], [*A9, "-L", "/usr/arm-linux-gnueabihf"]),
+        ("aarch64", ["aarch64-linux-gnu-gcc"], ["qemu-aarch64", "-cpu", "cortex-a53", "-L", "/usr/aarch64-linux-gnu"]),
+        ("host", ["cc"], []),
+    ],
+)
+@pytest.mark.parametrize("library", ["libedge_align.a", "libedge_align.so"])
+def test_the_example_runs_with_glibc(need, exported, check_example, tmp_path, target, compiler, emulator, library):
+    need(compiler[0], *emulator[:1])
+    folder = exported(target)
+    assert (folder / library).stat().st_size < 150_000
+    flags = ["-Wall", "-Wextra", "-Werror", "-Wl,--fatal-warnings", f"-Wl,-rpath,{folder}"]
+    subprocess.run([*compiler, *flags, folder / "example.c", folder / library, "-o", tmp_path / "example"], check=True)
+    check_example([*emulator, tmp_path / "example"], folder)
+
+
+def test_the_example_runs_with_musl_and_the_soft_float_abi(need, check_example, tmp_path):
+    need("qemu-arm")
+    toolchain, folder = find_toolchain("cortex-a9", cc="zig", float_abi="softfp"), tmp_path / "soft"
+    export_c("ert", toolchain, folder)
+    toolchain.compile("-O2", "-static", folder / "example.c", folder / "libedge_align.a", "-o", tmp_path / "example")
+    check_example([*A9, tmp_path / "example"], folder)
+
+
+def test_a_boards_compiler_decides_the_float_abi(need, cli, refused):
+    need("arm-linux-gnueabihf-gcc")
+    command = ["export", "ert", "--target", "cortex-a9", "--out", "out", "--cc"]
+    assert cli(*command, "arm-linux-gnueabihf-gcc", "--json").json["triple"].endswith("eabihf")
+    assert (
+        cli(*command, "arm-linux-gnueabihf-gcc -mfloat-abi=softfp -mfpu=neon", "--json").json["triple"].endswith("eabi")
+    )
+    assert "hard float ABI" in refused(*command, "arm-linux-gnueabihf-gcc", "--float-abi", "softfp")
+    assert "does not compile for aarch64" in refused(
+        "export", "ert", "--target", "aarch64", "--out", "out", "--cc", "arm-linux-gnueabihf-gcc"
+    )
+
+
+def test_cmake_finds_the_package_and_the_embedded_model(need, exported, tmp_path):
+    need("cmake", "c++")
+    (tmp_path / "CMakeLists.txt").write_text(
+        "cmake_minimum_required(VERSION 3.16)\nproject(app CXX)\nfind_package(edge_align CONFIG REQUIRED)\n"
+        "add_executable(app app.cpp)\ntarget_link_libraries(app edge_align::edge_align edge_align::model)\n"
+    )
+    (tmp_path / "app.cpp").write_text(
+        "#include <edge_align.h>\nint main() { ea_model m;"
+        "ea_open(&m, ea_model_bytes, ea_model_size); return ea_landmark_count(&m); }"
+    )
+    subprocess.run(
+        ["cmake", "-S", tmp_path, "-B", tmp_path / "build", f"-Dedge_align_DIR={exported('host')}"], check=True
+    )
+    subprocess.run(["cmake", "--build", tmp_path / "build"], check=True)
+    assert subprocess.run([tmp_path / "build/app"]).returncode == 68
+
+
+def test_pkg_config_works_after_the_folder_moves(need, exported, check_example, tmp_path):
+    need("pkg-config", "cc")
+    folder = shutil.copytree(exported("host"), tmp_path / "moved")
+    flags = subprocess.check_output(
+        ["pkg-config", "--cflags", "--libs", "edge_align"], env=os.environ | {"PKG_CONFIG_PATH": str(folder)}, text=True
+    )
+    subprocess.run(
+        ["cc", folder / "example.c", *flags.split(), f"-Wl,-rpath,{folder}", "-o", tmp_path / "example"], check=True
+    )
+    check_example([tmp_path / "example"], folder)
+
+
+def test_python_runs_an_exported_library(exported, ert, face):
+    aligner = edge_align.load("ert", library=exported("host") / "libedge_align.so")
+    np.testing.assert_array_equal(aligner.align(face.colour, face.box), ert.align(face.colour, face.box))
+    with pytest.raises(edge_align.EdgeAlignError, match="for this machine"):
+        edge_align.load("ert", library=exported("cortex-a9") / "libedge_align.so")
+
+
+@pytest.mark.parametrize("route", ["exported folder", "pip"])
+def test_a_32_bit_boards_python_needs_only_numpy(need, exported, ert, face, tmp_path, route):
+    need("qemu-arm")
+    root, folder = ROOT / "build/armhf", exported("cortex-a9")
+    if not (root / "complete").exists():
+        pytest.skip("needs an armhf root: run .ci/armhf-root build/armhf")
+    libraries = ":".join(str(root / "usr/lib/arm-linux-gnueabihf" / name) for name in ("blas", "lapack"))
+    environment = {
+        "PYTHONHOME": str(root / "usr"),
+        "PYTHONPATH": str(folder / "python"),
+        "QEMU_SET_ENV": f"LD_LIBRARY_PATH={libraries}",
+    }
+    if route == "pip":
+        source = shutil.copytree(
+            ROOT, tmp_path / "source", ignore=shutil.ignore_patterns(".*", "build", "demo", "tests", "*.egg-info")
+        )
+        subprocess.run(
+            [sys.executable, "-m", "pip", "install", "-q", "--no-deps", "--target", tmp_path / "site", source],
+            check=True,
+        )
+        environment |= {"PYTHONPATH": str(tmp_path / "site"), "EDGE_ALIGN_LIBRARY": str(folder / "libedge_align.so")}
+    np.save(tmp_path / "face.npy", face.colour)
+    call = f"edge_align.load('ert').align(numpy.load('face.npy'), {[*map(float, face.box)]})"
+    program = f"import numpy, edge_align; numpy.save('points', {call})"
+    subprocess.run(
+        [shutil.which("qemu-arm"), *A9[1:], "-L", root, root / "usr/bin/python3", "-c", program],
+        env=environment,
+        cwd=tmp_path,
+        check=True,
+    )
+    np.testing.assert_array_equal(np.load(tmp_path / "points.npy"), ert.align(face.colour, face.box))
+
+
+def test_pip_asks_a_32_bit_board_for_numpy_alone():
+    def wanted(machine):
+        needs = map(Requirement, requires("edge-align"))
+        return {
+            each.name
+            for each in needs
+            if not each.marker or each.marker.evaluate({"platform_machine": machine, "extra": ""})
+        }
+
+    assert wanted("armv7l") == {"numpy"}
+    assert {"numba", "onnxruntime"} <= wanted("aarch64") == wanted("x86_64") == wanted("arm64")
+
+
+def test_export_loses_nothing_and_says_what_is_missing(cli, refused, tmp_path, monkeypatch):
+    (tmp_path / "mine").mkdir()
+    (tmp_path / "mine/example.c").write_text("mine")
+    assert "not from an earlier export" in refused("export", "ert", "--out", "mine")
+    cli("export", "ert", "--out", "out", "--embed")
+    (tmp_path / "out/example.c").write_text("edited")
+    assert cli("export", "ert", "--out", "out").status == 0
+    assert (tmp_path / "out/example.c").read_text() == "edited" and not (
+        tmp_path / "out/libedge_align_model.a"
+    ).exists()
+    assert "is an input" in refused("export", "out/model.eam", "--out", "out")
+    assert "ONNX Runtime" in refused("export", "dan", "--out", "new")
+    assert "no-such-gcc cannot be run" in refused("export", "ert", "--out", "new", "--cc", "no-such-gcc")
+    monkeypatch.setenv("PATH", "")
+    monkeypatch.setitem(sys.modules, "ziglang", None)
+    assert "pip install ziglang" in refused("export", "ert", "--target", "aarch64", "--out", "new")
+    assert not (tmp_path / "new").exists()

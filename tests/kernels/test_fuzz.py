@@ -1,0 +1,58 @@
+import subprocess
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from edge_align.converters.c_library import C_FILES
+from edge_align.converters.toolchain import find_toolchain
+from edge_align.kernels.compiler import compile
+from edge_align.kernels.layout import Engine, Tag
+from edge_align.runtime.binding import desktop_library
+from edge_align.runtime.card import Card
+from edge_align.runtime.model_file import ModelFile, pack_model
+from edge_align.training.trees.boosting import scatter_probes
+from edge_align.training.trees.cascade import Cascade, Stage
+
+
+def small_model():
+    random = np.random.default_rng(0)
+    start = random.random(13) + 1j * random.random(13)
+    cascade = Cascade(start, start - start.mean())
+    for trees, depth, components in ((8, 3, 48), (4, 2, 16)):
+        splits = random.integers(1 << 32, size=(trees << depth) - trees, dtype=np.uint32)
+        stage = Stage.idle(scatter_probes(cascade.mean, 16, 1, 0.3, random), 13, splits, trees)
+        cascade = cascade.then(
+            stage.with_regression(
+                random.normal(0, 0.05, (trees << depth, components)), random.normal(size=(components, 26))
+            )
+        )
+    section = ModelFile(cascade.to_model(Card("", "", "")), desktop_library()).section(Tag.TREES)
+    return pack_model(Engine.TREES, 13, {Tag.TREES: section})
+
+
+@pytest.mark.parametrize(
+    ("target", "emulator", "cases"),
+    [
+        ("host", [], 100_000),
+        ("cortex-a9", ["qemu-arm", "-cpu", "cortex-a9"], 5_000),
+        ("aarch64", ["qemu-aarch64"], 2_000),
+    ],
+)
+def test_no_damaged_model_or_odd_argument_touches_a_guard_page(need, tmp_path, target, emulator, cases):
+    need(*emulator[:1])
+    toolchain = find_toolchain(target)
+    (tmp_path / "kernels.o").write_bytes(compile(toolchain.target))
+    (tmp_path / "small.eam").write_bytes(small_model())
+    toolchain.compile(
+        "-O2",
+        "-static",
+        f"-I{C_FILES}",
+        Path(__file__).with_name("fuzz.c"),
+        tmp_path / "kernels.o",
+        "-o",
+        tmp_path / "fuzz",
+    )
+    output = subprocess.check_output([*emulator, tmp_path / "fuzz", tmp_path / "small.eam", "1", str(cases)])
+    opened, corrupt, aligned = map(int, output.split())
+    assert min(opened, corrupt, aligned) > cases / 20

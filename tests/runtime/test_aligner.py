@@ -1,0 +1,119 @@
+from concurrent.futures import ThreadPoolExecutor
+
+import cv2
+import numpy as np
+import pytest
+
+import edge_align
+from edge_align import EdgeAlignError
+
+
+@pytest.fixture(params=["ert", "dan"])
+def aligner(request):
+    return request.getfixturevalue(request.param)
+
+
+def share_of_eyes(points, reference):
+    return np.linalg.norm(points - reference, axis=1).mean() / np.linalg.norm(reference[36] - reference[45])
+
+
+def test_student_and_teacher_agree_on_a_portrait(ert, dan, face):
+    points = ert.align(face.image, face.box)
+    assert (points.dtype, points.shape) == (np.float32, (68, 2))
+    assert share_of_eyes(points, dan.align(face.image, face.box)) < 0.05
+    assert (points != points.round()).mean() > 0.9
+
+
+def test_every_pixel_format_gives_the_same_points(aligner, face):
+    grey, colour = face.image, face.colour
+    other = np.random.default_rng(0).integers(256, size=grey.shape, dtype=np.uint8)
+    planar = np.vstack([grey, other[: len(grey) // 2]])
+    images = {"grey": grey[..., None], "nv12": planar, "NV21": planar, "i420": planar, "bgr": colour, None: colour}
+    images |= {"yuyv": np.dstack([grey, other]), "uyvy": np.dstack([other, grey]), "rgb": colour[..., ::-1].copy()}
+    images |= {"bgra": np.dstack([colour, other]), "rgba": np.dstack([colour[..., ::-1], other])}
+    expected = aligner.align(grey, face.box)
+    for name, image in images.items():
+        np.testing.assert_array_equal(aligner.align(image, face.box, name), expected, err_msg=str(name))
+
+
+@pytest.mark.parametrize(
+    "view",
+    [
+        lambda image: np.pad(image, ((0, 0), (0, 13), (0, 0)))[:, :-13],
+        lambda image: image[::-1].copy()[::-1],
+        lambda image: image[:, ::-1].copy()[:, ::-1],
+        lambda image: image[..., ::-1].copy()[..., ::-1],
+        lambda image: np.dstack([image, image])[..., :3],
+        np.asfortranarray,
+    ],
+)
+def test_memory_layout_does_not_matter(ert, face, view):
+    np.testing.assert_array_equal(ert.align(view(face.colour), face.box), ert.align(face.colour, face.box))
+
+
+def test_a_face_gives_the_same_answer_anywhere_in_a_frame(ert, face):
+    frame = cv2.copyMakeBorder(face.image, 700, 100, 1500, 100, cv2.BORDER_REPLICATE)
+    box = np.round(face.box)
+    moved = ert.align(frame, box + np.array([1500, 700, 0, 0]))
+    np.testing.assert_allclose(moved - (1500, 700), ert.align(face.image, box), atol=1e-3)
+
+
+def test_video_range_luma_gives_the_full_range_answer(aligner, face):
+    video = np.round(16 + face.image * (219 / 255)).astype(np.uint8)
+    # The lost levels flip a few branches, as any noise does, so the answers agree on average.
+    boxes = face.box + np.random.default_rng(0).normal(0, 2, (4 if aligner.card.kind == "dan" else 100, 4))
+    from_video, from_full = (np.mean([aligner.align(each, box) for box in boxes], 0) for each in (video, face.image))
+    assert share_of_eyes(from_video, from_full) < 0.004
+
+
+def test_threads_share_an_aligner(ert, face):
+    boxes = face.box + np.random.default_rng(0).normal(0, 8, (400, 4))
+    with ThreadPoolExecutor(8) as pool:
+        together = list(pool.map(lambda box: ert.align(face.image, box), boxes))
+    np.testing.assert_array_equal(together, [ert.align(face.image, box) for box in boxes])
+
+
+@pytest.mark.parametrize("box", [(-100, -100, 120, 120), (0, 0, 1, 1), (-8000, -8000, 16384, 16384)])
+def test_odd_boxes_and_a_black_frame_give_finite_points(aligner, face, box):
+    assert np.isfinite(aligner.align(face.image, box)).all()
+    assert np.isfinite(aligner.align(np.zeros((1, 1), np.uint8), box)).all()
+
+
+@pytest.mark.parametrize(
+    ("box", "cause"),
+    [
+        ((np.nan, 0, 50, 50), "nan.*finite"),
+        ((0, 0, -50, 50), "width and height"),
+        ((0, 0, 1e9, 1e9), "16384"),
+        ((900, 0, 50, 50), "900.*off the image"),
+        ((0, 0, 50), "4 numbers"),
+        (None, "4 numbers"),
+        ("abcd", "4 numbers"),
+    ],
+)
+def test_a_bad_box_is_named(aligner, face, box, cause):
+    with pytest.raises(EdgeAlignError, match=cause):
+        aligner.align(face.image, box)
+
+
+@pytest.mark.parametrize(
+    ("image", "pixel_format", "cause"),
+    [
+        (None, None, "NoneType"),
+        (np.zeros((9, 9)), None, "float64"),
+        (np.zeros((0, 9), np.uint8), None, "9 x 0"),
+        (np.zeros((9, 9, 2), np.uint8), None, "pixel_format"),
+        (np.zeros((9, 9), np.uint8), "rgb", "3 values"),
+        (np.zeros((9, 9), np.uint8), "p010", "not a pixel format"),
+        (np.zeros((10, 9), np.uint8), "nv12", "rows"),
+        (np.broadcast_to(np.uint8(0), (10**6, 10**6)), None, "limit"),
+    ],
+)
+def test_a_bad_image_is_named(ert, image, pixel_format, cause):
+    with pytest.raises(EdgeAlignError, match=cause):
+        ert.align(image, (0, 0, 5, 5), pixel_format)
+
+
+def test_an_unknown_model_lists_the_bundled_ones():
+    with pytest.raises(EdgeAlignError, match=r"erx.*dan, ert"):
+        edge_align.load("erx")

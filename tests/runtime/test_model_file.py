@@ -1,0 +1,69 @@
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import edge_align
+from edge_align import EdgeAlignError
+from edge_align.kernels.layout import Engine, Tag
+from edge_align.runtime.binding import desktop_library
+from edge_align.runtime.card import Card
+from edge_align.runtime.loading import model_path
+from edge_align.runtime.model_file import ModelFile, pack_model, seal
+
+CARD = Card("test", "dan", "custom-2", terms=("none",))
+SMALL = pack_model(Engine.ONNX, 2, {Tag.CARD: CARD.to_bytes(), Tag.GRAPH: b"graph"})
+
+
+@given(st.binary(max_size=300), st.integers(0, 20_000), st.binary(max_size=37))
+def test_the_kernel_checks_the_sum_that_zlib_makes(content, bright, tail):
+    packed = bytearray(
+        pack_model(Engine.ONNX, 2, {Tag.CARD: CARD.to_bytes(), Tag.GRAPH: content + b"\xff" * bright}) + tail
+    )
+    packed[16:20] = len(packed).to_bytes(4, "little")
+    file = ModelFile(seal(bytes(packed)), desktop_library())
+    assert (file.card, file.section(Tag.GRAPH)) == (CARD, content + b"\xff" * bright)
+
+
+@given(st.integers(0, len(SMALL) - 1), st.integers(1, 255))
+def test_any_changed_byte_is_noticed(at, flipped):
+    with pytest.raises(EdgeAlignError):
+        ModelFile(SMALL[:at] + bytes([SMALL[at] ^ flipped]) + SMALL[at + 1 :], desktop_library())
+
+
+@pytest.mark.parametrize(
+    ("damage", "cause"),
+    [
+        (lambda content: b"", "not an edge-align model"),
+        (lambda content: b"<html>" + content, "not an edge-align model"),
+        (lambda content: content[:100_000], "cut short"),
+        (lambda content: content[:-100] + b"x" * 100, "checksum"),
+        (lambda content: content[:8] + b"\2" + content[9:], "newer"),
+        (lambda content: seal(content.replace(b'"kind"', b'"kine"')), "card"),
+        (lambda content: SMALL, "network does not load"),
+    ],
+)
+def test_a_bad_file_is_named_with_its_fault(tmp_path, damage, cause):
+    (tmp_path / "bad.eam").write_bytes(damage(model_path("ert").read_bytes()))
+    with pytest.raises(EdgeAlignError, match=rf"bad\.eam.*{cause}"):
+        edge_align.load(tmp_path / "bad.eam")
+
+
+def test_a_later_releases_card_fields_are_passed_over():
+    assert Card.from_bytes(json.dumps(json.loads(CARD.to_bytes()) | {"later": 1}).encode()) == CARD
+
+
+def test_the_deployed_file_drops_only_the_trainers_section(ert):
+    deployed = ModelFile(ert.file.deployed(), desktop_library())
+    assert ert.file.section(Tag.MEMORY) and not deployed.section(Tag.MEMORY)
+    assert (deployed.card, deployed.section(Tag.TREES)) == (ert.card, ert.file.section(Tag.TREES))
+
+
+def test_a_format_1_model_still_gives_its_answer():
+    stored = Path(__file__).with_name("format-1")
+    image = (np.arange(96 * 96) ** 2 % 251).astype(np.uint8).reshape(96, 96)
+    points = edge_align.load(stored / "model.eam").align(image, (20.5, 18.25, 50, 56))
+    np.testing.assert_array_equal(points, np.loadtxt(stored / "points.txt", np.float32))

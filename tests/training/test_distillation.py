@@ -1,0 +1,100 @@
+import shutil
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import edge_align
+from edge_align.data.images import read_image, write_image
+from edge_align.runtime.loading import model_path
+from edge_align.training import distillation
+from edge_align.training.holdback import keep_back
+from edge_align.training.labelling import label_folder
+from edge_align.training.teacher import find_teacher
+from edge_align.training.trees.recipe import ert_recipe
+
+
+@pytest.fixture(scope="module")
+def camera(make_pictures, tmp_path_factory):
+    return make_pictures(tmp_path_factory.mktemp("camera"), 40, hard=True)
+
+
+@pytest.fixture(scope="module")
+def labelled(make_pictures, dan, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("labelled")
+    label_folder(make_pictures(folder / "pictures", 14, seed=1, hard=True), folder / "labels", find_teacher(dan))
+    return folder / "labels"
+
+
+def test_the_main_job(camera, cli, ert, dan, tmp_path):
+    pictures = shutil.copytree(camera, tmp_path / "pictures")
+    (pictures / "005.png").write_bytes(b"not a picture")
+    write_image(pictures / "wall.png", np.zeros((99, 99), np.uint8))
+    before = sorted(pictures.iterdir())
+    done = cli("distill", "pictures", "--student", "ert", "--out", "my.eam", "--json")
+    report = done.json
+    assert report["improved"] and report["error_after"] < 0.8 * report["error_before"]
+    assert report["no_face"] == ["pictures/wall.png"] and "005.png" in report["skipped"][0]
+    assert "wall.png" in done.err and "005.png" in done.err
+    assert report["learnt_from"] + report["scored"] + len(report["doubtful"]) == 39
+    assert read_image(tmp_path / report["picture"]).ndim == 3 and sorted(pictures.iterdir()) == before
+
+    student = edge_align.load(tmp_path / "my.eam")
+    assert len(student.file.deployed()) == len(ert.file.deployed())
+    assert (student.card.parent, student.card.teacher) == (ert.file.identity, dan.file.identity)
+    assert set(student.card.terms) == {*ert.card.terms, *dan.card.terms}
+
+
+def test_a_plugged_in_teachers_terms_are_inherited_and_a_holdout_scores_both(camera, labelled, dan, tmp_path):
+    class Teacher:
+        terms = "Ask the lab first."
+        align = staticmethod(dan.align)
+
+    report = edge_align.distill(
+        [camera, labelled], out=tmp_path / "my.eam", teacher=Teacher(), holdout=labelled, limit=20
+    )
+    assert report.against == "holdout" and report.teacher_error < 0.01 < report.error_after
+    assert report.learnt_from + len(report.doubtful) == 20
+    assert Teacher.terms in edge_align.load(tmp_path / "my.eam").card.terms
+
+
+def test_base_data_trains_a_new_student(camera, labelled, tmp_path, monkeypatch):
+    monkeypatch.setattr(distillation, "ert_recipe", lambda: ert_recipe(0.1))
+    report = edge_align.distill(camera, out=tmp_path / "my.eam", base=labelled)
+    assert report.improved
+    assert "from labels" in edge_align.load(tmp_path / "my.eam").card.training_data[0]
+
+
+def test_it_says_when_the_student_got_no_better(labelled, cli, monkeypatch):
+    monkeypatch.setattr(distillation, "adapt_leaves", lambda cascade, *_: cascade)
+    assert "got no better" in cli("distill", labelled, "--out", "my.eam").out
+
+
+def test_bad_input_is_named_and_nothing_is_lost(camera, make_pictures, refused, ert, tmp_path):
+    (tmp_path / "empty").mkdir()
+    shutil.copy(model_path("ert"), "mine.eam")
+    (tmp_path / "deployed.eam").write_bytes(ert.file.deployed())
+    assert "empty holds no pictures" in refused("distill", "empty", "--out", "mine.eam")
+    assert "nowhere does not exist" in refused("distill", "nowhere", "--out", "mine.eam")
+    assert "too few faces" in refused("distill", make_pictures(tmp_path / "few", 3), "--out", "mine.eam")
+    assert "is an input" in refused("distill", camera, "--student", "mine.eam", "--out", "./mine.eam")
+    assert "must end in .eam" in refused("distill", camera, "--out", camera / "000.png")
+    assert "cannot be a student" in refused("distill", camera, "--student", "dan", "--out", "mine.eam")
+    assert "exported" in refused("distill", camera, "--student", "deployed.eam", "--out", "mine.eam")
+    assert "no labels" in refused("distill", camera, "--holdout", "few", "--out", "mine.eam")
+    assert (tmp_path / "mine.eam").read_bytes() == model_path("ert").read_bytes()
+
+
+@given(st.lists(st.integers(1, 60), min_size=2, max_size=12), st.sampled_from(["", "night/"]))
+def test_whole_subfolders_are_kept_back(sizes, prefix):
+    names = [f"{prefix}{person}/{frame}.jpg" for person, size in enumerate(sizes) for frame in range(size)]
+    kept = keep_back(names)
+    sides = [{name.rpartition("/")[0] for name in side} for side in (kept, set(names) - kept)]
+    assert all(sides) and not sides[0] & sides[1]
+    assert len(kept) <= len(names) / 2
+
+
+def test_one_folder_keeps_back_its_last_frames():
+    names = [f"{frame}.jpg" for frame in range(40)]
+    assert keep_back(names) == set(names[34:])

@@ -1,0 +1,137 @@
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from edge_align import EdgeAlignError
+from edge_align.data.faces import OpenPicture
+from edge_align.data.images import read_image, write_image
+from edge_align.data.pictures import find_pictures
+from edge_align.data.pts import format_pts, read_pts
+from edge_align.training import labelling
+from edge_align.training.labelling import label_folder
+from edge_align.training.teacher import find_teacher
+
+
+@pytest.fixture
+def teacher(dan):
+    return find_teacher(dan)
+
+
+@pytest.fixture
+def pictures(make_pictures, tmp_path):
+    return make_pictures(tmp_path / "pictures", 4)
+
+
+def labels_in(folder):
+    return {picture.name: OpenPicture(picture).labels for picture in find_pictures(folder).pictures}
+
+
+def correct(path):
+    path.write_text(format_pts(read_pts(path) + 1.5))
+    return path.read_bytes()
+
+
+def test_something_that_is_no_face_is_doubted_and_comes_first(pictures, teacher, tmp_path):
+    write_image(pictures / "002.png", np.full((220, 220), 250, np.uint8))
+    report = label_folder(pictures, tmp_path / "labels", teacher)
+    assert (report.labelled_now, [Path(each).name for each in report.doubtful]) == (4, ["002.pts"])
+    tiles = np.hsplit(read_image(tmp_path / "labels/contact-sheet.jpg"), 4)
+    assert np.argmax([tile.mean() for tile in tiles]) == 0
+
+    doubted = tmp_path / "labels/002.pts"
+    doubted.write_bytes(doubted.read_bytes().replace(b"\n", b"\r\n"))
+    assert labels_in(tmp_path / "labels")["002.png"][0].doubtful
+    correct(doubted)
+    assert not labels_in(tmp_path / "labels")["002.png"][0].doubtful
+
+
+@pytest.mark.parametrize("out", ["labels", "pictures", "pictures/labels"])
+def test_corrections_deletions_and_own_labels_outlast_another_teacher(pictures, teacher, ert, tmp_path, out):
+    out = tmp_path / out
+    own = format_pts(ert.align(read_image(pictures / "003.png"), (55, 55, 110, 110)))
+    (pictures / "003.pts").write_text(own)
+    label_folder(pictures, out, teacher)
+    corrected, untouched = correct(out / "000.pts"), (out / "002.pts").read_bytes()
+    (out / "001.pts").unlink()
+
+    assert label_folder(pictures, out, teacher).labelled_now == 0
+    report = label_folder(pictures, out, find_teacher(ert))
+    assert (report.labelled_now, report.own, report.tally.no_face) == (1, 2, [])
+    assert (out / "000.pts").read_bytes() == corrected and (pictures / "003.pts").read_text() == own
+    assert (out / "002.pts").read_bytes() != untouched
+    assert [[label.teacher for label in labels] for labels in labels_in(out).values()] == [
+        [None],
+        [],
+        [ert.file.identity],
+        [None],
+    ]
+
+
+def test_labelling_resumes_where_it_was_interrupted(pictures, teacher, tmp_path, monkeypatch):
+    write = labelling.write_atomically
+
+    def interrupted(path, content):
+        if path.name == "002.pts":
+            raise KeyboardInterrupt
+        write(path, content)
+
+    with monkeypatch.context() as patched, pytest.raises(KeyboardInterrupt):
+        patched.setattr(labelling, "write_atomically", interrupted)
+        label_folder(pictures, tmp_path / "labels", teacher)
+    with (tmp_path / "labels/labels.jsonl").open("a") as journal:
+        journal.write('\n{"picture": "003.p')
+    report = label_folder(pictures, tmp_path / "labels", teacher)
+    assert (report.labelled_before, report.labelled_now) == (2, 2)
+    assert all(len(labels) == 1 for labels in labels_in(tmp_path / "labels").values())
+
+
+def test_a_broken_correction_is_reported_and_kept(pictures, teacher, tmp_path):
+    label_folder(pictures, tmp_path / "labels", teacher)
+    (tmp_path / "labels/001.pts").write_text("half done")
+    (problem,) = label_folder(pictures, tmp_path / "labels", teacher).tally.skipped
+    assert "001.pts" in problem and (tmp_path / "labels/001.pts").read_text() == "half done"
+
+
+def test_a_replaced_picture_is_labelled_again(pictures, teacher, tmp_path):
+    label_folder(pictures, tmp_path / "labels", teacher)
+    shutil.copy(pictures / "000.png", pictures / "001.png")
+    assert labels_in(tmp_path / "labels")["001.png"] == []
+    assert label_folder(pictures, tmp_path / "labels", teacher).labelled_now == 1
+
+
+def test_labels_follow_moved_pictures_but_never_other_ones(pictures, make_pictures, teacher, tmp_path):
+    label_folder(pictures, tmp_path / "labels", teacher)
+    with pytest.raises(EdgeAlignError, match="holds the labels of"):
+        label_folder(make_pictures(tmp_path / "other", 1), tmp_path / "labels", teacher)
+    moved = pictures.rename(tmp_path / "moved")
+    with pytest.raises(EdgeAlignError, match="gone"):
+        find_pictures(tmp_path / "labels")
+    assert label_folder(moved, tmp_path / "labels", teacher).labelled_before == 4
+
+
+def test_a_teacher_can_be_plugged_in_by_name(pictures, cli, tmp_path, monkeypatch):
+    (tmp_path / "my_teacher.py").write_text(
+        "class Corners:\n def align(self, image, box):\n  return [box[:2], (box[0] + box[2], box[1])]\n"
+    )
+    monkeypatch.syspath_prepend(tmp_path)
+    report = cli("label", pictures, "--out", "labels", "--teacher", "my_teacher:Corners", "--json").json
+    assert read_pts(tmp_path / "labels/000.pts").shape == (2, 2)
+    assert len(report["doubtful"]) == 4  # It only follows the box.
+
+
+def test_a_format_1_label_folder_still_opens(tmp_path):
+    folder = shutil.copytree(Path(__file__).with_name("labels-format-1"), tmp_path / "labels")
+    found = [(label.teacher, label.doubtful) for labels in labels_in(folder).values() for label in labels]
+    assert found == [("Corners", True), (None, False)]
+
+
+def test_a_teachers_files_beside_the_pictures_are_never_taken_for_the_users(make_pictures, teacher, ert, tmp_path):
+    make_pictures(tmp_path / "pictures/real", 2)
+    (tmp_path / "pictures/linked").symlink_to(make_pictures(tmp_path / "elsewhere", 1))
+    assert label_folder(tmp_path / "pictures", tmp_path / "pictures", teacher).labelled_now == 3
+    correct(tmp_path / "pictures/real/001.pts")
+    assert [labels[0].teacher for labels in labels_in(tmp_path / "pictures/real").values()] == [teacher.identity, None]
+    report = label_folder(tmp_path / "pictures", tmp_path / "second", find_teacher(ert))
+    assert (report.labelled_now, report.own) == (2, 1)
