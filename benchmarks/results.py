@@ -62,7 +62,7 @@ class Run:
             if (
                 run.unit in (MICROSECONDS, INSTRUCTIONS)
                 and run.rows
-                and all(0 < row.median <= row.p99 for row in run.rows)
+                and all(0 < row.median <= row.p99 and row.load >= 0 for row in run.rows)
             ):
                 return run
         except (ValueError, KeyError, TypeError):

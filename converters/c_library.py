@@ -12,7 +12,7 @@ from edge_align.kernels.compiler import compile
 from edge_align.kernels.layout import SECTION_ALIGNMENT, Engine
 from edge_align.kernels.targets import Target, target_machine
 from edge_align.runtime.binding import SHARED_LIBRARY, desktop_library
-from edge_align.runtime.loading import model_path
+from edge_align.runtime.loading import DEFAULT_MODEL, model_path
 from edge_align.runtime.model_file import ModelFile
 
 C_FILES = Path(__file__).with_name("c")
@@ -54,7 +54,7 @@ def export_c(model: PathLike, toolchain: Toolchain, out: Path, embed: bool = Fal
     with TemporaryDirectory() as scratch:
         files |= _libraries(toolchain, Path(scratch), deployed if embed else None)
     package = {name: (Path(edge_align.__file__).parent / name).read_bytes() for name in _BOARD_MODULES.split()}
-    package |= {SHARED_LIBRARY: files[SHARED_LIBRARY], f"models/{model_path(model).stem}.eam": deployed}
+    package |= {SHARED_LIBRARY: files[SHARED_LIBRARY], f"models/{DEFAULT_MODEL}.eam": deployed}
     everything = files | {f"python/edge_align/{name}": content for name, content in package.items()}
 
     for name in everything:

@@ -35,7 +35,8 @@ enum {
 };
 
 /* Only brightness is used. Luma may be full range (0-255) or video range (16-235): the model takes
- * out gain and offset, so there is nothing to set. */
+ * out gain and offset, so there is nothing to set. The two are equally accurate, though rounding
+ * moves single points as a grey level of noise does. */
 typedef int32_t ea_pixel_format;
 enum {
     EA_GREY = 0, /* 1 byte a pixel. */

@@ -5,7 +5,7 @@ import typer
 
 from edge_align.cli import output
 from edge_align.cli.output import JsonOption, SeedOption, TeacherOption, plural
-from edge_align.runtime.loading import DEFAULT_MODEL, DEFAULT_TEACHER
+from edge_align.runtime.loading import DEFAULT_MODEL
 
 if TYPE_CHECKING:
     from edge_align.training.distillation import DistillReport
@@ -16,7 +16,7 @@ def distill(
     out: Annotated[Path, typer.Option(help="The .eam file to write.")],
     student: Annotated[str, typer.Option(help="The model to adapt.")] = DEFAULT_MODEL,
     base: Annotated[list[Path] | None, typer.Option(help="Labelled data: train anew on it and the pictures.")] = None,
-    teacher: TeacherOption = DEFAULT_TEACHER,
+    teacher: TeacherOption = None,
     holdout: Annotated[
         Path | None, typer.Option(help="Your own labelled data to score student and teacher on.")
     ] = None,
@@ -39,7 +39,7 @@ def distill(
 
 
 def _summarise(report: "DistillReport", student: str) -> None:
-    truth = "your labels" if report.against == "holdout" else "the teacher"
+    truth = "the holdout's labels" if report.against == "holdout" else "the teacher"
     faces = plural(report.scored, "holdout face" if report.against == "holdout" else "kept-back face")
     output.say(
         output.tally_line(report.tally),

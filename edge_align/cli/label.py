@@ -12,14 +12,14 @@ from edge_align.runtime.loading import DEFAULT_TEACHER
 def label(
     folder: Annotated[Path, typer.Argument(help="A folder of pictures.")],
     out: Annotated[Path, typer.Option(help="The folder for .pts files and contact sheets.")],
-    teacher: TeacherOption = DEFAULT_TEACHER,
+    teacher: TeacherOption = None,
     json: JsonOption = False,
 ) -> None:
     """Write the teacher's labels to inspect or correct. Run it again to resume."""
     from edge_align.training.labelling import label_folder
     from edge_align.training.teacher import find_teacher
 
-    report = label_folder(folder, out, find_teacher(teacher))
+    report = label_folder(folder, out, find_teacher(teacher or DEFAULT_TEACHER))
     output.warn_tally(report.tally)
     output.warn_list("Doubtful, and left out of training until you correct them:", report.doubtful)
     if json:

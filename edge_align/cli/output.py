@@ -15,7 +15,9 @@ JsonOption = Annotated[
     bool, typer.Option("--json", help="Print one JSON document, and nothing else, on standard output.")
 ]
 SeedOption = Annotated[int, typer.Option(min=0, help="The same seed gives the same file.")]
-TeacherOption = Annotated[str, typer.Option(help="A model, or module:name of an object with align(image, box).")]
+TeacherOption = Annotated[
+    str | None, typer.Option(help="A model (default: dan), or module:name of an object with align(image, box).")
+]
 ModelArgument = Annotated[str, typer.Argument(help="A bundled name or an .eam file.")]
 
 
@@ -51,6 +53,8 @@ def warn_tally(tally: "Tally", no_face: str = "yielded no face") -> None:
     warn(*(f"skipped: {problem}" for problem in tally.skipped))
     warn_list(f"{len(tally.unlabelled)} of {plural(tally.pictures, 'picture')} had no usable label:", tally.unlabelled)
     warn_list(f"{len(tally.no_face)} of {plural(tally.pictures, 'picture')} {no_face}:", tally.no_face)
+    if tally.scored_against_model:
+        warn(f"{plural(tally.scored_against_model, 'scored face')} had only model-labelled points.")
 
 
 def tally_line(tally: "Tally") -> str:

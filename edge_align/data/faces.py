@@ -11,7 +11,7 @@ import numpy as np
 from edge_align.data.boxes import same_face
 from edge_align.data.detection import detect_faces
 from edge_align.data.images import read_image
-from edge_align.data.journal import Record, file_digest
+from edge_align.data.journal import Record, file_digest, pixel_digest
 from edge_align.data.pictures import DataSet, Picture
 from edge_align.data.pts import read_pts
 from edge_align.errors import EdgeAlignError
@@ -58,7 +58,10 @@ class OpenPicture:
         """What labelling last did for this very picture."""
         journal = self.picture.journal
         record = journal.done.get(self.picture.journal_name) if journal else None
-        return record if record and record.picture_digest == self.digest else None
+        return record if record and self._is_picture_of(record) else None
+
+    def _is_picture_of(self, record: Record) -> bool:
+        return record.file_digest == self.digest or record.pixel_digest == pixel_digest(self.image)
 
     @cached_property
     def labels(self) -> list[Label]:
@@ -82,7 +85,12 @@ class OpenPicture:
             label = Label(
                 points, np.array(face.box), path, record.teacher, tuple(record.terms), face.doubt, face.doubtful
             )
-            return label if record.picture_digest == self.digest else None
+            return label if self._is_picture_of(record) else None
+        if self.record is None and self.picture.journal_name in self.picture.journal.done:
+            raise EdgeAlignError(
+                f"{path} was corrected for an earlier picture of that name than {self.picture.path}. "
+                "Delete it, or if it still fits, rename both."
+            )
         return Label(points, file=path)
 
     def _with_box(self, label: Label, alone: bool) -> Label:
@@ -107,12 +115,13 @@ class OpenPicture:
 
 @dataclass
 class Tally:
-    """What became of the pictures that gave nothing."""
+    """What a user should know of the pictures behind a result."""
 
     pictures: int = 0
     no_face: list[str] = field(default_factory=list)
     unlabelled: list[str] = field(default_factory=list)
     skipped: list[str] = field(default_factory=list)
+    scored_against_model: int = 0  # Faces whose truth was a teacher's uncorrected label.
 
     def why_so_few(self) -> str:
         """For an error about too few faces."""
@@ -148,6 +157,7 @@ def each_picture(
         progress(in_threads(attempt, pictures), description, len(pictures)), pictures, strict=True
     ):
         if isinstance(result, EdgeAlignError):
-            tally.skipped.append(str(result))
+            named = picture.path.name in str(result) or f"{picture.stem}.pts" in str(result)
+            tally.skipped.append(str(result) if named else f"{picture.path}: {result}")
         else:
             yield picture, result

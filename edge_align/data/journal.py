@@ -34,7 +34,10 @@ class Written:
 @dataclass(frozen=True)
 class Record:
     picture: str
-    picture_digest: str
+    file_digest: str
+    pixel_digest: (
+        str  # Either shows that a picture is the same: editing a tag changes one, and another decoder the other.
+    )
     given_boxes: list[list[str]]
     teacher: str
     terms: list[str]
@@ -44,6 +47,10 @@ class Record:
 def points_digest(points: np.ndarray) -> str:
     """Of points as read from a `.pts`, so that saving the file with other line ends is no correction."""
     return hashlib.sha256(points.astype("<f4").tobytes()).hexdigest()[:16]
+
+
+def pixel_digest(image: np.ndarray) -> str:
+    return hashlib.sha256(image.data).hexdigest()[:16]
 
 
 def file_digest(path: Path) -> str:

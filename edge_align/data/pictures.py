@@ -128,7 +128,9 @@ def _from_folder(root: Path, journal: Journal | None) -> DataSet:
             journals.append(Journal.read(folder))
         boxes_files += _boxes_files(folder, names)
         data.pictures += _pictures_in(root, folder, names, data.problems)
-    data.pictures = _with_journals(root, _with_boxes(data.pictures, boxes_files, data.problems), journals)
+    data.pictures = _with_journals(
+        root, _with_boxes(data.pictures, boxes_files, data.problems), journals, data.problems
+    )
     return data
 
 
@@ -163,9 +165,13 @@ def _pictures_in(root: Path, folder: Path, names: list[str], problems: list[str]
     for path in paths:
         stem = path.stem if stems[path.stem] == 1 else path.name
         if stem != path.stem and path.stem in pts:
-            problems.append(f"{path} shares {path.stem}.pts with another picture. Rename that file to {stem}.pts.")
+            problems.append(_shared_stem(path))
         else:
             yield Picture(path, path.relative_to(root).as_posix(), stem, pts_files=pts.get(stem, ()))
+
+
+def _shared_stem(path: Path) -> str:
+    return f"{path} shares {path.stem}.pts with another picture. If it is this one's, rename it {path.name}.pts."
 
 
 def _pts_by_stem(folder: Path, names: list[str]) -> dict[str, tuple[Path, ...]]:
@@ -194,7 +200,7 @@ def _with_boxes(pictures: list[Picture], boxes_files: list[Path], problems: list
     return [replace(picture, rows=tuple(rows[index].values())) for index, picture in enumerate(pictures)]
 
 
-def _with_journals(root: Path, pictures: list[Picture], journals: list[Journal]) -> list[Picture]:
+def _with_journals(root: Path, pictures: list[Picture], journals: list[Journal], problems: list[str]) -> list[Picture]:
     """Tie each picture to the first journal that covers it."""
 
     @cache
@@ -214,7 +220,11 @@ def _with_journals(root: Path, pictures: list[Picture], journals: list[Journal])
             beside = () if journal.in_place else picture.pts_files
             for other, other_name in covering[1:]:
                 beside = tuple(path for path in beside if not (other.in_place and other.wrote(other_name, path)))
-            files = pts_in((journal.folder / name).parent).get(picture.stem, ())
+            stored = pts_in((journal.folder / name).parent)
+            if picture.stem != picture.path.stem and picture.path.stem in stored:
+                problems.append(_shared_stem(picture.path))
+                continue
+            files = stored.get(picture.stem, ())
             picture = replace(picture, pts_files=beside, journal=journal, journal_name=name, journal_files=files)
         result.append(picture)
     return result

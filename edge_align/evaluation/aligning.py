@@ -18,6 +18,8 @@ from edge_align.evaluation.drawing import GREEN, draw_points, in_colour
 from edge_align.files import check_output, write_atomically
 from edge_align.runtime.aligner import Aligner
 
+_MARK = ".aligned"
+
 
 @dataclass(frozen=True)
 class AlignedFace:
@@ -91,11 +93,12 @@ def _output_folders(data_sets: list[DataSet], out: Path) -> dict[Path, Path]:
                     f"{picture.path} and {other.path} would share one output. Align them in separate runs."
                 )
             folders[picture.path] = folder
-    # There our answers would overwrite labels, or later pass for them.
     homes = {path.parent.resolve() for path in folders}
     for folder in {each.resolve() for each in folders.values()}:
-        if folder in homes or any(
-            Journal.is_in(each) for each in (folder, *folder.parents) if each.is_relative_to(out.resolve())
-        ):
-            raise EdgeAlignError(f"{folder} holds the input pictures or their labels. Choose another --out.")
+        # There our answers would overwrite labels, or later pass for them.
+        others_files = not (out / _MARK).exists() and any(path.suffix.lower() == ".pts" for path in folder.glob("*"))
+        if folder in homes or others_files or any(map(Journal.is_in, (folder, *folder.parents))):
+            raise EdgeAlignError(f"{folder} holds the input pictures, or labels. Choose another --out.")
+    if folders:
+        write_atomically(out / _MARK, b"`edge-align align` wrote the .pts files here, and may replace them.\n")
     return folders

@@ -34,19 +34,20 @@ def check_landmarks(opened: OpenPicture, label: Label, landmarks: int) -> None:
 def answer_labelled(data: DataSet, predictors: Sequence[Predictor], landmarks: int, tally: Tally) -> Answers:
     """Each model starts from the face's given or detected box. A face with neither is left out, and tallied."""
 
-    def work(opened: OpenPicture) -> tuple[int, list[tuple[np.ndarray, np.ndarray, list[np.ndarray]]]]:
+    def work(opened: OpenPicture) -> tuple[list[Label], list[tuple[np.ndarray, np.ndarray, list[np.ndarray]]]]:
         labels = [label for label in opened.labels if not label.doubtful]
         for label in labels:
             check_landmarks(opened, label, landmarks)
         boxed = [(label.box, label.points) for label in labels if label.box is not None]
-        return len(labels), [(box, points, [each(opened.image, box) for each in predictors]) for box, points in boxed]
+        return labels, [(box, points, [each(opened.image, box) for each in predictors]) for box, points in boxed]
 
     paths, faces = [], []
-    for picture, (labelled, found) in each_picture([data], work, tally, f"Scoring {data.name}"):
-        if not labelled:
+    for picture, (labels, found) in each_picture([data], work, tally, f"Scoring {data.name}"):
+        if not labels:
             tally.unlabelled.append(str(picture.path))
-        elif len(found) < labelled:
+        elif len(found) < len(labels):
             tally.no_face.append(str(picture.path))
+        tally.scored_against_model += sum(label.teacher is not None for label in labels)
         paths += [picture.path] * len(found)
         faces += found
     if not faces:

@@ -28,6 +28,7 @@ class Augmentation:
     shaded: float
     noisy: float
     gamma: float
+    smooth: bool = True  # Blending pixels is the more exact, but takes out some of the camera's noise.
 
 
 @dataclass(frozen=True)
@@ -48,12 +49,14 @@ def render_views(examples: Sequence[Example], scheme: Scheme, how: Augmentation,
         np.empty((count, 2), np.float32),
     )
 
+    blending = cv2.INTER_LINEAR if how.smooth else cv2.INTER_NEAREST
+
     def render(batch: slice) -> None:
         random = np.random.default_rng([*seed, batch.start])
         maps, views.points[batch], views.box_sizes[batch] = _geometry(examples[batch], scheme, how.bend, random)
         for example, coarse, image in zip(examples[batch], maps, views.images[batch], strict=True):
             source = cv2.resize(coarse, (SIDE, SIDE))
-            cv2.remap(example.patch, source, None, cv2.INTER_LINEAR, image, cv2.BORDER_REPLICATE)  # type: ignore[call-overload]
+            cv2.remap(example.patch, source, None, blending, image, cv2.BORDER_REPLICATE)  # type: ignore[call-overload]
             _degrade(image, how, random)
 
     over_slices(render, count, _BATCH)

@@ -2,16 +2,15 @@
 
 import os
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Container, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
 from edge_align.data.faces import Label, OpenPicture, Tally, each_picture
 from edge_align.data.images import read_image
-from edge_align.data.journal import file_digest
-from edge_align.data.layout_300w import test_sets
 from edge_align.data.pictures import DataSet, Picture, find_pictures, thin_evenly
 from edge_align.data.schemes import scheme_named
 from edge_align.errors import EdgeAlignError
@@ -26,7 +25,7 @@ from edge_align.runtime.card import Card
 from edge_align.runtime.loading import DEFAULT_MODEL, DEFAULT_TEACHER, load, model_path
 from edge_align.runtime.model_file import ModelFile
 from edge_align.training.examples import Example, make_example
-from edge_align.training.holdback import keep_back
+from edge_align.training.holdback import Holdout, keep_back
 from edge_align.training.labelled_data import FEWEST_FACES, LabelledData, too_few_faces
 from edge_align.training.labelling import label_picture
 from edge_align.training.teacher import Aligns, Teacher, find_teacher
@@ -71,13 +70,14 @@ def distill(
     *,
     out: PathLike,
     base: Paths = (),
-    teacher: PathLike | Aligns = DEFAULT_TEACHER,
+    teacher: PathLike | Aligns | None = None,
     holdout: PathLike | None = None,
     limit: int | None = None,
     seed: int = 0,
 ) -> DistillReport:
     """Adapt `student` to the faces in `folders`, and write it to `out` with a before/after picture beside it.
 
+    Unless a `teacher` is named, it is the bundled one, and a label folder's labels stand whoever wrote them.
     Without `base`, only the student's leaves change. With it, a student is trained anew on both.
     `holdout` is labelled data to score on, in place of faces kept back. `limit` caps the pictures used.
     """
@@ -96,11 +96,12 @@ def distill(
     memory = None if base else read_memory(parent.file, cascade)
 
     data_sets = [find_pictures(source) for source in sources]
-    held_out = None if holdout is None else _holdout_set(Path(holdout))
-    _choose_pictures(data_sets, held_out, limit)
-    tutor = _suitable(find_teacher(teacher), parent, data_sets)
-    base_data = LabelledData(_paths(base), report.tally, parent.landmarks) if base else None
-    learning, kept = _gather(data_sets, tutor, parent.landmarks, report, keep=held_out is None)
+    held_out = None if holdout is None else Holdout(Path(holdout))
+    _choose_pictures(data_sets, held_out or (), limit)
+    tutor = _suitable(find_teacher(DEFAULT_TEACHER if teacher is None else teacher), parent, data_sets)
+    base_data = LabelledData(_paths(base), report.tally, parent.landmarks, held_out or ()) if base else None
+    labels_of = partial(label_picture, teacher=tutor, keep_other_teachers=teacher is None)
+    learning, kept = _gather(data_sets, labels_of, parent.landmarks, report, keep=held_out is None)
     if len(learning) + len(kept) < FEWEST_FACES or not (kept or held_out):
         doubted = f" The teacher doubted {len(report.doubtful)} more." if report.doubtful else ""
         raise too_few_faces(sources, len(learning) + len(kept), report.tally, doubted)
@@ -121,7 +122,7 @@ def distill(
     else:
         predictors: list[Predictor] = [parent.align, child.align]
         predictors += [lambda image, box: tutor.label(image, box).points] if tutor else []
-        answers, report.against = answer_labelled(held_out, predictors, parent.landmarks, report.tally), "holdout"
+        answers, report.against = answer_labelled(held_out.data, predictors, parent.landmarks, report.tally), "holdout"
     names, errors = zip(*(usual_errors(each, answers.truth, scheme) for each in answers.predicted), strict=True)
     report.error_before, report.error_after, *teacher_error = (float(each.mean()) for each in errors)
     report.teacher_error = teacher_error[0] if teacher_error else None
@@ -129,7 +130,7 @@ def distill(
     report.learnt_from, report.scored = len(learning), len(answers.paths)
 
     write_atomically(out, content, durable=True)
-    write_before_after(answers, scheme, "teacher" if held_out is None else "your label", Path(report.picture))
+    write_before_after(answers, scheme, "teacher" if held_out is None else "holdout label", Path(report.picture))
     report.seconds = time.perf_counter() - began
     return report
 
@@ -138,36 +139,13 @@ def _paths(given: Paths) -> list[Path]:
     return [Path(given)] if isinstance(given, str | os.PathLike) else [Path(each) for each in given]
 
 
-def _holdout_set(source: Path) -> DataSet:
-    parts = test_sets(source).values()
-    data = DataSet(
-        source, [each for part in parts for each in part.pictures], [each for part in parts for each in part.problems]
-    )
-    if not any(picture.has_labels for picture in data.pictures):
-        raise EdgeAlignError(f"the holdout {source} has no labels. Give each picture a .pts file.")
-    return data
-
-
-def _choose_pictures(data_sets: list[DataSet], held_out: DataSet | None, limit: int | None) -> None:
-    """Drop pictures named twice or held out, then thin each folder evenly down to the limit."""
-    held = (
-        [picture.path for picture in held_out.pictures if picture.has_labels and picture.path.is_file()]
-        if held_out
-        else []
-    )
-    sizes, digests = {path.stat().st_size for path in held}, set(map(file_digest, held))
-    seen = set()
+def _choose_pictures(data_sets: list[DataSet], held_out: Container[Picture], limit: int | None) -> None:
+    """Drop pictures named twice or held out, then thin the rest down to the limit."""
+    seen: set[Path] = set()
     # A label folder goes first, so that its corrections count when its pictures are named too.
     for data in sorted(data_sets, key=lambda data: data.pictures[0].journal is None):
-        fresh = []
-        for picture in data.pictures:
-            path = picture.path.resolve()
-            if path not in seen and not (
-                path.is_file() and path.stat().st_size in sizes and file_digest(path) in digests
-            ):
-                fresh.append(picture)
-            seen.add(path)
-        data.pictures = fresh
+        data.pictures = [each for each in data.pictures if each.path.resolve() not in seen and each not in held_out]
+        seen |= {each.path.resolve() for each in data.pictures}
     if not any(data.pictures for data in data_sets):
         raise EdgeAlignError(
             "every picture is in the holdout too, which leaves none to learn from. Keep the two apart."
@@ -188,12 +166,16 @@ def _suitable(teacher: Teacher, student: Aligner, data_sets: list[DataSet]) -> T
 
 
 def _gather(
-    data_sets: list[DataSet], teacher: Teacher | None, landmarks: int, report: DistillReport, keep: bool
+    data_sets: list[DataSet],
+    labels_of: Callable[[OpenPicture], list[Label]],
+    landmarks: int,
+    report: DistillReport,
+    keep: bool,
 ) -> tuple[list[_Face], list[_Face]]:
     """The faces to learn from, and those kept back."""
 
     def work(opened: OpenPicture) -> list[_Face]:
-        labels = label_picture(opened, teacher)
+        labels = labels_of(opened)
         for label in labels:
             check_landmarks(opened, label, landmarks)
         return [
@@ -206,7 +188,7 @@ def _gather(
         faces: list[_Face] = []
         for picture, found in each_picture([data], work, report.tally, f"Labelling {data.name}"):
             if not found:
-                (report.tally.no_face if teacher else report.tally.unlabelled).append(str(picture.path))
+                report.tally.no_face.append(str(picture.path))
             report.doubtful += [str(picture.path) for face in found if face.label.doubtful]
             faces += [face for face in found if not face.label.doubtful]
         back = keep_back(list(dict.fromkeys(face.picture.name for face in faces))) if keep else set()

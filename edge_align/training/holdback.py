@@ -1,8 +1,13 @@
-"""Choosing the faces that distillation keeps back to judge itself by."""
+"""Choosing the faces that distillation judges itself by."""
 
 from collections import Counter
 from collections.abc import Sequence
-from pathlib import PurePosixPath
+from pathlib import Path, PurePosixPath
+
+from edge_align.data.journal import file_digest
+from edge_align.data.layout_300w import test_sets
+from edge_align.data.pictures import DataSet, Picture
+from edge_align.errors import EdgeAlignError
 
 SHARE = 0.15
 
@@ -10,7 +15,7 @@ SHARE = 0.15
 def keep_back(names: Sequence[str]) -> set[str]:
     """Of one folder's pictures, in order: whole subfolders where there are several, else the last pictures.
 
-    Either way, neighbouring frames of one person do not end up on both sides.
+    Subfolders keep one person's frames from ending up on both sides, unless one holds nearly all the pictures.
     """
     wanted = SHARE * len(names)
     paths = [PurePosixPath(name).parts[:-1] for name in names]
@@ -21,7 +26,27 @@ def keep_back(names: Sequence[str]) -> set[str]:
             if abs(total + size - wanted) < abs(total - wanted):
                 kept.add(group)
                 total += size
-        if len(sizes) > 1:
-            kept = kept or {min(sizes, key=sizes.__getitem__)}
+        if total < wanted / 2:  # A stray picture or two cannot judge a model.
+            fit = [group for group, size in sizes.items() if wanted / 2 <= size <= len(names) / 2]
+            kept = {min(fit, key=sizes.__getitem__)} if fit else set()
+        if kept:
             return {name for name, path in zip(names, paths, strict=True) if path[:depth] in kept}
     return set(names[len(names) - round(wanted) :])
+
+
+class Holdout:
+    """The user's own labelled data to score on. Its pictures, and copies of them, are never learnt from."""
+
+    def __init__(self, source: Path) -> None:
+        parts = test_sets(source).values()
+        pictures = [picture for part in parts for picture in part.pictures]
+        self.data = DataSet(source, pictures, [problem for part in parts for problem in part.problems])
+        paths = [picture.path for picture in pictures if picture.has_labels and picture.path.is_file()]
+        if not paths:
+            raise EdgeAlignError(f"the holdout {source} has no labels. Give each picture a .pts file.")
+        self._sizes, self._digests = {path.stat().st_size for path in paths}, set(map(file_digest, paths))
+
+    def __contains__(self, picture: object) -> bool:
+        if not isinstance(picture, Picture) or not picture.path.is_file():
+            return False
+        return picture.path.stat().st_size in self._sizes and file_digest(picture.path) in self._digests

@@ -1,12 +1,13 @@
 """Reading labelled data sets into examples."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from edge_align.data.faces import OpenPicture, Tally, each_picture
 from edge_align.data.layout_300w import training_set
+from edge_align.data.pictures import Picture
 from edge_align.data.terms import TERMS_300W
 from edge_align.errors import EdgeAlignError
 from edge_align.training.examples import Example, make_example
@@ -18,9 +19,11 @@ _NAMES_IN_300W = ("300w", "afw", "helen", "lfpw", "ibug")
 class LabelledData:
     """The labelled faces of some data sets, doubtful ones left out, and what a model's card should say of them."""
 
-    def __init__(self, sources: Sequence[Path], tally: Tally, landmarks: int | None = None) -> None:
+    def __init__(
+        self, sources: Sequence[Path], tally: Tally, landmarks: int | None = None, left_out: Container[Picture] = ()
+    ) -> None:
         """Without `landmarks`, the commonest number of points is taken to be the right one."""
-        found = [self._read(source, tally) for source in sources]
+        found = [self._read(source, tally, left_out) for source in sources]
         counts = Counter(len(face.example.points) for faces in found for face in faces)
         landmarks = landmarks or (counts.most_common(1)[0][0] if counts else 0)
         self.examples: list[Example] = []
@@ -46,7 +49,7 @@ class LabelledData:
             raise too_few_faces(sources, len(self.examples), tally)
 
     @staticmethod
-    def _read(source: Path, tally: Tally) -> list["_Face"]:
+    def _read(source: Path, tally: Tally, left_out: Container[Picture]) -> list["_Face"]:
         def work(opened: OpenPicture) -> list[_Face]:
             path = opened.picture.path
             from_300w = any(part.lower().replace("-", "").startswith(_NAMES_IN_300W) for part in path.resolve().parts)
@@ -61,8 +64,9 @@ class LabelledData:
                 if not label.doubtful
             ]
 
-        faces = []
-        for picture, found in each_picture([training_set(source)], work, tally, f"Reading {source.name}"):
+        faces, data = [], training_set(source)
+        data.pictures = [picture for picture in data.pictures if picture not in left_out]
+        for picture, found in each_picture([data], work, tally, f"Reading {source.name}"):
             faces += found
             if not found:
                 tally.unlabelled.append(str(picture.path))

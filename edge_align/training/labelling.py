@@ -8,7 +8,7 @@ import numpy as np
 
 from edge_align.data.boxes import same_face
 from edge_align.data.faces import Label, OpenPicture, Tally, each_picture
-from edge_align.data.journal import Journal, Record, Written, points_digest
+from edge_align.data.journal import Journal, Record, Written, pixel_digest, points_digest
 from edge_align.data.pictures import Picture, find_pictures
 from edge_align.data.pts import format_pts, parse_pts
 from edge_align.errors import EdgeAlignError
@@ -21,12 +21,12 @@ def _given_boxes(picture: Picture) -> list[list[str]]:
     return [list(row.fields) for row in picture.rows]
 
 
-def _settled(opened: OpenPicture) -> bool:
-    """Whether a label folder has dealt with this picture and these boxes."""
+def _settled(opened: OpenPicture, by: Teacher | None) -> bool:
+    """Whether a label folder has dealt with this picture and these boxes, by that teacher or by any."""
     picture, record = opened.picture, opened.record
     if record is None or picture.journal is None or picture.journal.interrupted(picture.journal_name):
         return False
-    return record.given_boxes == _given_boxes(picture)
+    return record.given_boxes == _given_boxes(picture) and (by is None or record.teacher == by.identity)
 
 
 def _rejected(opened: OpenPicture) -> list[Written]:
@@ -41,9 +41,11 @@ def _label_afresh(opened: OpenPicture, teacher: Teacher) -> list[Label]:
     return own + [teacher.label(opened.image, box) for box in opened.boxes if same_face(box, taken) is None]
 
 
-def label_picture(opened: OpenPicture, teacher: Teacher | None) -> list[Label]:
+def label_picture(opened: OpenPicture, teacher: Teacher | None, keep_other_teachers: bool) -> list[Label]:
     """The labels on disk, and the teacher's for any other faces."""
-    return opened.labels if teacher is None or _settled(opened) else _label_afresh(opened, teacher)
+    if teacher is None or _settled(opened, None if keep_other_teachers else teacher):
+        return opened.labels
+    return _label_afresh(opened, teacher)
 
 
 @dataclass
@@ -70,7 +72,7 @@ def label_folder(folder: Path, out: Path, teacher: Teacher) -> LabelReport:
 
     def work(opened: OpenPicture) -> tuple[list[Label], list[Thumbnail], Record | None]:
         record = None
-        if _settled(opened) and opened.record is not None and opened.record.teacher == teacher.identity:
+        if _settled(opened, teacher):
             labels = opened.labels
         else:
             labels, record = _plan_files(opened, _label_afresh(opened, teacher), teacher)
@@ -122,6 +124,7 @@ def _plan_files(opened: OpenPicture, labels: list[Label], teacher: Teacher) -> t
     record = Record(
         picture.journal_name,
         opened.digest,
+        pixel_digest(opened.image),
         _given_boxes(picture),
         teacher.identity,
         list(teacher.terms),

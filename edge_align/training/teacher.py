@@ -58,15 +58,18 @@ class Teacher:
         return checked_points(points, f"the answer of the teacher {self.identity}")
 
 
-class _OneAtATime:
-    """A plug-in may not expect to be called from several threads."""
+class _PlugIn:
+    """A user's teacher, which may not expect to be called from several threads."""
 
     def __init__(self, model: Aligns) -> None:
         self._model, self._lock = model, threading.Lock()
 
     def align(self, image: np.ndarray, box: Any) -> np.ndarray:
         with self._lock:
-            return self._model.align(image, box)
+            try:
+                return np.asarray(self._model.align(image, box), float)
+            except Exception as error:  # It is the user's code, and one picture must not end the run.
+                raise EdgeAlignError(f"the teacher failed: {error!r}.") from error
 
 
 def find_teacher(teacher: PathLike | Aligns) -> Teacher:
@@ -81,12 +84,12 @@ def find_teacher(teacher: PathLike | Aligns) -> Teacher:
     if not callable(getattr(model, "align", None)):
         raise EdgeAlignError(f"the teacher {name} has no method align(image, box).")
     terms = getattr(model, "terms", f"The terms of its teacher, {name}, apply to it.")
-    return Teacher(_OneAtATime(model), name, (terms,) if isinstance(terms, str) else tuple(terms), None)
+    return Teacher(_PlugIn(model), name, (terms,) if isinstance(terms, str) else tuple(terms), None)
 
 
 def _import_plug_in(name: str) -> Any:
     try:
         found = pkgutil.resolve_name(name)
-    except (ImportError, AttributeError, ValueError) as error:
-        raise EdgeAlignError(f"the teacher {name} cannot be imported ({error}). Check PYTHONPATH.") from None
-    return found() if isinstance(found, type) else found
+        return found() if isinstance(found, type) else found
+    except Exception as error:
+        raise EdgeAlignError(f"the teacher {name} cannot be loaded ({error!r}). Check it, and PYTHONPATH.") from error

@@ -26,7 +26,7 @@ def test_align_finds_each_face_and_reports_pictures_with_none(cli, face, tmp_pat
     write_image(tmp_path / "two.png", np.hstack([face.image, face.image]))
     write_image(tmp_path / "none.png", np.zeros((80, 80), np.uint8))
     done = cli("align", "two.png", "none.png", "--out", "out")
-    assert sorted(path.name for path in (tmp_path / "out").iterdir()) == ["two.face2.pts", "two.pts"]
+    assert sorted(path.name for path in (tmp_path / "out").glob("*.pts")) == ["two.face2.pts", "two.pts"]
     assert "1 of 2 pictures yielded no face:\n  none.png" in done.err
 
 
@@ -35,7 +35,10 @@ def test_align_never_writes_over_labels(pictures, refused, cli):
     assert "Choose another --out" in refused("align", "pictures", "--out", "pictures")
     assert (pictures / "000.pts").read_text() == "mine"
     cli("label", "pictures", "--out", "labels")
-    assert "Choose another --out" in refused("align", "pictures", "--out", "labels")
+    assert "Choose another --out" in refused("align", "pictures", "--out", "labels/below")
+    shutil.copytree(pictures, "truth")
+    assert "Choose another --out" in refused("align", "pictures", "--out", "truth")
+    assert [cli("align", "pictures", "--out", "ours").status for _ in range(2)] == [0, 0]
 
 
 def test_align_keeps_two_folders_apart(pictures, cli, tmp_path):

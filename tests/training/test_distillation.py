@@ -56,6 +56,7 @@ def test_a_plugged_in_teachers_terms_are_inherited_and_a_holdout_scores_both(cam
     )
     assert report.against == "holdout" and report.teacher_error < 0.01 < report.error_after
     assert report.learnt_from + len(report.doubtful) == 20
+    assert report.tally.scored_against_model == report.scored
     assert Teacher.terms in edge_align.load(tmp_path / "my.eam").card.terms
 
 
@@ -86,13 +87,25 @@ def test_bad_input_is_named_and_nothing_is_lost(camera, make_pictures, refused, 
     assert (tmp_path / "mine.eam").read_bytes() == model_path("ert").read_bytes()
 
 
-@given(st.lists(st.integers(1, 60), min_size=2, max_size=12), st.sampled_from(["", "night/"]))
+@given(st.lists(st.integers(8, 60), min_size=2, max_size=12), st.sampled_from(["", "night/"]))
 def test_whole_subfolders_are_kept_back(sizes, prefix):
     names = [f"{prefix}{person}/{frame}.jpg" for person, size in enumerate(sizes) for frame in range(size)]
     kept = keep_back(names)
     sides = [{name.rpartition("/")[0] for name in side} for side in (kept, set(names) - kept)]
     assert all(sides) and not sides[0] & sides[1]
     assert len(kept) <= len(names) / 2
+
+
+def test_a_stray_picture_is_not_all_that_is_kept_back():
+    names = ["stray.jpg", *(f"{person}/{frame}.jpg" for person in "abc" for frame in range(200))]
+    assert len(keep_back(names)) >= 200
+    assert len(keep_back(names[:201])) == 30
+
+
+def test_holdout_pictures_stay_out_of_the_base_data(camera, labelled, refused):
+    assert "no labelled face" in refused(
+        "distill", camera, "--base", labelled, "--holdout", labelled, "--out", "my.eam"
+    )
 
 
 def test_one_folder_keeps_back_its_last_frames():

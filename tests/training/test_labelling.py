@@ -135,3 +135,26 @@ def test_a_teachers_files_beside_the_pictures_are_never_taken_for_the_users(make
     assert [labels[0].teacher for labels in labels_in(tmp_path / "pictures/real").values()] == [teacher.identity, None]
     report = label_folder(tmp_path / "pictures", tmp_path / "second", find_teacher(ert))
     assert (report.labelled_now, report.own) == (2, 1)
+
+
+def test_a_correction_outlasts_a_tag_edit_but_never_passes_to_another_picture(pictures, teacher, tmp_path):
+    label_folder(pictures, tmp_path / "labels", teacher)
+    corrected = [correct(tmp_path / f"labels/00{index}.pts") for index in (0, 1)]
+    (pictures / "000.png").write_bytes((pictures / "000.png").read_bytes() + b"tag")
+    shutil.copy(pictures / "002.png", pictures / "001.png")
+    shutil.copy(pictures / "003.png", pictures / "003.bmp")
+    report = label_folder(pictures, tmp_path / "labels", teacher)
+    assert (report.own, report.labelled_now) == (1, 0)
+    assert ["003.pts" in problem for problem in report.tally.skipped] == [True, True, False]
+    assert "earlier picture" in report.tally.skipped[2]
+    assert [(tmp_path / f"labels/00{index}.pts").read_bytes() for index in (0, 1)] == corrected
+
+
+def test_a_teacher_that_fails_on_one_picture_spoils_only_that_one(pictures, dan, tmp_path):
+    class Fussy:
+        def align(self, image, box):
+            return dan.align(image, box) if image.any() else 1 / 0
+
+    write_image(pictures / "001.png", np.zeros((220, 220), np.uint8))
+    report = label_folder(pictures, tmp_path / "labels", find_teacher(Fussy()))
+    assert report.labelled_now == 3 and "001.png: the teacher failed" in report.tally.skipped[0]

@@ -14,33 +14,40 @@ from edge_align.training.trees.memory import StageMemory
 from edge_align.training.trees.ridge import Design, solve_ridge
 from edge_align.training.trees.samples import Draw, draw_samples, robust_weights
 
-_DRAW = Draw(
-    6000, 6, Augmentation(bend=0.35, hidden=0, shaded=0, noisy=0, gamma=0.1), roll=0.35, shift=0.03, scale=0.06
-)
+_VIEWS, _MOST_VIEWS, _STARTS = 6000, 18_000, 6
+_AUGMENTATION = Augmentation(bend=0.35, hidden=0, shaded=0, noisy=0, gamma=0.1, smooth=False)
 _STAGES_PER_DRAW = 4
-_BASE_WEIGHT = 6.0  # How much the remembered data counts, where the new samples count 1.
 _FLOOR = 0.005  # Holds still the leaves that neither the base data nor the new samples say much about.
-_SOLVER_STEPS = 10
+_SOLVER_STEPS = 8
 
 
 def adapt_leaves(
     cascade: Cascade, memory: Sequence[StageMemory], examples: Sequence[Example], scheme: Scheme, seed: int
 ) -> Cascade:
-    """Refit each stage's leaves to the examples, moving least where the base data had most to say."""
+    """Refit each stage's leaves to the examples, moving least where the base data had most to say.
+
+    Early stages learn from wide starts to find faces that were lost. Late ones, which hold the precision, change less.
+    """
     adapted = replace(cascade, stages=())
-    draw = replace(_DRAW, views=max(_DRAW.views, min(len(examples), 3 * _DRAW.views)))
     with threadpool_limits(1, "blas"):
         for index, stage in enumerate(progress(cascade.stages, "Adapting")):
+            late = index / len(cascade.stages)
             if index % _STAGES_PER_DRAW == 0:
-                samples = draw_samples(examples, scheme, adapted, draw, (seed, index))
+                samples = draw_samples(examples, scheme, adapted, _draw(len(examples), late), (seed, index))
             trial = samples.subset(slice(None))
             leaves = trial.leaves_reached(adapted.then(stage), move=True)
             residuals = trial.residuals()
-            design = Design(leaves, robust_weights(residuals), len(stage.leaves))
+            design = Design(leaves, robust_weights(residuals, late), len(stage.leaves))
             values, directions = stage.regression()
-            mass = float(design.weights.sum())
-            prior = memory[index].prior(_BASE_WEIGHT * mass, _FLOOR * mass)
+            # The remembered data outweighs the new samples, 4 times at first and 12 at last.
+            weight = float(design.weights.sum()) * 3**late
+            prior = memory[index].prior(4 * weight, _FLOOR * weight)
             change = solve_ridge(design, residuals @ directions.T, prior, _SOLVER_STEPS)
             adapted = adapted.then(stage.with_regression(values + change, directions))
             samples.advance(adapted, index)
     return adapted
+
+
+def _draw(examples: int, late: float) -> Draw:
+    views, width = min(max(examples, _VIEWS), _MOST_VIEWS), max(1 - 1.15 * late, 0.35)
+    return Draw(views, _STARTS, _AUGMENTATION, roll=0.25 * width, shift=0.06 * width, scale=0.12 * width)
