@@ -57,7 +57,9 @@ def dlib_runner(toolchain: Toolchain) -> Path:
 
     def build(scratch: Path, out: Path) -> None:
         # Alone in a folder, as a cross compiler must not see the desktop's other headers.
-        (scratch / "dlib").symlink_to(DLIB_HEADERS)
+        shutil.copytree(DLIB_HEADERS, scratch / "dlib", ignore_dangling_symlinks=True)
+        # The packaged settings ask for a BLAS, which the predictor's tiny matrices have no use for.
+        (scratch / "dlib/config.h").write_text("#define DLIB_DISABLE_ASSERTS\n#define DLIB_NO_GUI_SUPPORT\n")
         toolchain.compile("-O2", "-c", f"-I{C_FILES}", SOURCES / "runner.c", "-o", scratch / "runner.o")
         flags = ("-O3", "-ffast-math", *_DLIB_FLAGS[toolchain.target.name], "-DNDEBUG", "-static", "-s", f"-I{scratch}")
         toolchain.for_cpp().compile(*flags, SOURCES / "subject_dlib.cpp", scratch / "runner.o", "-o", out)

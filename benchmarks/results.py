@@ -91,7 +91,11 @@ def score_job(job: Path, transcript: str, emulated: bool) -> Run:
     rows = [
         replace(row, times_dlib=peers[row.interface] / row.median) if row.interface in peers else row for row in rows
     ]
-    machine = (f"{manifest.cpu} under QEMU", None, None) if emulated else _machine(parts["machine"])
+    machine = (
+        (f"{manifest.cpu.replace('generic', manifest.target)} under QEMU", None, None)
+        if emulated
+        else _machine(parts["machine"])
+    )
     return Run(
         manifest.target,
         *machine,
