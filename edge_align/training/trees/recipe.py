@@ -50,7 +50,7 @@ def _stage_plan(index: int, effort: float) -> StagePlan:
         return first * (last / first) ** late
 
     hardness, radius = ramp(1, 0.05), geometric(0.4, 0.075)
-    window, reach = round(8000 * effort**0.45), 0.31 * radius**0.5
+    window, reach = round(42074 * (effort / 40) ** 0.34), 0.31 * radius**0.5
     return StagePlan(
         draw=Draw(
             views=round(9000 * effort),
@@ -69,7 +69,7 @@ def _stage_plan(index: int, effort: float) -> StagePlan:
         radius=radius,
         components=16 if index < COARSE_STAGES else 32,
         trial=Growth(4 * round(25 * effort**0.2), 4, 64, window, reach),
-        growth=Growth(TREES, DEPTH, TRIED_TOGETHER * round(20 * effort**0.33), window, reach),
+        growth=Growth(TREES, DEPTH, TRIED_TOGETHER * round(68 * (effort / 40) ** 0.085), window, reach),
         windows=8,
         ridge=geometric(400, 3000) * min(effort, 1),
         solver_steps=round(10 * effort**0.1),
