@@ -32,8 +32,8 @@ def face_tile(
     image: np.ndarray, box: np.ndarray, points: np.ndarray, scheme: Scheme, colour: Colour, caption: str
 ) -> np.ndarray:
     """A close-up with its caption beneath, brightened so that a dark face can be judged."""
-    scale = TILE / (1.45 * max(box[2:]))
-    shift = (TILE - 1) / 2 - (box[:2] + box[2:] * (0.5, 0.58)) * scale
+    scale = TILE / (1.55 * max(box[2:]))
+    shift = (TILE - 1) / 2 - (box[:2] + box[2:] * (0.5, 0.63)) * scale
     close_up = cv2.warpAffine(image, np.column_stack([np.eye(2) * scale, shift]), (TILE, TILE))
     tile = in_colour(cv2.convertScaleAbs(close_up, alpha=max(1, 220 / (np.percentile(close_up[::4, ::4], 99) + 1))))
     draw_points(tile, points * scale + shift, scheme, colour)

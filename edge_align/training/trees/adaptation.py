@@ -33,7 +33,9 @@ def adapt_leaves(
         for index, stage in enumerate(progress(cascade.stages, "Adapting")):
             late = index / len(cascade.stages)
             if index % _STAGES_PER_DRAW == 0:
+                samples = trial = None  # Frees the old views first.
                 samples = draw_samples(examples, scheme, adapted, _draw(len(examples), late), (seed, index))
+            assert samples is not None
             trial = samples.subset(slice(None))
             leaves = trial.leaves_reached(adapted.then(stage), move=True)
             residuals = trial.residuals()

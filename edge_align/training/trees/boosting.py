@@ -1,6 +1,6 @@
 """Choosing a stage's pixels and growing its trees, each on what the ones before it left unexplained."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from operator import call
@@ -25,6 +25,7 @@ class Growth:
     depth: int
     candidates: int  # Splits tried for each node.
     window: int  # Samples that each tree sees.
+    windows: int
     reach: float  # The usual distance between a split's two pixels, in the face's frame.
 
 
@@ -56,15 +57,22 @@ def best_probes(pool: Probes, groups: int, usefulness: np.ndarray, anchors: int)
 
 
 def grow_forest(
-    levels: np.ndarray, residuals: np.ndarray, places: np.ndarray, growth: Growth, random: np.random.Generator
+    levels_of: Callable[[np.ndarray], np.ndarray],
+    residuals: np.ndarray,
+    places: np.ndarray,
+    growth: Growth,
+    random: np.random.Generator,
 ) -> Forest:
-    """Trees grow in rounds, side by side, each on a window of the samples that is small enough to stay in the cache."""
-    count = max(_SIDE_BY_SIDE, len(levels) // growth.window)
-    step = max(1, len(levels) // growth.window)  # Where samples are few, windows share them.
-    pairs = _PairPrior(places, growth.reach, levels[:: max(1, len(levels) // 500)].mean(0))
-    windows = list(
-        in_threads(lambda at: _Window(levels[at % step :: step], residuals[at % step :: step]), range(count))
-    )
+    """Trees grow in rounds, side by side, each on a window of the samples that is small enough to stay in the cache.
+
+    `levels_of` reads the pixels of the samples with the given indices.
+    """
+    used = np.arange(0, len(residuals), max(1, len(residuals) // (growth.windows * growth.window)))
+    step = max(1, len(used) // growth.window)
+    count = max(_SIDE_BY_SIDE, step)  # Where samples are few, windows share them.
+    pairs = _PairPrior(places, growth.reach, levels_of(used[:: max(1, len(used) // 500)]).mean(0))
+    members = (used[at % step :: step] for at in range(count))
+    windows = [_Window(levels_of(chosen), residuals[chosen]) for chosen in members]
     trees: list[_Tree] = []
     while len(trees) < growth.trees:
         earlier = tuple(trees)
@@ -89,7 +97,7 @@ class _Tree(NamedTuple):
 class _Window:
     def __init__(self, levels: np.ndarray, residuals: np.ndarray) -> None:
         self._columns = cv2.transpose(levels)
-        self._residuals = loops.in_blocks(np.ascontiguousarray(residuals))
+        self._residuals = loops.in_blocks(residuals)
         self._subtracted = 0
 
     def grow(self, earlier: Sequence[_Tree], pairs: "_PairPrior", growth: Growth, random: np.random.Generator) -> _Tree:

@@ -61,15 +61,15 @@ def _train_stage(
     targets = residuals @ directions.T
     del residuals
 
-    def grow(probes: Probes, growth: Growth, windows: int) -> Forest:
-        chosen = slice(None, None, max(1, len(samples) // (windows * growth.window)))
-        levels = samples.subset(chosen).levels(cascade.then(Stage.idle(probes, landmarks)))
-        return grow_forest(levels, targets[chosen] * weights[chosen, None], probes.places(cascade.mean), growth, random)
+    def grow(probes: Probes, growth: Growth) -> Forest:
+        reading, places = cascade.then(Stage.idle(probes, landmarks)), probes.places(cascade.mean)
+        weighted = targets * weights[:, None]
+        return grow_forest(lambda chosen: samples.subset(chosen).levels(reading), weighted, places, growth, random)
 
     # A quick forest over a large pool of pixels shows which are worth reading.
     pool = scatter_probes(cascade.mean, plan.pool_anchors, plan.pool_groups, plan.radius, random)
-    probes = best_probes(pool, plan.pool_groups, grow(pool, plan.trial, plan.windows // 2).usefulness, plan.anchors)
-    stage = Stage.idle(probes, landmarks, grow(probes, plan.growth, plan.windows).splits, plan.growth.trees)
+    probes = best_probes(pool, plan.pool_groups, grow(pool, plan.trial).usefulness, plan.anchors)
+    stage = Stage.idle(probes, landmarks, grow(probes, plan.growth).splits, plan.growth.trees)
 
     design = Design(samples.leaves_reached(cascade.then(stage)), weights, len(stage.leaves))
     values = solve_ridge(design, targets, Prior.plain(plan.ridge, design.leaf_count), plan.solver_steps)

@@ -22,7 +22,6 @@ class StagePlan:
     components: int
     trial: Growth
     growth: Growth
-    windows: int
     ridge: float
     solver_steps: int
     robustness: float
@@ -35,7 +34,7 @@ class Recipe:
 
 
 def ert_recipe(effort: float = 1.0) -> Recipe:
-    """Effort scales the samples. It does not change the model's size or speed."""
+    """Effort scales the samples, not the model's size or speed. 1 fits in 1 GB; the bundled model had 40."""
     return Recipe(tuple(_stage_plan(index, effort) for index in range(STAGES)), stages_per_draw=3)
 
 
@@ -53,8 +52,8 @@ def _stage_plan(index: int, effort: float) -> StagePlan:
     window, reach = round(42074 * (effort / 40) ** 0.34), 0.31 * radius**0.5
     return StagePlan(
         draw=Draw(
-            views=round(9000 * effort),
-            starts=min(max(round(8 * effort**-0.3), 4), 8),
+            views=round(360_000 * (effort / 40) ** 1.05),
+            starts=min(max(round(10 * effort**-0.3), 4), 10),
             augmentation=Augmentation(
                 0.7 * hardness, hidden=0.2 * hardness, shaded=0.3 * hardness, noisy=0.2, gamma=0.2
             ),
@@ -68,9 +67,8 @@ def _stage_plan(index: int, effort: float) -> StagePlan:
         pool_groups=3,
         radius=radius,
         components=16 if index < COARSE_STAGES else 32,
-        trial=Growth(4 * round(25 * effort**0.2), 4, 64, window, reach),
-        growth=Growth(TREES, DEPTH, TRIED_TOGETHER * round(68 * (effort / 40) ** 0.085), window, reach),
-        windows=8,
+        trial=Growth(208, 4, 64, window, 4, reach),
+        growth=Growth(TREES, DEPTH, TRIED_TOGETHER * round(68 * (effort / 40) ** 0.085), window, 8, reach),
         ridge=geometric(400, 3000) * min(effort, 1),
         solver_steps=round(10 * effort**0.1),
         robustness=ramp(0.2, 1),

@@ -79,7 +79,7 @@ class Samples:
         over_slices(fill, len(self), _BATCH)
         return residuals.reshape(len(self), -1)
 
-    def subset(self, chosen: slice) -> "Samples":
+    def subset(self, chosen: slice | np.ndarray) -> "Samples":
         return Samples(self.views, self.view_of[chosen].copy(), self.shapes[chosen].copy(), self.turns[chosen].copy())
 
     def _trace(
