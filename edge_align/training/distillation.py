@@ -182,24 +182,23 @@ def _gather(
             _Face(opened.picture, label, make_example(opened.image, label.some_box, label.points)) for label in labels
         ]
 
-    learning: list[_Face] = []
-    kept: list[_Face] = []
+    faces: list[_Face] = []
+    back: set[Path] = set()
     for data in data_sets:
-        faces: list[_Face] = []
+        usable = {}
         for picture, found in each_picture([data], work, report.tally, f"Labelling {data.name}"):
             if not found:
                 report.tally.no_face.append(str(picture.path))
             report.doubtful += [str(picture.path) for face in found if face.label.doubtful]
-            faces += [face for face in found if not face.label.doubtful]
-        back = keep_back(list(dict.fromkeys(face.picture.name for face in faces))) if keep else set()
-        learning += [face for face in faces if face.picture.name not in back]
-        kept += [face for face in faces if face.picture.name in back]
-    if keep and not kept:  # Each folder was too small to spare any.
-        back = keep_back(list(dict.fromkeys(face.picture.name for face in learning)))
-        return [face for face in learning if face.picture.name not in back], [
-            face for face in learning if face.picture.name in back
-        ]
-    return learning, kept
+            if trusted := [face for face in found if not face.label.doubtful]:
+                faces += trusted
+                usable[picture.name] = picture.path
+        back |= {usable[name] for name in keep_back(list(usable))}
+    if not back:  # Each folder was too small to spare any.
+        back = set(map(Path, keep_back(list(dict.fromkeys(face.picture.path.as_posix() for face in faces)))))
+    back = back if keep else set()
+    learning = [face for face in faces if face.picture.path not in back]
+    return learning, [face for face in faces if face.picture.path in back]
 
 
 def _answer_kept(faces: list[_Face], predictors: Sequence[Predictor]) -> Answers:
@@ -223,9 +222,7 @@ def _card(parent: Aligner, faces: list[_Face], base: LabelledData | None) -> Car
         name=f"adapted {parent.card.kind}",
         training_data=(*(base.descriptions if base else parent.card.training_data), data),
         terms=tuple(dict.fromkeys(terms)),
-        method="Trained anew on the base data and the pictures."
-        if base
-        else "Its parent's trees, with the leaves refitted.",
+        method="Trained anew with base data." if base else "Its parent's trees, with the leaves refitted.",
         teacher=", ".join(teachers) or None,
         parent=parent.file.identity,
     )

@@ -111,3 +111,10 @@ def test_holdout_pictures_stay_out_of_the_base_data(camera, labelled, refused):
 def test_one_folder_keeps_back_its_last_frames():
     names = [f"{frame}.jpg" for frame in range(40)]
     assert keep_back(names) == set(names[34:])
+
+
+def test_many_tiny_folders_still_leave_faces_to_score(make_pictures, tmp_path, monkeypatch):
+    monkeypatch.setattr(distillation, "adapt_leaves", lambda cascade, *_: cascade)
+    folders = [make_pictures(tmp_path / f"person{index}", 2, seed=index) for index in range(6)]
+    report = edge_align.distill(folders, out=tmp_path / "my.eam")
+    assert (report.learnt_from, report.scored) == (10, 2)
