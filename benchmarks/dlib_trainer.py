@@ -22,9 +22,9 @@ from edge_align.parallel import thread_count
 def main(training: Path, *tests: Path) -> None:
     images, shapes = [], []
     for (image, box), truth in chosen_faces(FaceChoice([training]), Tally()):
-        assert truth is not None and IBUG_68.mirror is not None
+        assert truth is not None
         edge = image.shape[1] - 1
-        mirrored = (truth * (-1, 1) + (edge, 0))[list(IBUG_68.mirror)]
+        mirrored = IBUG_68.flipped(truth, image.shape[1])
         for pixels, corners, points in (
             (image, box, truth),
             (image[:, ::-1].copy(), (edge - box[0] - box[2], *box[1:]), mirrored),

@@ -34,10 +34,9 @@ class Written:
 @dataclass(frozen=True)
 class Record:
     picture: str
+    # Either digest shows that a picture is the same: editing a tag changes one, and another decoder the other.
     file_digest: str
-    pixel_digest: (
-        str  # Either shows that a picture is the same: editing a tag changes one, and another decoder the other.
-    )
+    pixel_digest: str
     given_boxes: list[list[str]]
     teacher: str
     terms: list[str]

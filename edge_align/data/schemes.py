@@ -15,6 +15,16 @@ class Scheme:
     eyes: tuple[range, range] | None = None
     outlines: tuple[tuple[int, ...], ...] = ()
 
+    def mirrored(self, shapes: np.ndarray) -> np.ndarray:
+        """Complex shapes reflected about x = 0, with left and right points exchanged."""
+        assert self.mirror is not None
+        return -shapes[..., list(self.mirror)].conj()
+
+    def flipped(self, points: np.ndarray, width: int) -> np.ndarray:
+        """The same, for (x, y) rows in a picture of that width."""
+        assert self.mirror is not None
+        return (points * (-1, 1) + (width - 1, 0))[list(self.mirror)]
+
 
 def _run(first: int, last: int) -> tuple[int, ...]:
     return tuple(range(first, last + 1) if first <= last else range(first, last - 1, -1))
@@ -50,7 +60,7 @@ def recognise_scheme(shapes: np.ndarray) -> Scheme:
         given = as_complex(shapes[:500])
         misfits = []
         for shape in given:
-            mirrored = -shape[list(IBUG_68.mirror or ())].conj()
+            mirrored = IBUG_68.mirrored(shape)
             centre, turn = fit_frame(mirrored, shape)
             misfits.append(abs(centre + turn * mirrored - shape).mean() / abs(shape - shape.mean()).mean())
         # Even a face in half profile stays under this; points in another order come near 1.

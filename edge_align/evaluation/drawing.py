@@ -8,7 +8,7 @@ import numpy as np
 from edge_align.data.schemes import Scheme
 
 Colour = tuple[int, int, int]  # Blue, green, red.
-GREEN, ORANGE, BLUE, WHITE = (90, 230, 60), (40, 150, 255), (255, 200, 90), (255, 255, 255)
+GREEN, ORANGE, BLUE = (90, 230, 60), (40, 150, 255), (255, 200, 90)
 TILE = 200
 _CAPTION = 20
 _SUBPIXEL_BITS = 4

@@ -37,3 +37,9 @@ def fit_frame(mean: np.ndarray, shapes: np.ndarray) -> tuple[np.ndarray, np.ndar
     centred = mean - mean.mean()
     turn = (shapes * centred.conj()).sum(-1) / (abs(centred) ** 2).sum()
     return shapes.mean(-1) - turn * mean.mean(), turn
+
+
+def in_own_frames(mean: np.ndarray, shapes: np.ndarray) -> np.ndarray:
+    """Each shape with its position, turn and scale taken out."""
+    centres, turns = fit_frame(mean, shapes)
+    return (shapes - centres[:, None]) / turns[:, None]

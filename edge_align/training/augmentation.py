@@ -73,7 +73,7 @@ def _geometry(
     points = (as_complex(np.array([example.points for example in examples])) - centres) / halves
     mirrored = (random.random((count, 1)) < 0.5) & (scheme.mirror is not None)
     if scheme.mirror is not None:
-        points = np.where(mirrored, -points[:, list(scheme.mirror)].conj(), points)
+        points = np.where(mirrored, scheme.mirrored(points), points)
     points = points.astype(np.complex64)
 
     def normal(*spreads: float) -> np.ndarray:

@@ -47,7 +47,7 @@ class Teacher:
         else:
             width = image.shape[1]
             second = self._ask(cv2.flip(image, 1), np.array([width - 1 - nudged[0] - nudged[2], *nudged[1:]]))
-            second = (second * (-1, 1) + (width - 1, 0))[list(scheme.mirror)]
+            second = scheme.flipped(second, width)
         doubt = float(100 * np.linalg.norm(first - second, axis=1).mean() / box[2:].max())
         return Label((first + second) / 2, box, None, self.identity, self.terms, doubt, doubt > DOUBT_LIMIT)
 

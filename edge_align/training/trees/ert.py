@@ -7,7 +7,7 @@ from threadpoolctl import threadpool_limits
 
 from edge_align.data.schemes import Scheme
 from edge_align.progress import progress
-from edge_align.runtime.frames import as_complex, fit_frame
+from edge_align.runtime.frames import as_complex, in_own_frames
 from edge_align.training.examples import Example
 from edge_align.training.trees.boosting import Forest, Growth, best_probes, grow_forest, scatter_probes
 from edge_align.training.trees.cascade import Cascade, Probes, Stage
@@ -41,11 +41,10 @@ def _untrained(examples: Sequence[Example], scheme: Scheme) -> Cascade:
     shapes = as_complex(points)
     start = as_complex((points - boxes[..., :2]) / boxes[..., 2:]).mean(0)
     mean = ((shapes - shapes.mean(1, keepdims=True)) / boxes[..., 2:].max(-1)).mean(0)
-    centres, turns = fit_frame(mean, shapes)
-    mean = ((shapes - centres[:, None]) / turns[:, None]).mean(0)
+    mean = in_own_frames(mean, shapes).mean(0)
     if scheme.mirror is not None:
-        start = (start + 1 - start[list(scheme.mirror)].conj()) / 2
-        mean = mean - mean[list(scheme.mirror)].conj()
+        start = (start + 1 + scheme.mirrored(start)) / 2
+        mean = mean + scheme.mirrored(mean)
     return Cascade(start, 2 * (mean - mean.mean()) / max(np.ptp(mean.real), np.ptp(mean.imag)))
 
 

@@ -10,7 +10,7 @@ from edge_align.kernels import layout
 from edge_align.parallel import over_slices
 from edge_align.runtime.binding import desktop_library
 from edge_align.runtime.card import Card
-from edge_align.runtime.frames import as_complex, fit_frame
+from edge_align.runtime.frames import as_complex, in_own_frames
 from edge_align.runtime.model_file import ModelFile
 from edge_align.training.augmentation import CENTRE, SIDE, Augmentation, Views, render_views
 from edge_align.training.examples import Example
@@ -141,8 +141,7 @@ def draw_samples(
 def _choose(examples: Sequence[Example], mean: np.ndarray, draw: Draw, random: np.random.Generator) -> np.ndarray:
     """Turned heads and open mouths are rare in most data, and are where a cascade gets lost."""
     shapes = as_complex(np.array([example.points for example in examples]))
-    centres, turns = fit_frame(mean, shapes)
-    distance = abs((shapes - centres[:, None]) / turns[:, None] - mean).mean(1) + 1e-6
+    distance = abs(in_own_frames(mean, shapes) - mean).mean(1) + 1e-6
     # Capped, so that a wrong label is not taken for the most valuable of all.
     usual = np.median(distance)
     shares = np.cumsum(distance.clip(usual / 2, 4 * usual) ** draw.favour_unusual, dtype=float)
