@@ -38,7 +38,6 @@ static const void *map_file(const char *path, uint32_t *size) {
 }
 
 int main(int argc, char **argv) {
-    static uint32_t workspace[EA_MAX_WORKSPACE / 4];
     static float points[2 * EA_MAX_LANDMARKS];
     if (argc != 10) {
         fprintf(stderr, "usage: %s MODEL FRAME FORMAT WIDTH HEIGHT BOX_LEFT BOX_TOP BOX_WIDTH BOX_HEIGHT\n", argv[0]);
@@ -51,6 +50,10 @@ int main(int argc, char **argv) {
     ea_status status = ea_open(&model, model_bytes, model_size);
     if (status != EA_OK) fail(argv[1], ea_status_message(status));
 
+    uint32_t workspace_size = ea_workspace_size(&model);
+    void *workspace = malloc(workspace_size);
+    if (!workspace) fail("the workspace", "there is no memory for it");
+
     size_t kind = 0;
     while (strcmp(formats[kind].name, argv[3]) != 0)
         if (++kind == sizeof formats / sizeof *formats) fail(argv[3], "is not a pixel format");
@@ -62,7 +65,7 @@ int main(int argc, char **argv) {
     float box[4];
     for (int i = 0; i < 4; i++) box[i] = strtof(argv[6 + i], NULL);
     status = ea_align(&model, frame, width, height, width * formats[kind].pixel_bytes, formats[kind].format, box,
-                      workspace, sizeof workspace, points, EA_MAX_LANDMARKS);
+                      workspace, workspace_size, points, EA_MAX_LANDMARKS);
     if (status != EA_OK) fail(argv[2], ea_status_message(status));
 
     for (uint32_t i = 0; i < ea_landmark_count(&model); i++) printf("%.3f %.3f\n", points[2 * i], points[2 * i + 1]);

@@ -8,7 +8,7 @@ from typing import Any
 import llvmlite.binding as llvm
 from numba import cfunc, types
 
-from edge_align.kernels import entry_points, layout
+from edge_align.kernels import dot_products, entry_points, layout, tiles
 from edge_align.kernels.targets import Target, target_machine
 
 
@@ -24,7 +24,13 @@ def lower(name: str, signature: layout.Signature) -> tuple[str, str]:
 
 
 def build(target: Target) -> bytes:
+    if target.triple.startswith("armv7"):
+        # Or LLVM overlaps products until it runs out of registers, and indexes loads that could step their pointers.
+        for option in ("--pre-RA-sched=source", "--disable-lsr", "--replexitval=never"):
+            llvm.set_option("", option)
     machine = target_machine(target)
+    body = dot_products.choose_body(machine)
+    tiles.pixels = body.pixels
     whole = llvm.parse_assembly("")
     whole.triple, whole.data_layout = target.triple, str(machine.target_data)
     for name, signature in (layout.ENTRY_POINTS if target.desktop else layout.PUBLIC_ENTRY_POINTS).items():
@@ -42,6 +48,9 @@ def build(target: Target) -> bytes:
             if not variable.is_declaration:
                 variable.linkage = "internal"
         whole.link_in(module)
+    primitives = llvm.parse_assembly(dot_products.definition(body))
+    primitives.triple, primitives.data_layout = whole.triple, whole.data_layout
+    whole.link_in(primitives)
     options = llvm.create_pipeline_tuning_options(speed_level=3)
     # The kernels choose their own vectors.
     options.loop_vectorization = options.slp_vectorization = False

@@ -1,12 +1,13 @@
-"""Checks of the `.eam` container: header, checksum and section table."""
+"""Checks of the `.eam` container: header, checksum, section table, and the arrays in a section."""
 
-from numpy import int32, int64, uint32
+from numpy import float32, int32, int64, uint32
 
 from edge_align.kernels import layout
 from edge_align.kernels.layout import Entry, Header, Status
-from edge_align.kernels.pointers import Pointer, advance, as_pointer, constant_bytes, kernel
+from edge_align.kernels.pointers import Pointer, advance, as_pointer, constant_bytes, kernel, section
 from edge_align.kernels.vectors import convert, load, repeat, total
 
+LARGEST_NUMBER = 1e4  # A model's numbers are in units of the face's size.
 ADLER_MODULUS = 65521
 ADLER_RUN = 4096  # Bytes between reductions; few enough that no 32-bit sum overflows.
 
@@ -43,6 +44,24 @@ def countdown() -> Pointer:
 def fits(offset: int, length: int, room: int) -> bool:
     """Whether an aligned array of `length` bytes at `offset` lies within `room` bytes."""
     return offset & (layout.SECTION_ALIGNMENT - 1) == 0 and bool(int64(offset) + int64(length) <= int64(room))
+
+
+@kernel
+def counted(count: int, block: int, most: int) -> bool:
+    return block <= count <= most and count & (block - 1) == 0
+
+
+@kernel
+def modest(numbers: Pointer, count: int) -> bool:
+    good = True
+    for index in range(int32(count)):
+        good &= abs(numbers[index]) <= float32(LARGEST_NUMBER)
+    return good
+
+
+@kernel
+def floats_fit(start: Pointer, offset: int, count: int, size: int) -> bool:
+    return fits(offset, 4 * count, size) and modest(section(start, offset, float32), count)
 
 
 @kernel

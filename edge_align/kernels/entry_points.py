@@ -4,11 +4,15 @@ from numpy import int32, uint32, uint64
 
 from edge_align.kernels import layout
 from edge_align.kernels.container import check_container, find_section
+from edge_align.kernels.cropping import crop
 from edge_align.kernels.layout import Engine, Handle, Header, PixelFormat, StageField, Status, Tag, Trees
+from edge_align.kernels.network_checks import check_network
+from edge_align.kernels.networks import align_by_network, run_layers, sums_of
 from edge_align.kernels.pointers import Pointer, address, advance, as_pointer, at_address, constant_bytes, kernel
-from edge_align.kernels.sampling import check_box, check_image, crop, describe_image
+from edge_align.kernels.sampling import check_box, check_image, describe_image
+from edge_align.kernels.shapes import padded
 from edge_align.kernels.tree_checks import check_trees
-from edge_align.kernels.trees import align_face, divide_workspace, padded, run_stage, stage_record
+from edge_align.kernels.trees import align_by_trees, divide_workspace, run_stage, stage_record
 
 _MESSAGE_ROOM = max(map(len, layout.MESSAGES.values())) + 1
 _MESSAGES = "".join(
@@ -28,7 +32,7 @@ def is_open(handle: Pointer) -> bool:
 
 
 @kernel
-def trees_of(handle: Pointer) -> Pointer:
+def section_of(handle: Pointer) -> Pointer:
     return at_address(uint64(handle[0]) | uint64(handle[1]) << uint64(32))
 
 
@@ -51,13 +55,14 @@ def ea_open(handle: Pointer, data: Pointer, size: int) -> int:
     if status != Status.OK:
         return status.value
     header = as_pointer(data, uint32)
-    if header[Header.ENGINE] != Engine.TREES:
+    trees = header[Header.ENGINE] == Engine.TREES
+    if not trees and header[Header.ENGINE] != Engine.NETWORK:
         return Status.UNSUPPORTED.value
-    handle[Handle.LANDMARKS] = header[Header.LANDMARKS]
-    trees, trees_size = find_section(data, Tag.TREES.value)
-    if not check_trees(trees, trees_size, handle):
+    handle[Handle.ENGINE], handle[Handle.LANDMARKS] = header[Header.ENGINE], header[Header.LANDMARKS]
+    start, length = find_section(data, Tag.TREES.value if trees else Tag.NETWORK.value)
+    if not (check_trees(start, length, handle) if trees else check_network(start, length, handle)):
         return Status.CORRUPT.value
-    handle[0], handle[1] = address(trees), address(trees) >> uint64(32)
+    handle[0], handle[1] = address(start), address(start) >> uint64(32)
     handle[Handle.OPENED] = layout.MAGIC_LOW
     return Status.OK.value
 
@@ -68,13 +73,6 @@ def ea_landmark_count(handle: Pointer) -> uint32:
 
 def ea_workspace_size(handle: Pointer) -> uint32:
     return handle[Handle.WORKSPACE_BYTES] if is_open(handle) else uint32(0)
-
-
-@kernel
-def check_view(pixels: Pointer, width: int32, height: int32, stride: int32, pixel_format: int, box: Pointer) -> Status:
-    image = describe_image(pixels, width, height, stride, pixel_format)
-    status = check_image(pixels, image, pixel_format)
-    return check_box(box, image) if status == Status.OK else status
 
 
 def ea_align(
@@ -98,16 +96,16 @@ def ea_align(
         return Status.NOT_OPEN.value
     if workspace_size < handle[Handle.WORKSPACE_BYTES] or capacity < handle[Handle.LANDMARKS]:
         return Status.BUFFER_TOO_SMALL.value
-    status = check_view(pixels, width, height, stride, pixel_format, box)
+    image = describe_image(pixels, width, height, stride, pixel_format)
+    status = check_image(pixels, image, pixel_format)
     if status == Status.OK:
-        image = describe_image(pixels, width, height, stride, pixel_format)
-        align_face(handle, trees_of(handle), image, box, workspace, points)
+        status = check_box(box, image)
+    if status == Status.OK:
+        if handle[Handle.ENGINE] == Engine.TREES:
+            align_by_trees(handle, section_of(handle), image, box, workspace, points)
+        else:
+            align_by_network(handle, section_of(handle), image, box, workspace, points)
     return status.value
-
-
-def ea_check_view(pixels: Pointer, width: int32, height: int32, stride: int32, pixel_format: int, box: Pointer) -> int:
-    """What `ea_align` would say about this image and box."""
-    return check_view(pixels, width, height, stride, pixel_format, box).value
 
 
 def ea_crop(
@@ -123,8 +121,15 @@ def ea_crop(
     image = describe_image(pixels, width, height, stride, pixel_format)
     status = check_image(pixels, image, pixel_format)
     if status == Status.OK:
-        crop(image, frame, side, out)
+        crop(image, int32(0), int32(0), (frame[0], frame[1], frame[2], frame[3]), int32(side), out)
     return status.value
+
+
+def ea_run_layers(handle: Pointer, levels: Pointer, workspace: Pointer) -> int:
+    """Leave a network's tensors for one crop in the workspace, so that the trainer sees what a deployed model will."""
+    network = section_of(handle)
+    run_layers(network, levels, workspace, sums_of(network, workspace))
+    return Status.OK.value
 
 
 def ea_trace(
@@ -144,7 +149,7 @@ def ea_trace(
     Each one's turn and scale, levels and leaves in the last stage are kept, where there is room for them.
     The trainer learns from these, so it sees just what a deployed model will.
     """
-    trees, work, points = trees_of(handle), divide_workspace(handle, workspace), padded(handle[Handle.LANDMARKS])
+    trees, work, points = section_of(handle), divide_workspace(handle, workspace), padded(handle[Handle.LANDMARKS])
     stages = int32(as_pointer(trees, uint32)[Trees.STAGES])
     last = stage_record(trees, stages - 1)
     pixels, forest = layout.PIXELS_PER_ANCHOR * int32(last[StageField.ANCHORS]), int32(last[StageField.TREES])

@@ -21,6 +21,11 @@ MAX_TREES = 2048
 MAX_DEPTH = 8
 MAX_LEAVES = 1 << 16  # In one stage.
 MAX_COMPONENTS = 128
+MAX_LAYERS = 64
+MAX_CHANNELS = 512
+MAX_TENSOR_SIDE = 64
+MAX_PASSES = 4
+MAX_NETWORK_WORKSPACE = 1 << 20
 MAX_IMAGE_SIDE = 16384
 MAX_IMAGE_BYTES = (1 << 31) - 1
 MAX_BOX_SIDE = 16384
@@ -54,6 +59,7 @@ TRAINER_ONLY = 1  # The flag of a section that `export` leaves out.
 class Engine(IntEnum):
     TREES = 1
     ONNX = 2
+    NETWORK = 3
 
 
 class Tag(IntEnum):
@@ -61,6 +67,9 @@ class Tag(IntEnum):
     TREES = int.from_bytes(b"TREE", "little")
     MEMORY = int.from_bytes(b"MEMO", "little")
     GRAPH = int.from_bytes(b"ONNX", "little")
+    NETWORK = int.from_bytes(b"NETW", "little")
+    FINE_WEIGHTS = int.from_bytes(b"FINE", "little")
+    GRAM = int.from_bytes(b"GRAM", "little")
 
 
 class Trees(IntEnum):
@@ -99,14 +108,68 @@ PIXEL_BITS, BIAS_BITS = 11, 10
 PIXEL_SLOTS = 1 << PIXEL_BITS
 
 
+class Net(IntEnum):
+    """The start of a network's section. Tensor records follow: the crop, each layer, and last the heatmaps."""
+
+    TENSORS = 0
+    SUMMARY = 1  # The 1 x 1 tensor that the dense layer reads.
+    TENSOR_BYTES = 2  # The room that the tensors share in the workspace.
+    PASSES = 3
+    CONTEXT = 4  # A float.
+    OUTPUTS = 5
+    MEAN_AT = 6
+    GAUGES_AT = 7
+    DENSE_AT = 8
+    BASIS_AT = 9
+
+
+class TensorField(IntEnum):
+    SOURCE = 0
+    SKIP = 1
+    ROWS = 2
+    COLUMNS = 3
+    STRIDE = 4
+    SIDE = 5
+    CHANNELS = 6
+    PLACE = 7  # In the workspace.
+    WEIGHTS_AT = 8
+    BIASES_AT = 9
+    GAINS_AT = 10
+    SKIP_WEIGHTS_AT = 11
+
+
+NET_WORDS, TENSOR_WORDS = len(Net), len(TensorField)
+
+CHANNEL_BLOCK = 16
+RUN_BLOCK = 4  # The bytes under one row of a kernel come in these.
+TENSOR_SLACK = 16
+CROP_BORDER = 2  # Other tensors have a border of 1.
+TOP_LEVEL = 127  # Tensors have 7 bits, so that every processor's 16-bit sums are exact.
+CROP_ZERO = 64
+CROP_SPREADS = 3.2  # Standard deviations each side of the mean that a standardised crop spans.
+LEVELS_PER_SPREAD = TOP_LEVEL / 2 / CROP_SPREADS
+LEAST_SCALE_SQUARED = 0.01  # Keeps a shape that has collapsed from blowing up when its scale is divided out.
+
+# Where Viola-Jones puts its box on the average face: its frame's centre, and the box's width in that frame.
+CENTRE_DOWN, BOX_WIDTH = 0.65, 2.32
+
+# A crop's pixel is the mean of nearest-pixel taps, no two in one row or column. Larger faces get more.
+# Each pattern is its taps, the step between their rows, and the most source pixels across that it serves.
+TAP_PATTERNS = ((8, 3, 5.0), (16, 7, 12.0), (32, 7, float("inf")))
+CROP_BLOCK = 16
+CROP_UNIT = 32  # What one grey level adds to a crop's pixel.
+PLACE_BITS = 14  # Of a tap's place, after the point.
+
+
 class Handle(IntEnum):
-    """The words of an `ea_model`. The first two hold the address of the trees' section."""
+    """The words of an `ea_model`. The first two hold the address of the section that runs."""
 
     OPENED = 2
     LANDMARKS = 3
     WORKSPACE_BYTES = 4
     PIXELS = 5
     TREES = 6
+    ENGINE = 7
 
 
 HANDLE_WORDS = 16
@@ -123,6 +186,10 @@ class PixelFormat(IntEnum):
     BGR = 7
     RGBA = 8
     BGRA = 9
+
+
+# OpenCV's, for red, green and blue, so that a colour image and its `cvtColor` grey give the same points.
+LUMA_WEIGHTS, LUMA_BITS = (9798, 19235, 3735), 15
 
 
 class Status(IntEnum):
@@ -179,8 +246,8 @@ PUBLIC_ENTRY_POINTS = {
 
 # For the teacher and the trainer. They are left out of exported libraries.
 DESKTOP_ENTRY_POINTS = {
-    "ea_check_view": Signature("int32", (*_IMAGE, "float32*")),
-    "ea_crop": Signature("int32", (*_IMAGE, "float32*", "int32", "float32*")),
+    "ea_crop": Signature("int32", (*_IMAGE, "float32*", "int32", "uint16*")),
+    "ea_run_layers": Signature("int32", ("uint32*", "uint16*", "uint8*")),
     "ea_trace": Signature(
         "int32",
         ("uint32*", "uint8*", "int32", "int32*", "int32", "float32*", "uint8*", "float32*", "uint8*", "uint16*"),

@@ -80,6 +80,20 @@ def data_of(typing: Any, array: Any) -> Typed | None:
     return types.CPointer(array.dtype)(array), emit
 
 
+@intrinsic(prefer_literal=True)
+def on_stack(typing: Any, element: Any, count: Any) -> Typed:
+    """Room for a fixed, small number of elements, which lasts as long as the kernel."""
+    result = types.CPointer(element.instance_type)
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        with builder.goto_entry_block():
+            room = builder.alloca(ir.ArrayType(context.get_value_type(result.dtype), count.literal_value))
+            room.align = 8
+        return builder.bitcast(room, context.get_value_type(result))
+
+    return result(element, count), emit
+
+
 @intrinsic
 def address(typing: Any, pointer: Any) -> Typed:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:

@@ -9,12 +9,9 @@ from edge_align.kernels.layout import PixelFormat, Status
 from edge_align.kernels.pointers import Pointer, address, advance, kernel, not_inlined, separate_kernel
 from edge_align.kernels.vectors import Lanes, at_least, at_most, convert, load, repeat, square_root, store, total
 
-# OpenCV's weights, so that a colour image and its `cvtColor` grey give the same points.
-RED, GREEN, BLUE, LUMA_BITS = 9798, 19235, 3735, 15
-
+RED, GREEN, BLUE = layout.LUMA_WEIGHTS
 SPREADS_KEPT = 3.2  # Standard deviations each side of the mean that standardised levels span.
 LEAST_VARIANCE = 0.25  # Keeps a flat patch flat.
-MAX_TAPS = 8
 
 
 class Image(NamedTuple):
@@ -79,7 +76,7 @@ def byte_offsets(image: Image, columns: Lanes, rows: Lanes) -> Lanes:
 def colour_luma(image: Image, offset: int) -> uint8:
     pixel = advance(image.pixels, offset)
     weighted = image.first_weight * int32(pixel[0]) + GREEN * int32(pixel[1]) + image.third_weight * int32(pixel[2])
-    return uint8(uint32(weighted + (1 << LUMA_BITS - 1)) >> LUMA_BITS)
+    return uint8(uint32(weighted + (1 << layout.LUMA_BITS - 1)) >> layout.LUMA_BITS)
 
 
 @separate_kernel
@@ -88,8 +85,10 @@ def read_levels(image: Image, offsets: Pointer, count: int, levels: Pointer) -> 
     not_inlined()
     for _ in range(int32(count >> 3)):
         if image.step < 3:
-            for index in range(8):
-                levels[index] = image.pixels[offsets[index]]
+            for half in range(2):
+                # Four offsets are read before any level is written, which lets the A9 load them at once.
+                at, out, pixels = advance(offsets, 4 * half), advance(levels, 4 * half), image.pixels
+                out[0], out[1], out[2], out[3] = pixels[at[0]], pixels[at[1]], pixels[at[2]], pixels[at[3]]
         else:
             for index in range(8):
                 levels[index] = colour_luma(image, offsets[index])
@@ -123,36 +122,6 @@ def whole(number: float32) -> int32:
 
 
 @kernel
-def level_at(image: Image, column: int, row: int) -> float32:
-    offset = total(byte_offsets(image, repeat(int32(column), 1), repeat(int32(row), 1)))
-    return float32(image.pixels[offset] if image.step < 3 else colour_luma(image, offset))
-
-
-@kernel
-def bilinear(image: Image, x: float32, y: float32) -> float32:
-    x, y = min(max(x, float32(0)), float32(image.width)), min(max(y, float32(0)), float32(image.height))
-    column, row = whole(x), whole(y)
-    across, down = x - float32(column), y - float32(row)
-    upper, lower = level_at(image, column, row), level_at(image, column, row + 1)
-    upper += across * (level_at(image, column + 1, row) - upper)
-    lower += across * (level_at(image, column + 1, row + 1) - lower)
-    return upper + down * (lower - upper)
-
-
-@kernel
-def crop(image: Image, frame: Pointer, side: int, out: Pointer) -> None:
-    """The square [-1, 1] of a frame (x, y, a, b) as side x side levels. Large faces are averaged, not skipped over."""
-    pitch = float32(2) * square_root(frame[2] * frame[2] + frame[3] * frame[3]) / float32(side)
-    taps = int32(min(max(whole(pitch + float32(0.5)), 1), MAX_TAPS))
-    tick = float32(2) / float32(side * taps)
-    for row in range(side):
-        for column in range(side):
-            light = float32(0)
-            for down in range(taps):
-                v = (float32(row * taps + down) + float32(0.5)) * tick - float32(1)
-                for across in range(taps):
-                    u = (float32(column * taps + across) + float32(0.5)) * tick - float32(1)
-                    light += bilinear(
-                        image, frame[0] + frame[2] * u - frame[3] * v, frame[1] + frame[3] * u + frame[2] * v
-                    )
-            out[row * side + column] = light / float32(taps * taps)
+def exactly(number: int) -> float32:
+    """`float32(number)` for a small integer, likewise."""
+    return total(convert(repeat(int32(number), 1), float32))

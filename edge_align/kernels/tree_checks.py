@@ -3,30 +3,11 @@
 from numpy import float32, int32, int64, uint16, uint32
 
 from edge_align.kernels import layout
-from edge_align.kernels.container import fits
+from edge_align.kernels.container import counted, fits, floats_fit, modest
 from edge_align.kernels.layout import Handle, StageField, Trees
 from edge_align.kernels.pointers import Pointer, advance, as_pointer, kernel, section
-from edge_align.kernels.trees import padded, stage_record, workspace_offsets
-
-LARGEST_NUMBER = 1e4  # A model's numbers are in units of the face's size.
-
-
-@kernel
-def counted(count: int, block: int, most: int) -> bool:
-    return block <= count <= most and count & (block - 1) == 0
-
-
-@kernel
-def modest(numbers: Pointer, count: int) -> bool:
-    good = True
-    for index in range(int32(count)):
-        good &= abs(numbers[index]) <= float32(LARGEST_NUMBER)
-    return good
-
-
-@kernel
-def floats_fit(trees: Pointer, offset: int, count: int, size: int) -> bool:
-    return fits(offset, 4 * count, size) and modest(section(trees, offset, float32), count)
+from edge_align.kernels.shapes import padded
+from edge_align.kernels.trees import stage_record, workspace_offsets
 
 
 @kernel

@@ -1,8 +1,4 @@
-"""A cascade of regression trees: each stage reads pixels around the shape, walks its trees and moves the shape.
-
-A shape is its x's, then its y's, each padded to whole blocks, in pixels from a whole-pixel origin
-near the face, so that a face gives the same answer wherever it lies in the frame.
-"""
+"""A cascade of regression trees: each stage reads pixels around the shape, walks its trees and moves the shape."""
 
 from typing import NamedTuple
 
@@ -12,7 +8,8 @@ from edge_align.kernels import layout
 from edge_align.kernels.layout import Handle, StageField, Trees
 from edge_align.kernels.pointers import Pointer, advance, as_pointer, kernel, not_inlined, section, separate_kernel
 from edge_align.kernels.sampling import Image, byte_offsets, read_levels, standardise, whole
-from edge_align.kernels.vectors import convert, load, repeat, store, total
+from edge_align.kernels.shapes import measure, padded, write_points
+from edge_align.kernels.vectors import convert, load, repeat, store
 
 # Added before a coordinate is cut to an integer, so that cutting rounds to the nearest pixel on both sides of 0.
 ROUNDING_LIFT = 1 << 15
@@ -24,11 +21,6 @@ class Workspace(NamedTuple):
     shape: Pointer
     offsets: Pointer
     leaves: Pointer
-
-
-@kernel
-def padded(landmarks: int) -> int32:
-    return int32((int32(landmarks) + layout.POINT_BLOCK - 1) & -layout.POINT_BLOCK)
 
 
 @kernel
@@ -57,19 +49,6 @@ def divide_workspace(handle: Pointer, memory: Pointer) -> Workspace:
 @kernel
 def stage_record(trees: Pointer, index: int) -> Pointer:
     return advance(as_pointer(trees, uint32), layout.TREES_WORDS + layout.STAGE_WORDS * index)
-
-
-@kernel
-def turn_and_scale(trees: Pointer, shape: Pointer, points: int) -> tuple[float32, float32]:
-    """(a, b) of the least-squares similarity that sends the mean shape onto `shape`."""
-    gauge = section(trees, as_pointer(trees, uint32)[Trees.GAUGE_AT], float32)
-    a, b = repeat(float32(0), 8), repeat(float32(0), 8)
-    for block in range(int32(points >> 3)):
-        x, y = load(shape, 8 * block, 8), load(shape, points + 8 * block, 8)
-        u, v = load(gauge, 8 * block, 8), load(gauge, points + 8 * block, 8)
-        a += u * x + v * y
-        b += u * y - v * x
-    return total(a), total(b)
 
 
 @separate_kernel
@@ -180,7 +159,7 @@ def run_stage(
     anchors, count = int32(stage[StageField.ANCHORS]), int32(stage[StageField.TREES])
     depth, components = int32(stage[StageField.DEPTH]), int32(stage[StageField.COMPONENTS])
     pixels = int32(layout.PIXELS_PER_ANCHOR * anchors)
-    a, b = turn_and_scale(trees, work.shape, points)
+    a, b = measure(section(trees, as_pointer(trees, uint32)[Trees.GAUGE_AT], float32), work.shape, points)
 
     pairs = section(trees, stage[StageField.LANDMARKS_AT], uint16)
     blends = section(trees, stage[StageField.BLENDS_AT], float32)
@@ -202,7 +181,7 @@ def run_stage(
 
 
 @kernel
-def align_face(handle: Pointer, trees: Pointer, image: Image, box: Pointer, memory: Pointer, out: Pointer) -> None:
+def align_by_trees(handle: Pointer, trees: Pointer, image: Image, box: Pointer, memory: Pointer, out: Pointer) -> None:
     work = divide_workspace(handle, memory)
     landmarks = int32(handle[Handle.LANDMARKS])
     points = padded(landmarks)
@@ -214,6 +193,4 @@ def align_face(handle: Pointer, trees: Pointer, image: Image, box: Pointer, memo
         store(work.shape, points + 8 * block, load(start, points + 8 * block, 8) * box[3] + y)
     for index in range(int32(as_pointer(trees, uint32)[Trees.STAGES])):
         run_stage(trees, stage_record(trees, index), points, image, left, top, work)
-    for index in range(landmarks):
-        out[2 * index] = work.shape[index] + float32(left)
-        out[2 * index + 1] = work.shape[points + index] + float32(top)
+    write_points(work.shape, landmarks, left, top, out)

@@ -1,6 +1,6 @@
 """Short vectors for kernels: LLVM maps them onto NEON, SSE or AVX, with the same result on each.
 
-Lanes keep their type and wrap. Float lanes are never fused or reordered. `+ - * & | >> <<` work
+Lanes keep their type and wrap. Float lanes are never fused or reordered. `+ - * / & | >> <<` work
 between two vectors of one type, or between a vector and a number, which takes the lanes' type.
 """
 
@@ -165,6 +165,7 @@ def _define(operation: Any, in_place: Any, signed: str, unsigned: str, floating:
 _define(operator.add, operator.iadd, "add", "add", "fadd")
 _define(operator.sub, operator.isub, "sub", "sub", "fsub")
 _define(operator.mul, operator.imul, "mul", "mul", "fmul")
+_define(operator.truediv, operator.itruediv, "", "", "fdiv")
 _define(operator.and_, operator.iand, "and_", "and_")
 _define(operator.or_, operator.ior, "or_", "or_")
 _define(operator.lshift, operator.ilshift, "shl", "shl")

@@ -22,8 +22,8 @@ class Library:
     ea_landmark_count: Callable[..., int]
     ea_workspace_size: Callable[..., int]
     ea_align: Callable[..., int]
-    ea_check_view: Callable[..., int]
     ea_crop: Callable[..., int]
+    ea_run_layers: Callable[..., int]
     ea_trace: Callable[..., int]
 
     def __init__(self, addresses: dict[str, int], owner: Any) -> None:
@@ -37,10 +37,14 @@ class Library:
         return ctypes.string_at(self.ea_status_message(status)).decode()
 
 
+def has_compiler() -> bool:
+    return importlib.util.find_spec("llvmlite") is not None
+
+
 @cache
 def desktop_library() -> Library:
     """The kernels compiled for this processor, loaded with no linker."""
-    if importlib.util.find_spec("llvmlite") is None:
+    if not has_compiler():
         raise EdgeAlignError(
             "this needs Numba, which is not installed. On a board, run `edge-align export` on a desktop, and load "
             f"the model with library={SHARED_LIBRARY!r} or with EDGE_ALIGN_LIBRARY set to that file."

@@ -16,6 +16,10 @@ class Card:
     teacher: str | None = None
     parent: str | None = None
 
+    def identity(self, checksum: int) -> str:
+        """How other models' cards and label records name a model with this card."""
+        return f"{self.name} ({checksum:08x})"
+
     def to_bytes(self) -> bytes:
         """Padded, so that an adapted model is the size of its parent and fits the same partition."""
         text = json.dumps(asdict(self), indent=1).encode()

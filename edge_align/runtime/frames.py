@@ -8,8 +8,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-# Where Viola-Jones puts its box on the average face.
-_CENTRE_DOWN, _BOX_WIDTH = 0.65, 2.32
+from edge_align.kernels.layout import BOX_WIDTH, CENTRE_DOWN
 
 
 def as_complex(points: np.ndarray) -> np.ndarray:
@@ -22,14 +21,14 @@ def as_points(numbers: np.ndarray) -> np.ndarray:
 
 def box_frame(box: Sequence[float]) -> tuple[complex, complex]:
     left, top, width, height = box
-    return complex(left + width / 2, top + _CENTRE_DOWN * height), complex(width / _BOX_WIDTH)
+    return complex(left + width / 2, top + CENTRE_DOWN * height), complex(width / BOX_WIDTH)
 
 
 def box_around(points: np.ndarray) -> tuple[float, float, float, float]:
     """The box that a detector would most likely give for these points."""
     low, high = points.min(0), points.max(0)
-    (x, y), side = (low + high) / 2, float((high - low).max()) / 2 * _BOX_WIDTH
-    return float(x) - side / 2, float(y) - _CENTRE_DOWN * side, side, side
+    (x, y), side = (low + high) / 2, float((high - low).max()) / 2 * BOX_WIDTH
+    return float(x) - side / 2, float(y) - CENTRE_DOWN * side, side, side
 
 
 def fit_frame(mean: np.ndarray, shapes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -37,6 +36,11 @@ def fit_frame(mean: np.ndarray, shapes: np.ndarray) -> tuple[np.ndarray, np.ndar
     centred = mean - mean.mean()
     turn = (shapes * centred.conj()).sum(-1) / (abs(centred) ** 2).sum()
     return shapes.mean(-1) - turn * mean.mean(), turn
+
+
+def frame_gauges(mean: np.ndarray) -> np.ndarray:
+    """That fit is linear: a shape times each of these two rows' conjugates gives the centre and the turn."""
+    return np.array(fit_frame(mean, np.eye(len(mean)))).conj()
 
 
 def in_own_frames(mean: np.ndarray, shapes: np.ndarray) -> np.ndarray:

@@ -5,19 +5,24 @@ from pathlib import Path
 
 from edge_align.errors import EdgeAlignError
 from edge_align.files import PathLike
-from edge_align.kernels.layout import Engine
+from edge_align.kernels.layout import Engine, Tag
 from edge_align.runtime.aligner import Aligner, KernelAligner
 from edge_align.runtime.binding import SHARED_LIBRARY, desktop_library, exported_library
-from edge_align.runtime.model_file import ModelFile
+from edge_align.runtime.model_file import ModelFile, read_model
 
 BUNDLED = Path(__file__).parents[1] / "models"
-DEFAULT_MODEL = "ert"
+DEFAULT_MODEL = "dsn-slim"
 DEFAULT_TEACHER = "dan"
+GRAPH_SUFFIXES = (".onnx", ".tflite")
+
+
+def bundled_names() -> list[str]:
+    return sorted(path.stem for path in BUNDLED.glob("*.eam"))
 
 
 def model_path(model: PathLike) -> Path:
     """A bundled name wins over a file of that name, which `./name` reaches."""
-    names = sorted(path.stem for path in BUNDLED.glob("*.eam"))
+    names = bundled_names()
     if model in names:
         return BUNDLED / f"{model}.eam"
     if not Path(model).exists():
@@ -25,20 +30,40 @@ def model_path(model: PathLike) -> Path:
     return Path(model)
 
 
-def load(model: PathLike = DEFAULT_MODEL, library: PathLike | None = None) -> Aligner:
-    """Open a bundled model by name, or an `.eam` file.
+def load(model: PathLike | None = None, library: PathLike | None = None) -> Aligner:
+    """Open a bundled model by name, or an `.eam`, `.onnx` or `.tflite` file. The default is `dsn-slim`.
 
-    `library` names a shared library from `export`, to run in place of the kernels compiled for this machine.
+    `library` names a shared library from `export`, to run an `.eam` in place of the kernels compiled for this machine.
     """
+    if model is None:  # The package that `export` writes holds one model.
+        model = names[0] if len(names := bundled_names()) == 1 else DEFAULT_MODEL
     path = model_path(model)
+    if path.suffix.lower() in GRAPH_SUFFIXES:
+        return open_graph(read_model(path), path.suffix, str(path))
     if library is None:
         beside = BUNDLED.with_name(SHARED_LIBRARY)  # In the package that `export` writes.
         library = os.environ.get("EDGE_ALIGN_LIBRARY") or (beside if beside.exists() else None)
     file = ModelFile.read(path, desktop_library() if library is None else exported_library(Path(library)))
-    if file.engine == Engine.TREES:
+    if file.engine != Engine.ONNX:
         return KernelAligner(file)
     if library is not None:
         raise EdgeAlignError(f"{model} runs on ONNX Runtime, not on an exported library. Load a student there.")
     from edge_align.runtime.onnx_backend import OnnxAligner
 
-    return OnnxAligner(file)
+    return OnnxAligner(file.section(Tag.GRAPH), file.origin, file.card, file.checksum)
+
+
+def open_graph(content: bytes, suffix: str, origin: str) -> Aligner:
+    """A file that `export` wrote for another runtime."""
+    from edge_align.runtime.onnx_backend import OnnxAligner
+    from edge_align.runtime.tflite_backend import TfliteAligner
+
+    return (OnnxAligner if suffix.lower() == ".onnx" else TfliteAligner)(content, origin)
+
+
+def open_file(model: PathLike) -> ModelFile:
+    """An `.eam`, for work on the desktop that needs more than its answers."""
+    path = model_path(model)
+    if path.suffix.lower() in GRAPH_SUFFIXES:
+        raise EdgeAlignError(f"{path} is an export, which can only be run. Use the .eam that it was made from.")
+    return ModelFile.read(path, desktop_library())

@@ -13,11 +13,27 @@ from edge_align.kernels.layout import Engine, Header, Status, Tag
 from edge_align.runtime.binding import Library
 from edge_align.runtime.card import Card
 
-_TRAINER_TAGS = {Tag.MEMORY}
+_TRAINER_TAGS = {Tag.MEMORY, Tag.FINE_WEIGHTS, Tag.GRAM}
 
 
 def aligned(size: int) -> int:
     return size + -size % layout.SECTION_ALIGNMENT
+
+
+class SectionWriter:
+    """A head of 32-bit words, and then the aligned arrays that it points to."""
+
+    def __init__(self, head_words: int) -> None:
+        self._content = bytearray(aligned(4 * head_words))
+
+    def add(self, array: np.ndarray, dtype: str) -> int:
+        """Its offset."""
+        offset, content = len(self._content), array.astype(dtype).tobytes()
+        self._content += content.ljust(aligned(len(content)), b"\0")
+        return offset
+
+    def finish(self, head: list[int]) -> bytes:
+        return np.array(head, "<u4").tobytes() + self._content[4 * len(head) :]
 
 
 def pack_model(engine: int, landmarks: int, sections: Mapping[int, bytes]) -> bytes:
@@ -37,6 +53,15 @@ def seal(content: bytes) -> bytes:
     return content[: 4 * Header.CHECKSUM] + zlib.adler32(checked).to_bytes(4, "little") + checked
 
 
+def read_model(path: Path) -> bytes:
+    try:
+        if path.stat().st_size > layout.MAX_FILE_BYTES:
+            raise EdgeAlignError(f"{path} is over {layout.MAX_FILE_BYTES >> 30} GB, which no model is.")
+        return path.read_bytes()
+    except OSError as error:
+        raise EdgeAlignError(f"{path} cannot be read: {error.strerror}.") from None
+
+
 class ModelFile:
     """A checked model, in memory of its own, so that replacing the file cannot disturb a running program."""
 
@@ -48,7 +73,11 @@ class ModelFile:
         self.handle = (ctypes.c_uint64 * (layout.HANDLE_WORDS // 2))()
         status = library.ea_open(self.handle, self._bytes.ctypes.data, len(content))
         if status not in (Status.OK, Status.UNSUPPORTED):
-            way_out = "Upgrade edge-align" if status == Status.NEWER_FORMAT else "Copy it again, or name an .eam file"
+            way_out = (
+                "Upgrade edge-align"
+                if status == Status.NEWER_FORMAT
+                else "Copy it again, or name an .eam, .onnx or .tflite file"
+            )
             raise EdgeAlignError(f"{origin}: {library.message(status)}. {way_out}.")
         header = self._bytes[: 4 * layout.HEADER_WORDS].view("<u4").tolist()
         self.version, self.size = header[Header.VERSION], header[Header.FILE_BYTES]
@@ -65,17 +94,7 @@ class ModelFile:
 
     @classmethod
     def read(cls, path: Path, library: Library) -> "ModelFile":
-        try:
-            if path.stat().st_size > layout.MAX_FILE_BYTES:
-                raise EdgeAlignError(f"{path} is over {layout.MAX_FILE_BYTES >> 30} GB, which no model is.")
-            return cls(path.read_bytes(), library, str(path))
-        except OSError as error:
-            raise EdgeAlignError(f"{path} cannot be read: {error.strerror}.") from None
-
-    @property
-    def identity(self) -> str:
-        """How other models' cards and label records name this one."""
-        return f"{self.card.name} ({self.checksum:08x})"
+        return cls(read_model(path), library, str(path))
 
     def section(self, tag: int) -> bytes:
         """A copy of the section; empty if there is none."""

@@ -1,4 +1,4 @@
-/* fuzz MODEL SEED CASES: damages a model, repairs its checksum, opens it and runs what opens.
+/* fuzz MODEL SEED CASES HEAD_WORDS: damages a model, repairs its checksum, opens it and runs what opens.
  * Every buffer touches a guard page, at its end in even cases and its start in odd ones. */
 #include <stdio.h>
 #include <stdlib.h>
@@ -9,7 +9,7 @@
 #include "edge_align.h"
 
 static uint64_t state;
-static int guard_start;
+static int guard_start, trees;
 static struct { void *start; size_t size; } mappings[8];
 static int mapped;
 
@@ -49,7 +49,7 @@ static int run(const ea_model *model) {
     float *box = guarded(4 * sizeof *box);
     for (int i = 0; i < 4; i++) box[i] = pick(12) ? (float)pick(60) - (i < 2 ? 25 : -1) : odd[pick(8)];
     uint32_t size = ea_workspace_size(model), landmarks = ea_landmark_count(model);
-    if (size > EA_MAX_WORKSPACE || landmarks > EA_MAX_LANDMARKS) abort();
+    if (size > (trees ? EA_MAX_WORKSPACE : EA_MAX_NETWORK_WORKSPACE) || landmarks > EA_MAX_LANDMARKS) abort();
     return ea_align(model, pixels + (upside_down ? stride * (height - 1) : 0), width, height,
                     upside_down ? -stride : stride, format, box, guarded(size), size, guarded(8 * landmarks), landmarks);
 }
@@ -60,10 +60,10 @@ int main(int argc, char **argv) {
     int counts[16] = {0}, aligned = 0;
     state = (uint64_t)atoi(argv[2]);
     for (int test = 0; test < atoi(argv[3]); test++, guard_start = test & 1) {
-        uint32_t size = sound_size, trees = sound[9] / 4; /* The trees' section is listed first, and ends the file. */
+        uint32_t size = sound_size, head = sound[9] / 4; /* The file has one section. */
         memcpy(words, sound, size);
         for (int edits = 1 + (int)pick(3); edits--;) {
-            uint32_t kind = pick(8), at = kind < 1 ? pick(12) : kind < 6 ? trees + pick(3 + 2 * 11) : pick(size / 4);
+            uint32_t kind = pick(8), at = kind < 1 ? pick(12) : kind < 6 ? head + pick((uint32_t)atoi(argv[4])) : pick(size / 4);
             words[at] = hostile(words[at]);
         }
         if (!pick(8)) {
@@ -72,6 +72,7 @@ int main(int argc, char **argv) {
         }
         if (words[4] >= 16 && words[4] <= size) words[3] = adler32((uint8_t *)words + 16, words[4] - 16);
 
+        trees = words[5] == 1;
         ea_model *model = guarded(sizeof *model);
         void *bytes = memcpy(guarded(size), words, size);
         mprotect((char *)mappings[1].start + (16 << 20), mappings[1].size - (32 << 20), PROT_READ);
@@ -82,5 +83,5 @@ int main(int argc, char **argv) {
         while (mapped) mapped--, munmap(mappings[mapped].start, mappings[mapped].size);
     }
     printf("%d %d %d\n", counts[EA_OK], counts[EA_CORRUPT], aligned);
-    return argc != 4;
+    return argc != 5;
 }

@@ -3,13 +3,14 @@ import re
 import subprocess
 import sys
 
+import llvmlite.binding as llvm
 import numpy as np
 import pytest
 from elftools.elf.elffile import ELFFile
 
 from edge_align import EdgeAlignError
-from edge_align.kernels import compiler, layout
-from edge_align.kernels.targets import find_target
+from edge_align.kernels import compiler, dot_products, layout
+from edge_align.kernels.targets import Target, find_target, target_machine
 from edge_align.runtime.aligner import KernelAligner
 from edge_align.runtime.binding import library_from_object
 from edge_align.runtime.model_file import ModelFile
@@ -36,19 +37,39 @@ def test_the_a9_hot_loops_use_neon_and_nothing_that_it_lacks(need, tmp_path):
         "move_shape": "vmlal.s16",
         "place_pixels": "vmin.s32",
         "standardise": "vmull.u8",
+        "accumulate": "vpadal.s16",
     }.items():
         assert any(name in each.partition("\n")[0] and instruction in each for each in functions), name
     assert not re.search(r"\t(vfn?m[as]|[su]div|vsdot|vudot|vcvt[anpm]|vrint|vm(ax|in)nm|vsel)", listing)
 
 
-def test_the_plainest_processor_gives_the_same_bits(ert, face):
-    plain = library_from_object(
-        compiler.compile(find_target("host", "generic" if "aarch64" in find_target("host").triple else "x86-64")),
-        layout.PUBLIC_ENTRY_POINTS,
-    )
-    other = KernelAligner(ModelFile(ert.file.deployed(), plain))
-    for box in face.box + np.random.default_rng(0).normal(0, 12, (50, 4)):
-        np.testing.assert_array_equal(other.align(face.colour, box), ert.align(face.colour, box))
+@pytest.mark.parametrize(("cpu", "feature"), [("x86-64", "sse2"), ("x86-64-v3", "avx2")])
+def test_plainer_processors_give_the_same_bits(ert, slim, face, cpu, feature):
+    if f"+{feature}" not in find_target("host").features.split(","):
+        pytest.skip(f"needs a processor with {feature}")
+    plain = library_from_object(compiler.compile(find_target("host", cpu)), layout.PUBLIC_ENTRY_POINTS)
+    for aligner in (ert, slim):
+        other = KernelAligner(ModelFile(aligner.file.deployed(), plain))
+        for box in face.box + np.random.default_rng(0).normal(0, 12, (50, 4)):
+            np.testing.assert_array_equal(other.align(face.colour, box), aligner.align(face.colour, box))
+
+
+@pytest.mark.parametrize(
+    ("triple", "cpu", "instruction"),
+    [
+        ("x86_64", "sandybridge", "pmullw"),
+        ("x86_64", "skylake", "vpmaddubsw"),
+        ("x86_64", "skylake-avx512", "vpmaddubsw"),
+        ("x86_64", "alderlake", "vpdpbusd.*ymm"),
+        ("x86_64", "znver4", "vpdpbusd.*zmm"),
+        ("aarch64", "cortex-a53", "sadalp"),
+        ("aarch64", "cortex-a76", "sdot"),
+    ],
+)
+def test_each_processor_gets_its_best_dot_product(triple, cpu, instruction):
+    machine = target_machine(Target("", f"{triple}-unknown-linux-gnu", cpu))
+    module = llvm.parse_assembly(dot_products.definition(dot_products.choose_body(machine)))
+    assert re.search(instruction, machine.emit_assembly(module))
 
 
 def test_a_damaged_cache_is_built_again(tmp_path, monkeypatch):
@@ -69,7 +90,7 @@ def test_an_unknown_processor_is_named():
 
 
 def test_aligning_imports_neither_numba_nor_the_trainer(ert):
-    program = "import sys, numpy, edge_align; edge_align.load('ert').align(numpy.zeros((9, 9), 'u1'), (0, 0, 9, 9))"
+    program = "import sys, numpy, edge_align; edge_align.load().align(numpy.zeros((9, 9), 'u1'), (0, 0, 9, 9))"
     program += "; print(*sys.modules)"
     modules = set(subprocess.check_output([sys.executable, "-c", program], text=True).split())
     assert not modules & {"numba", "cv2", "onnxruntime", "matplotlib", "edge_align.training"}

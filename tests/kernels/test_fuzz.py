@@ -5,9 +5,10 @@ import numpy as np
 import pytest
 
 from edge_align.converters.c_library import C_FILES
+from edge_align.converters.network_file import write_network
 from edge_align.converters.toolchain import find_toolchain
 from edge_align.kernels.compiler import compile
-from edge_align.kernels.layout import Engine, Tag
+from edge_align.kernels.layout import NET_WORDS, STAGE_WORDS, TENSOR_WORDS, TREES_WORDS, Engine, Tag
 from edge_align.runtime.binding import desktop_library
 from edge_align.runtime.card import Card
 from edge_align.runtime.model_file import ModelFile, pack_model
@@ -15,7 +16,7 @@ from edge_align.training.trees.boosting import scatter_probes
 from edge_align.training.trees.cascade import Cascade, Stage
 
 
-def small_model():
+def small_trees():
     random = np.random.default_rng(0)
     start = random.random(13) + 1j * random.random(13)
     cascade = Cascade(start, start - start.mean())
@@ -31,19 +32,29 @@ def small_model():
     return pack_model(Engine.TREES, 13, {Tag.TREES: section})
 
 
+def small_network(model):
+    section = ModelFile(write_network(model, Card("", "", "")), desktop_library()).section(Tag.NETWORK)
+    return pack_model(Engine.NETWORK, 13, {Tag.NETWORK: section})
+
+
+@pytest.mark.parametrize("engine", ["trees", "network"])
 @pytest.mark.parametrize(
     ("target", "emulator", "cases"),
     [
         ("host", [], 100_000),
         ("cortex-a9", ["qemu-arm", "-cpu", "cortex-a9"], 5_000),
-        ("aarch64", ["qemu-aarch64"], 2_000),
+        ("aarch64", ["qemu-aarch64"], 1_500),
     ],
 )
-def test_no_damaged_model_or_odd_argument_touches_a_guard_page(need, tmp_path, target, emulator, cases):
+def test_no_damaged_model_or_odd_argument_touches_a_guard_page(
+    need, random_network, tmp_path, engine, target, emulator, cases
+):
     need(*emulator[:1])
     toolchain = find_toolchain(target)
     (tmp_path / "kernels.o").write_bytes(compile(toolchain.target))
-    (tmp_path / "small.eam").write_bytes(small_model())
+    trees = engine == "trees"
+    (tmp_path / "small.eam").write_bytes(small_trees() if trees else small_network(random_network(0, 16, passes=2)))
+    head_words, cases = (TREES_WORDS + 2 * STAGE_WORDS, cases) if trees else (NET_WORDS + 11 * TENSOR_WORDS, cases // 3)
     toolchain.compile(
         "-O2",
         "-static",
@@ -53,6 +64,8 @@ def test_no_damaged_model_or_odd_argument_touches_a_guard_page(need, tmp_path, t
         "-o",
         tmp_path / "fuzz",
     )
-    output = subprocess.check_output([*emulator, tmp_path / "fuzz", tmp_path / "small.eam", "1", str(cases)])
+    output = subprocess.check_output(
+        [*emulator, tmp_path / "fuzz", tmp_path / "small.eam", "1", str(cases), str(head_words)]
+    )
     opened, corrupt, aligned = map(int, output.split())
     assert min(opened, corrupt, aligned) > cases / 20

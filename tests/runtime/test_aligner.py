@@ -8,7 +8,7 @@ import edge_align
 from edge_align import EdgeAlignError
 
 
-@pytest.fixture(params=["ert", "dan"])
+@pytest.fixture(params=["ert", "slim", "dan"])
 def aligner(request):
     return request.getfixturevalue(request.param)
 
@@ -115,5 +115,5 @@ def test_a_bad_image_is_named(ert, image, pixel_format, cause):
 
 
 def test_an_unknown_model_lists_the_bundled_ones():
-    with pytest.raises(EdgeAlignError, match=r"erx.*dan, ert"):
+    with pytest.raises(EdgeAlignError, match=r"erx.*dan, .*ert"):
         edge_align.load("erx")

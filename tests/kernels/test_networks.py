@@ -1,0 +1,90 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from numpy.lib.stride_tricks import sliding_window_view
+
+from edge_align.converters.network_file import read_network, write_network
+from edge_align.kernels import layout
+from edge_align.runtime.aligner import KernelAligner
+from edge_align.runtime.binding import desktop_library
+from edge_align.runtime.card import Card
+from edge_align.runtime.cropping import crop_by_kernel
+from edge_align.runtime.frames import as_points, box_frame
+from edge_align.runtime.model_file import ModelFile
+from edge_align.runtime.pixels import view_of
+from edge_align.training.networks.last_layer import run_layers
+
+networks = st.fixed_dictionaries(
+    {
+        "seed": st.integers(0, 1000),
+        "side": st.sampled_from([16, 32, 48, 64]),
+        "landmarks": st.integers(2, 40),
+        "width": st.sampled_from([16, 48]),
+        "kernel": st.sampled_from([(2, 2), (3, 3), (4, 2), (3, 4)]),
+    }
+)
+
+
+def opened(model):
+    return ModelFile(write_network(model, Card("", "", "")), desktop_library())
+
+
+def plain_layers(model, crop):
+    """In NumPy's integers, as the format describes them."""
+    tensors = [crop.astype(int)[..., None] - layout.CROP_ZERO]
+    for layer, filters in zip(model.layers, model.filters, strict=True):
+        steps, weights, biases = filters.quantised()
+        padded = np.pad(tensors[layer.source], [(each, each) for each in (*layer.padding, 0)])
+        windows = sliding_window_view(padded, weights.shape[1:])[:: layer.stride, :: layer.stride, 0]
+        sums = np.tensordot(windows, weights.astype(int), ((2, 3, 4), (1, 2, 3))) + biases + np.round(0.5 / steps)
+        if layer.skip:
+            times = layer.side // len(tensors[layer.skip])
+            sums += tensors[layer.skip].repeat(times, 0).repeat(times, 1) * np.round(filters.skip_gain / steps)
+        tensors.append((sums.astype(np.float32) * steps).astype(int).clip(0, layout.TOP_LEVEL))
+    return tensors[-1], tensors[model.summary].ravel()
+
+
+@settings(max_examples=25)
+@given(networks)
+def test_the_convolutions_are_exact(random_network, shape):
+    model = random_network(**shape)
+    # Levels as far above their mean as below it, so that standardising them is exact too.
+    random = np.random.default_rng(shape["seed"])
+    signs = random.permutation(np.arange(model.side**2) % 2 * 2 - 1).reshape(model.side, -1)
+    level = round(99 / (99 + 1) * layout.LEVELS_PER_SPREAD)
+    last, summary = run_layers(opened(model), model.summary, 128 + 99.0 * signs[None])
+    expected = plain_layers(model, layout.CROP_ZERO + level * signs)
+    assert last.max() > 20
+    np.testing.assert_array_equal(last[0], expected[0])
+    np.testing.assert_array_equal(summary[0], expected[1])
+
+
+@settings(max_examples=25)
+@given(networks)
+def test_the_kernels_decode_as_numpy_does(random_network, face, shape):
+    file = opened(random_network(**shape))
+    model, box = read_network(file), (90, 60, 140, 150)
+    centre, turn = box_frame(box)
+    crop = crop_by_kernel(file.library, view_of(face.image, None), centre, turn * model.decoder.context, model.side)
+    tensors = run_layers(file, model.summary, crop[None])
+    step = abs(model.decoder.heatmaps).max(0) / 127
+    decoder = replace(model.decoder, heatmaps=np.round(model.decoder.heatmaps / step) * step)
+    expected = as_points(centre + turn * decoder.points(*tensors)[0])
+    np.testing.assert_allclose(KernelAligner(file).align(face.image, box), expected, atol=0.05)
+
+
+@settings(max_examples=15)
+@given(networks)
+def test_a_file_gives_back_its_float_network(random_network, shape):
+    model = random_network(**shape)
+    again = read_network(opened(model))
+    assert (again.layers, again.summary, again.side) == (model.layers, model.summary, model.side)
+    for read, written in zip(again.filters, model.filters, strict=True):
+        np.testing.assert_allclose(read.weights, written.weights, atol=abs(written.weights).max() / 10_000)
+        np.testing.assert_allclose(read.biases, written.biases, atol=0.02)
+        assert read.skip_gain == pytest.approx(written.skip_gain)
+    for name in ("mean", "heatmaps", "dense", "basis"):
+        np.testing.assert_allclose(getattr(again.decoder, name), getattr(model.decoder, name), atol=1e-5)
