@@ -5,23 +5,20 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import edge_align
+from edge_align.converters.board_package import board_package
 from edge_align.converters.toolchain import Toolchain
 from edge_align.errors import EdgeAlignError
 from edge_align.files import PathLike, check_output, write_atomically
 from edge_align.kernels.compiler import compile
 from edge_align.kernels.layout import SECTION_ALIGNMENT, Engine
 from edge_align.kernels.targets import Target, target_machine
-from edge_align.runtime.binding import SHARED_LIBRARY, desktop_library
-from edge_align.runtime.loading import DEFAULT_MODEL, model_path
+from edge_align.runtime.binding import SHARED_LIBRARY
+from edge_align.runtime.loading import DEFAULT_MODEL, bundled_names, model_path, open_file
 from edge_align.runtime.model_file import ModelFile
 
 C_FILES = Path(__file__).with_name("c")
 _MODEL_LIBRARY = "libedge_align_model.a"
 _MARK = "edge_align-config.cmake"
-_BOARD_MODULES = (
-    "__init__.py errors.py files.py kernels/__init__.py kernels/layout.py runtime/__init__.py runtime/aligner.py "
-    "runtime/binding.py runtime/card.py runtime/loading.py runtime/model_file.py runtime/pixels.py"
-)
 
 
 @dataclass(frozen=True)
@@ -35,9 +32,9 @@ class ExportReport:
     terms: tuple[str, ...]
 
 
-def deployable(model: PathLike) -> ModelFile:
-    file = ModelFile.read(model_path(model), desktop_library())
-    if file.engine != Engine.TREES:
+def _deployable(model: PathLike) -> ModelFile:
+    file = open_file(model)
+    if file.engine == Engine.ONNX:
         raise EdgeAlignError(
             f"{model} runs on ONNX Runtime, not in the C library. Distil a student from it, and use that."
         )
@@ -46,33 +43,37 @@ def deployable(model: PathLike) -> ModelFile:
 
 def export_c(model: PathLike, toolchain: Toolchain, out: Path, embed: bool = False) -> ExportReport:
     """Everything is built before anything in `out` is touched."""
-    file, target = deployable(model), toolchain.target
+    file, target = _deployable(model), toolchain.target
     deployed = file.deployed()
     files = {path.name: path.read_bytes() for path in C_FILES.iterdir() if path.is_file()}
     files["edge_align.pc"] = files["edge_align.pc"].replace(b"@VERSION@", edge_align.__version__.encode())
     files["model.eam"] = deployed
     with TemporaryDirectory() as scratch:
-        files |= _libraries(toolchain, Path(scratch), deployed if embed else None)
-    package = {name: (Path(edge_align.__file__).parent / name).read_bytes() for name in _BOARD_MODULES.split()}
-    package |= {SHARED_LIBRARY: files[SHARED_LIBRARY], f"models/{DEFAULT_MODEL}.eam": deployed}
+        files |= build_libraries(toolchain, Path(scratch), deployed if embed else None)
+    # On the board it takes the place of the bundled model of its kind.
+    kind = file.card.kind if file.card.kind in bundled_names() else DEFAULT_MODEL
+    package = board_package() | {SHARED_LIBRARY: files[SHARED_LIBRARY], f"models/{kind}.eam": deployed}
     everything = files | {f"python/edge_align/{name}": content for name, content in package.items()}
 
+    exported_before = (out / _MARK).exists()
     for name in everything:
         check_output(out / name, [model_path(model)])
-        if (out / name).exists() and not (out / _MARK).exists():
+        if (out / name).exists() and not exported_before:
             raise EdgeAlignError(f"{out / name} exists, and is not from an earlier export. Choose another --out.")
     if (out / "example.c").exists():
         del everything["example.c"]  # It is there to be edited.
-    if not embed and (out / _MARK).exists():
+    if not embed and exported_before:
         (out / _MODEL_LIBRARY).unlink(missing_ok=True)  # It would hold the last export's model.
     for name in sorted(everything, key=lambda name: name != _MARK):
         write_atomically(out / name, everything[name])
+    for other in set(bundled_names()) - {kind} if exported_before else ():
+        (out / f"python/edge_align/models/{other}.eam").unlink(missing_ok=True)
     sizes = {name: len(content) for name, content in sorted(files.items())}
     workspace = file.library.ea_workspace_size(file.handle)
     return ExportReport(str(out), target.name, target.cpu, target.triple, sizes, workspace, file.card.terms)
 
 
-def _libraries(toolchain: Toolchain, scratch: Path, embedded: bytes | None) -> dict[str, bytes]:
+def build_libraries(toolchain: Toolchain, scratch: Path, embedded: bytes | None) -> dict[str, bytes]:
     kernels = scratch / "edge_align.o"
     kernels.write_bytes(compile(toolchain.target))
     toolchain.archive(scratch / "libedge_align.a", kernels)

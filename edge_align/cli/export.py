@@ -11,6 +11,13 @@ from edge_align.cli.output import JsonOption, ModelArgument
 
 class Format(StrEnum):
     C = "c"
+    TFLITE = "tflite"
+    ONNX = "onnx"
+
+
+class Precision(StrEnum):
+    INT8 = "int8"
+    FLOAT = "float"
 
 
 class TargetName(StrEnum):
@@ -33,20 +40,57 @@ FloatAbiOption = Annotated[FloatAbi | None, typer.Option(help="For cortex-a9. Th
 
 def export(
     model: ModelArgument,
-    out: Annotated[Path, typer.Option(help="The folder to write.")],
-    format: Annotated[Format, typer.Option(help="What to write.")] = Format.C,
-    target: Annotated[TargetName, typer.Option(help="What to build for.")] = TargetName.HOST,
+    out: Annotated[Path, typer.Option(help="The folder to write for C, or the .tflite or .onnx file.")],
+    format: Annotated[Format | None, typer.Option(help="What to write. Default: by --out's ending, or else c.")] = None,
+    target: Annotated[TargetName | None, typer.Option(help="What to build C for. Default: host.")] = None,
     cpu: CpuOption = None,
     cc: CcOption = None,
     float_abi: FloatAbiOption = None,
     embed: Annotated[bool, typer.Option("--embed", help="Write the model as linkable bytes too.")] = False,
+    precision: Annotated[Precision | None, typer.Option(help="For TFLite and ONNX. Default: int8.")] = None,
+    data: Annotated[list[Path] | None, typer.Option(help="Pictures to check int8 on, in place of a portrait.")] = None,
+    max_drift: Annotated[
+        float | None, typer.Option(min=0, help="Refuse int8 that moves points by more, in %. Default: 0.6.")
+    ] = None,
     json: JsonOption = False,
 ) -> None:
-    """Build a C library, and a Python package that needs only NumPy, for a board."""
+    """Build a C library and a NumPy-only Python package for a board, or write a TFLite or ONNX file."""
+    format = format or {".tflite": Format.TFLITE, ".onnx": Format.ONNX}.get(out.suffix.lower(), Format.C)
+    if format == Format.C:
+        if precision or data or max_drift is not None:
+            raise typer.BadParameter("--precision, --data and --max-drift are for TFLite and ONNX.")
+        _export_c(model, out, (target or TargetName.HOST).value, cpu, cc, float_abi and float_abi.value, embed, json)
+        return
+    if cpu or cc or float_abi or embed:
+        raise typer.BadParameter(
+            "--cpu, --cc, --float-abi and --embed are for C. A TFLite or ONNX file suits any target."
+        )
+    if (format, target, precision) == (Format.TFLITE, TargetName.CORTEX_A9, Precision.FLOAT):
+        raise typer.BadParameter("tflite-runtime crashes on float models on a Cortex-A9. Use int8.")
+    from edge_align.converters.graph_export import MOST_DRIFT, export_graph
+
+    limit = MOST_DRIFT if max_drift is None else max_drift
+    report = export_graph(model, format.value, out, precision != Precision.FLOAT, data or (), limit)
+    output.warn_tally(report.tally)
+    if json:
+        output.print_json(output.report_document(report))
+        return
+    output.say(f"Wrote {report.out}: {report.precision}, {report.file_bytes:,} bytes.")
+    if report.drift is not None:
+        output.say(
+            f"On {output.plural(report.faces, 'face')} its points lie {report.drift:.2f}% ({report.normalisation}) "
+            f"from the float model's; the limit is {limit:g}."
+        )
+    output.say(*(f"The model's terms: {terms}" for terms in report.terms))
+
+
+def _export_c(
+    model: str, out: Path, target: str, cpu: str | None, cc: str | None, float_abi: str | None, embed: bool, json: bool
+) -> None:
     from edge_align.converters.c_library import export_c
     from edge_align.converters.toolchain import find_toolchain
 
-    report = export_c(model, find_toolchain(target.value, cpu, cc, float_abi and float_abi.value), out, embed)
+    report = export_c(model, find_toolchain(target, cpu, cc, float_abi), out, embed)
     if json:
         output.print_json(asdict(report))
         return

@@ -1,23 +1,30 @@
 from dataclasses import asdict
+from typing import Any
 
 from edge_align.cli import output
 from edge_align.cli.output import JsonOption, ModelArgument
-from edge_align.runtime.binding import desktop_library
-from edge_align.runtime.loading import model_path
-from edge_align.runtime.model_file import ModelFile
+from edge_align.runtime.loading import GRAPH_SUFFIXES, load, model_path, open_file
 
 
 def info(model: ModelArgument, json: JsonOption = False) -> None:
     """Show a model's card."""
-    file = ModelFile.read(model_path(model), desktop_library())
-    facts = asdict(file.card) | {
-        "landmarks": file.landmarks,
-        "checksum": f"{file.checksum:08x}",
-        "format_version": file.version,
-        "file_bytes": file.size,
-        "deployed_bytes": len(file.deployed()),
-        "workspace_bytes": file.library.ea_workspace_size(file.handle) or None,
-    }
+    path = model_path(model)
+    if path.suffix.lower() in GRAPH_SUFFIXES:
+        aligner = load(model)
+        facts: dict[str, Any] = asdict(aligner.card) | {
+            "landmarks": aligner.landmarks,
+            "file_bytes": path.stat().st_size,
+        }
+    else:
+        file = open_file(model)
+        facts = asdict(file.card) | {
+            "landmarks": file.landmarks,
+            "checksum": f"{file.checksum:08x}",
+            "format_version": file.version,
+            "file_bytes": file.size,
+            "deployed_bytes": len(file.deployed()),
+            "workspace_bytes": file.library.ea_workspace_size(file.handle) or None,
+        }
     if json:
         output.print_json(facts)
         return

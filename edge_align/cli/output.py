@@ -18,7 +18,7 @@ SeedOption = Annotated[int, typer.Option(min=0, help="The same seed gives the sa
 TeacherOption = Annotated[
     str | None, typer.Option(help="A model (default: dan), or module:name of an object with align(image, box).")
 ]
-ModelArgument = Annotated[str, typer.Argument(help="A bundled name or an .eam file.")]
+ModelArgument = Annotated[str, typer.Argument(help="A bundled name or a model file.")]
 
 
 def printable(text: str) -> str:

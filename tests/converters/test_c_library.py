@@ -125,17 +125,9 @@ def test_python_runs_an_exported_library(exported, ert, face):
 
 
 @pytest.mark.parametrize("route", ["exported folder", "pip"])
-def test_a_32_bit_boards_python_needs_only_numpy(need, exported, ert, face, tmp_path, route):
-    need("qemu-arm")
-    root, folder = ROOT / "build/armhf", exported("cortex-a9")
-    if not (root / "complete").exists():
-        pytest.skip("needs an armhf root: run .ci/armhf-root build/armhf")
-    libraries = ":".join(str(root / "usr/lib/arm-linux-gnueabihf" / name) for name in ("blas", "lapack"))
-    environment = {
-        "PYTHONHOME": str(root / "usr"),
-        "PYTHONPATH": str(folder / "python"),
-        "QEMU_SET_ENV": f"LD_LIBRARY_PATH={libraries}",
-    }
+def test_a_32_bit_boards_python_needs_only_numpy(board_python, exported, ert, face, tmp_path, route):
+    folder = exported("cortex-a9")
+    environment = {"PATH": os.environ["PATH"], "PYTHONPATH": str(folder / "python")}
     if route == "pip":
         source = shutil.copytree(
             ROOT, tmp_path / "source", ignore=shutil.ignore_patterns(".*", "build", "demo", "tests", "*.egg-info")
@@ -149,7 +141,7 @@ def test_a_32_bit_boards_python_needs_only_numpy(need, exported, ert, face, tmp_
     call = f"edge_align.load('ert').align(numpy.load('face.npy'), {[*map(float, face.box)]})"
     program = f"import numpy, edge_align; numpy.save('points', {call})"
     subprocess.run(
-        [shutil.which("qemu-arm"), *A9[1:], "-L", root, root / "usr/bin/python3", "-c", program],
+        [*board_python, "-c", program],
         env=environment,
         cwd=tmp_path,
         check=True,
@@ -187,3 +179,17 @@ def test_export_loses_nothing_and_says_what_is_missing(cli, refused, tmp_path, m
     monkeypatch.setitem(sys.modules, "ziglang", None)
     assert "pip install ziglang" in refused("export", "ert", "--target", "aarch64", "--out", "new")
     assert not (tmp_path / "new").exists()
+
+
+def test_the_boards_package_loads_whichever_model_was_exported_last(cli, slim, face, tmp_path):
+    for model in ("ert", "dsn-slim"):
+        assert cli("export", model, "--out", "out").status == 0
+        program = "import edge_align as e; print(e.__file__, e.load().card.kind)"
+        printed = subprocess.check_output([sys.executable, "-c", program], cwd=tmp_path / "out/python", text=True)
+        assert printed.split() == [str(tmp_path / "out/python/edge_align/__init__.py"), model]
+    subprocess.run(["cc", "out/example.c", "out/libedge_align.a", "-o", "example"], check=True)
+    face.image.tofile("frame.raw")
+    box = (90, 60, 140, 140)
+    printed = subprocess.check_output(["./example", "out/model.eam", "frame.raw", "grey", *map(str, (320, 270, *box))])
+    expected = slim.align(face.image, box)
+    np.testing.assert_allclose(np.array(printed.split(), float).reshape(-1, 2), expected, atol=1e-3)

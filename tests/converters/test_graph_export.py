@@ -1,0 +1,115 @@
+import os
+import re
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+from ai_edge_litert.interpreter import Interpreter
+
+import edge_align
+from edge_align.converters.board_package import board_package
+from edge_align.converters.graph_export import export_graph
+from edge_align.converters.network_file import read_network, write_network
+from edge_align.files import write_atomically
+
+DOCS = Path(__file__).parents[2] / "docs"
+
+
+@pytest.fixture(scope="module")
+def exports(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("exports")
+    for kind in ("tflite", "onnx"):
+        export_graph("dsn-slim", kind, folder / f"int8.{kind}")
+        export_graph("dsn-slim", kind, folder / f"float.{kind}", int8=False)
+    return folder
+
+
+def gap(points, expected):
+    """In % of the eye distance."""
+    return 100 * np.linalg.norm(points - expected, axis=1).mean() / np.linalg.norm(expected[36] - expected[45])
+
+
+@pytest.mark.parametrize("name", ["int8.tflite", "float.tflite", "int8.onnx", "float.onnx"])
+def test_load_runs_each_file_from_any_number_of_threads(exports, slim, face, cli, name):
+    aligner, boxes = edge_align.load(exports / name), face.box + np.random.default_rng(0).normal(0, 3, (40, 4))
+    alone = [aligner.align(face.colour, box) for box in boxes]
+    assert np.mean([gap(points, slim.align(face.colour, box)) for points, box in zip(alone, boxes, strict=True)]) < 0.4
+    with ThreadPoolExecutor(4) as pool:
+        np.testing.assert_array_equal(list(pool.map(lambda box: aligner.align(face.colour, box), boxes)), alone)
+    assert aligner.card == slim.card and cli("info", exports / name, "--json").json["kind"] == "dsn-slim"
+
+
+def test_the_two_float_files_are_one_function(exports, face):
+    assert (
+        gap(*(edge_align.load(exports / f"float.{kind}").align(face.image, face.box) for kind in ("tflite", "onnx")))
+        < 1e-3
+    )
+
+
+def test_the_tflite_graph_is_wholly_int8(exports):
+    tensors = Interpreter(str(exports / "int8.tflite")).get_tensor_details()
+    assert {tensor["dtype"] for tensor in tensors} == {np.int8, np.int32}
+
+
+def test_a_board_runs_tflite_with_our_package_and_by_the_docs_without_it(exports, board_python, face, tmp_path):
+    expected, box = edge_align.load(exports / "int8.tflite").align(face.image, face.box), [*map(float, face.box)]
+    np.save(tmp_path / "face.npy", face.image)
+    (tmp_path / "face.tflite").write_bytes((exports / "int8.tflite").read_bytes())
+
+    def run(program):
+        program = f"{program}\nimport numpy; numpy.save('points', align(numpy.load('face.npy'), {box}))"
+        subprocess.run([*board_python, "-c", program], cwd=tmp_path, env={"PATH": os.environ["PATH"]}, check=True)
+        return np.load(tmp_path / "points.npy")
+
+    (example,) = re.findall(
+        r"```python\n(.*?tflite_runtime.*?)```", (DOCS / "tflite-and-onnx.md").read_text(), re.DOTALL
+    )
+    assert gap(run(example), expected) < 0.6
+    for name, content in board_package().items():
+        write_atomically(tmp_path / "edge_align" / name, content)
+    assert gap(run("import edge_align; align = edge_align.load('face.tflite').align"), expected) < 0.3
+
+
+@pytest.mark.parametrize("kind", ["tflite", "onnx"])
+def test_an_export_that_loses_too_much_is_not_written(slim, cli, refused, tmp_path, kind):
+    # Tensors that use only a few of their levels are what a bad calibration leaves.
+    model = read_network(slim.file)
+    coarse = model.in_levels([np.full(layer.channels, 127.0 * 30) for layer in model.layers])
+    (tmp_path / "coarse.eam").write_bytes(write_network(coarse, slim.card))
+    assert "over the limit of 0.6" in refused("export", "coarse.eam", "--out", f"new.{kind}")
+    assert not (tmp_path / f"new.{kind}").exists()
+    assert cli("export", "coarse.eam", "--format", kind, "--out", f"new.{kind}", "--precision", "float").status == 0
+
+
+def test_what_cannot_be_exported_or_loaded_is_explained(
+    exports, slim, make_pictures, cli, refused, monkeypatch, tmp_path
+):
+    assert "only to C" in refused("export", "ert", "--out", "new.onnx")
+    assert "only to ONNX" in refused("export", "dan", "--out", "new.tflite")
+    assert "can only be run" in refused("export", exports / "int8.onnx", "--out", "new.tflite")
+    assert "must end in .onnx" in refused("export", "dsn-slim", "--format", "onnx", "--out", "new.tflite")
+    (tmp_path / "deployed.eam").write_bytes(slim.file.deployed())
+    assert "without its float weights" in refused("export", "deployed.eam", "--out", "new.onnx")
+    (tmp_path / "other.eam").write_bytes(write_network(read_network(slim.file), replace(slim.card, scheme="custom-68")))
+    assert "--data" in refused("export", "other.eam", "--out", "new.onnx")
+    assert (
+        cli("export", "other.eam", "--out", "new.onnx", "--data", make_pictures(tmp_path / "own", 3), "--json").json[
+            "faces"
+        ]
+        == 3
+    )
+
+    sound = (exports / "int8.tflite").read_bytes()
+    for name, content in {
+        "a.tflite": sound[:-9000],
+        "b.tflite": sound[:99] + b"?" + sound[100:],
+        "c.onnx": sound,
+    }.items():
+        (tmp_path / name).write_bytes(content)
+        assert "export it again" in refused("info", name)
+    monkeypatch.setitem(sys.modules, "ai_edge_litert.interpreter", None)
+    assert "pip install ai-edge-litert" in refused("info", exports / "int8.tflite")
