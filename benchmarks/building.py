@@ -85,3 +85,15 @@ def counting_emulator(target: Target) -> list[str]:
     cpu = {"generic": "cortex-a53"}.get(target.cpu, target.cpu)
     known = subprocess.run([emulator, "-cpu", "help"], capture_output=True, text=True).stdout.split()
     return [emulator, "-cpu", cpu if cpu in known else "max", "-plugin", f"file={plugin}"]
+
+
+def emulated_python(emulator: list[str], root: Path | None) -> list[str]:
+    """The command for the Python in a folder of the target's unpacked Debian packages."""
+    if root is None or not (root / "usr/bin/python3").exists():
+        raise EdgeAlignError(
+            "under QEMU, TFLite and ONNX need --root: a folder with the target's Python, NumPy and runtime."
+        )
+    root = root.resolve()
+    libraries = ":".join(str(each) for name in ("blas", "lapack") for each in root.glob(f"usr/lib/*/{name}"))
+    settings = (f"PYTHONHOME={root / 'usr'}", f"QEMU_SET_ENV=LD_LIBRARY_PATH={libraries}")
+    return ["env", *settings, *emulator, "-L", str(root), str(root / "usr/bin/python3")]

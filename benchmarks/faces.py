@@ -62,17 +62,18 @@ def _from_portrait(count: int) -> Iterator[Labelled]:
 
 
 def _from_data(choice: FaceChoice, tally: Tally) -> Iterator[Labelled]:
+    taught: list[bool] = []
+
     def work(opened: OpenPicture) -> list[Labelled]:
         if not opened.picture.has_labels:
             return [(opened.image, box, None) for box in opened.boxes]
-        return [
-            (opened.image, label.box, label.points)
-            for label in opened.labels
-            if label.box is not None and not label.doubtful
-        ]
+        labels = [label for label in opened.labels if label.box is not None and not label.doubtful]
+        taught.extend(label.teacher is not None for label in labels)
+        return [(opened.image, label.some_box, label.points) for label in labels]
 
     data_sets = [data for source in choice.data for data in test_sets(source).values()]
     thin_evenly(data_sets, choice.limit)
     for picture, faces in each_picture(data_sets, work, tally, "Reading faces"):
         tally.no_face += [] if faces else [str(picture.path)]
         yield from faces
+    tally.scored_against_model += sum(taught)

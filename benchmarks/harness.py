@@ -3,6 +3,7 @@
 import importlib.util
 import shutil
 import subprocess
+import sys
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -13,16 +14,14 @@ from edge_align.benchmarks.board import Board
 from edge_align.benchmarks.faces import FaceChoice
 from edge_align.benchmarks.job import RESULTS, SCRIPT, Plan, write_job
 from edge_align.benchmarks.results import Run, score_job
-from edge_align.converters.c_library import deployable
+from edge_align.benchmarks.subjects import DLIB_MODEL, KERNELS, deploy, mediapipe_mesh
 from edge_align.converters.toolchain import find_toolchain
 from edge_align.data.faces import Tally
 from edge_align.errors import EdgeAlignError
 from edge_align.files import check_output
 from edge_align.kernels.targets import find_target
 from edge_align.progress import working
-from edge_align.runtime.loading import load
 
-DLIB_MODEL = Path("/usr/share/dlib/shape_predictor_68_face_landmarks.dat")
 ROUNDS = 6
 
 
@@ -36,6 +35,11 @@ class Request:
     faces: FaceChoice = field(default_factory=FaceChoice)
     dlib: bool | None = None  # None: where it is installed, unless it would have to be sent to a board.
     dlib_model: Path | None = None
+    backends: Sequence[str] = (KERNELS,)
+    mediapipe: bool | None = None  # None: where it is installed, on this machine.
+    mediapipe_model: Path | None = None
+    python: str = "python3"  # On a board.
+    root: Path | None = None  # For QEMU: the target's Python, NumPy and runtimes.
     tally: Tally = field(default_factory=Tally)
     notes: list[str] = field(default_factory=list)
 
@@ -72,10 +76,19 @@ def read_bundle(folder: Path) -> Run:
 def _plan(request: Request, here: bool) -> Plan:
     target = find_target(request.target, request.cpu, request.float_abi)
     native = here and target.name == "host"
-    for model in () if native else request.models:
-        deployable(model)
-    aligners = {model: load(model) for model in request.models}
+    models = [each for model in dict.fromkeys(request.models) for each in deploy(model, request.backends)]
+    for model in () if native else models:
+        if model.suffix == ".eam" and not model.on_kernels:
+            raise EdgeAlignError(
+                f"{model.name} runs on ONNX Runtime, not in the C library. Export it to .onnx, or distil a student."
+            )
+    asked = bool(request.mediapipe or request.mediapipe_model)
+    wanted = request.mediapipe is not False and (asked or native)
+    mesh = mediapipe_mesh(request.mediapipe_model, asked) if wanted else None
     emulator = building.counting_emulator(target) if here and not native else []
+    python = [sys.executable, "-P"] if native else [request.python]
+    if emulator and (mesh or not all(model.on_kernels for model in models)):
+        python = building.emulated_python(emulator, request.root)
     try:
         toolchain = find_toolchain(request.target, request.cpu, request.cc, request.float_abi)
     except EdgeAlignError as error:
@@ -101,11 +114,14 @@ def _plan(request: Request, here: bool) -> Plan:
             interfaces = []
     rounds = 1 if emulator else ROUNDS
     return Plan(
-        aligners,
+        models,
         target.name,
         target.cpu,
         toolchain,
         native,
+        python,
+        native and request.cpu is not None,
+        mesh,
         dlib_model if interfaces else None,
         interfaces,
         emulator,

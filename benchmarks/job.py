@@ -4,25 +4,29 @@ import json
 import os
 import shlex
 import shutil
-import sys
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
 
 from edge_align.benchmarks import building
 from edge_align.benchmarks.faces import FaceChoice, chosen_faces
 from edge_align.benchmarks.protocol import Face, read_faces, write_faces
+from edge_align.benchmarks.subjects import RUNTIME_NAMES, Deployed
+from edge_align.converters.board_package import board_package
+from edge_align.converters.c_library import build_libraries
 from edge_align.converters.toolchain import Toolchain
 from edge_align.data.faces import Tally
 from edge_align.data.schemes import IBUG_68
 from edge_align.errors import EdgeAlignError
-from edge_align.kernels.layout import Engine
-from edge_align.runtime.aligner import Aligner
+from edge_align.files import write_atomically
+from edge_align.runtime.binding import SHARED_LIBRARY
 
 SCRIPT, MANIFEST, REFERENCE, RESULTS = "run.sh", "job.json", "reference.npz", "results.txt"
-DLIB_NAME = "dlib"
+DLIB_NAME, MEDIAPIPE_NAME = "dlib", "MediaPipe"
+NETWORK_ALONE = "TFLite, one pass alone"
 
 
 @dataclass(frozen=True)
@@ -34,6 +38,7 @@ class Entry:
     scheme: str
     file_bytes: int
     peer: bool = False
+    answers: bool = True  # A network alone gives no points.
 
 
 @dataclass
@@ -56,11 +61,14 @@ class Manifest:
 
 @dataclass(frozen=True)
 class Plan:
-    aligners: dict[str, Aligner]
+    models: Sequence[Deployed]
     target: str
     cpu: str
     toolchain: Toolchain | None  # None leaves out the C interface.
-    python: bool
+    native: bool  # Whether it runs on this machine, without an emulator.
+    python: Sequence[str]  # The command for the target's interpreter.
+    own_library: bool  # Whether Python runs the toolchain's build of the kernels, and not this machine's.
+    mediapipe_model: Path | None
     dlib_model: Path | None
     dlib_interfaces: Sequence[str]
     emulator: Sequence[str]
@@ -90,27 +98,45 @@ def write_job(folder: Path, plan: Plan, choice: FaceChoice, tally: Tally) -> Non
         manifest.entries.append(entry)
         commands.append([*runner, model_file, faces_file, str(plan.rounds), *(["mark"] if plan.emulator else [])])
 
-    def python_runner(library: str) -> list[str]:
-        return [sys.executable, "-P", "-m", "edge_align.benchmarks.python_runner", library]
+    def python_runner(subject: str) -> list[str]:
+        if not plan.native:
+            _write_python_package(folder)
+        return [*plan.python, "-m", "edge_align.benchmarks.python_runner", subject]
 
     def native_runner(built: Path, name: str) -> list[str]:
         shutil.copy(built, folder / name)
         return [*plan.emulator, f"./{name}"]
 
-    for index, (name, aligner) in enumerate(plan.aligners.items()):
-        content, file = aligner.file.deployed(), f"model{index}.eam"
-        (folder / file).write_bytes(content)
-        desktop = np.array([aligner.align(*face) for face in read_faces(folder / "faces.bin")])
-        first = len(commands)
-        if plan.python:
-            add(Entry(name, "Python", aligner.card.scheme, len(content)), python_runner("edge-align"), file)
-        if plan.toolchain and aligner.file.engine == Engine.TREES:
-            add(
-                Entry(name, "C", aligner.card.scheme, len(content)),
-                native_runner(building.our_runner(plan.toolchain), "runner"),
-                file,
+    choosing_library = []
+    if plan.own_library and plan.toolchain:
+        with TemporaryDirectory() as scratch:
+            write_atomically(
+                folder / SHARED_LIBRARY, build_libraries(plan.toolchain, Path(scratch), None)[SHARED_LIBRARY]
             )
-        reference |= {f"desktop{entry}": desktop for entry in range(first, len(commands))}
+        choosing_library = ["env", f"EDGE_ALIGN_LIBRARY={SHARED_LIBRARY}"]
+
+    for index, model in enumerate(plan.models):
+        file, first = f"model{index}{model.suffix}", len(commands)
+        (folder / file).write_bytes(model.content)
+        entry = Entry(
+            model.name, RUNTIME_NAMES.get(model.suffix, "Python"), model.aligner.card.scheme, len(model.content)
+        )
+        if plan.native or not model.on_kernels:
+            add(entry, [*(choosing_library if model.on_kernels else ()), *python_runner("edge-align")], file)
+        if plan.toolchain and model.on_kernels:
+            add(replace(entry, interface="C"), native_runner(building.our_runner(plan.toolchain), "runner"), file)
+        desktop = np.array([model.aligner.align(*face) for face in read_faces(folder / "faces.bin")])
+        reference |= {f"desktop{run}": desktop for run in range(first, len(commands))}
+        if model.suffix == ".tflite":
+            add(replace(entry, interface=NETWORK_ALONE, answers=False), python_runner("network"), file)
+
+    if plan.mediapipe_model:
+        size = Path(shutil.copyfile(plan.mediapipe_model, folder / "mesh.tflite")).stat().st_size
+        add(
+            Entry(MEDIAPIPE_NAME, NETWORK_ALONE, "", size, peer=True, answers=False),
+            python_runner("network"),
+            "mesh.tflite",
+        )
 
     if plan.dlib_model:
         shutil.copyfile(plan.dlib_model, folder / "dlib.dat")
@@ -133,6 +159,13 @@ def write_job(folder: Path, plan: Plan, choice: FaceChoice, tally: Tally) -> Non
     np.savez(folder / REFERENCE, allow_pickle=False, **reference)
     (folder / MANIFEST).write_text(json.dumps(asdict(manifest), indent=1))
     (folder / SCRIPT).write_text(_script(manifest.identity, commands))
+
+
+def _write_python_package(folder: Path) -> None:
+    """Beside the script, where `python -m` finds it."""
+    runner = (Path(__file__).with_name(name) for name in ("__init__.py", "protocol.py", "python_runner.py"))
+    for name, content in (board_package() | {f"benchmarks/{path.name}": path.read_bytes() for path in runner}).items():
+        write_atomically(folder / "edge_align" / name, content)
 
 
 def dlib_box(left: float, top: float, width: float, height: float) -> tuple[float, ...]:

@@ -2,7 +2,8 @@
 
 A runner is called as `runner MODEL FACES ROUNDS`. FACES holds, for each face, a header and then its
 image's packed rows. The runner prints lines: `load NS`; `call NS` for each face in each round;
-`points X Y ...` for each face in the first; `peak_kb N`; and at last `done` or `error TEXT`.
+`points X Y ...` for each face in the first, unless it
+runs a network alone; `peak_kb N`; and at last `done` or `error TEXT`.
 A job's transcript is the runners' lines under headings that begin with `== `.
 """
 
@@ -69,7 +70,7 @@ def parse_run(lines: list[str], name: str) -> Measurements:
                 marks.append(int(rest))
             elif word == "done":
                 done = True
-            elif word:
+            elif word and word != "INFO:":  # LiteRT announces its delegate.
                 other.append(line.strip())
         except ValueError:
             raise EdgeAlignError(f"the results for {name} are garbled at {line[:40]!r}. Copy them again.") from None

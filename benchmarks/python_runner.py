@@ -1,30 +1,60 @@
-"""The runner for the Python interfaces: `python -m ... edge-align|dlib MODEL FACES ROUNDS`. See `protocol`."""
+"""The runner for everything that Python calls: `python -m ... SUBJECT MODEL FACES ROUNDS [mark]`. See `protocol`.
 
+It needs only NumPy and the runtime that it measures, so it runs on boards too.
+"""
+
+import os
 import re
 import sys
 import time
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from edge_align.benchmarks.protocol import read_faces
+from edge_align.errors import EdgeAlignError
 
-# The timed call, and the untimed conversions of the box before it and the answer after.
-Subject = tuple[Callable[[np.ndarray, Any], Any], Callable[[Any], Any], Callable[[Any], Any]]
+
+class Subject(NamedTuple):
+    call: Callable[..., Any]  # Only this is timed.
+    arguments: Callable[[np.ndarray, Any], tuple[Any, ...]] = lambda image, box: (image, box)
+    points: Callable[[Any], Any] | None = np.asarray
 
 
 def _open_ours(model: str) -> Subject:
     import edge_align
 
-    return edge_align.load(model).align, tuple, np.asarray
+    return Subject(edge_align.load(model).align)
 
 
 def _open_dlib(model: str) -> Subject:
     import dlib
 
-    return dlib.shape_predictor(model), dlib_rectangle, dlib_points
+    return Subject(dlib.shape_predictor(model), lambda image, box: (image, dlib_rectangle(box)), dlib_points)
+
+
+def _open_network(model: str) -> Subject:
+    """One pass of any TFLite network, alone. It is given the box's pixels, and its answer is not read."""
+    from edge_align.runtime.tflite_backend import open_interpreter
+
+    interpreter = open_interpreter(Path(model).read_bytes())
+    (given,) = interpreter.get_input_details()
+
+    def feed(image: np.ndarray, box: Any) -> tuple[()]:
+        _, side, _, channels = given["shape"]
+        rows, columns = (
+            np.linspace(box[axis], box[axis] + box[axis + 2], side).astype(int).clip(0, image.shape[1 - axis] - 1)
+            for axis in (1, 0)
+        )
+        grey = np.atleast_3d(image[np.ix_(rows, columns)])[None, ..., :1].repeat(channels, 3)
+        interpreter.set_tensor(
+            given["index"], (grey / (2 if given["dtype"] == np.int8 else 255)).astype(given["dtype"])
+        )
+        return ()
+
+    return Subject(interpreter.invoke, feed, None)
 
 
 def dlib_rectangle(box: Any) -> Any:
@@ -37,18 +67,21 @@ def dlib_points(shape: Any) -> list[tuple[int, int]]:
     return [(point.x, point.y) for point in shape.parts()]
 
 
-def main(library: str, model: str, faces: str, rounds: str) -> None:
-    start = time.perf_counter_ns()
-    align, prepare, points_of = (_open_dlib if library == "dlib" else _open_ours)(model)
-    lines, answers = [f"load {time.perf_counter_ns() - start}"], []
+def main(name: str, model: str, faces: str, rounds: str, mark: str = "") -> None:
+    # Under emulation, the counter notes the instructions so far at this system call.
+    now = os.getppid if mark else time.perf_counter_ns
+    start = now()
+    subject = {"edge-align": _open_ours, "dlib": _open_dlib, "network": _open_network}[name](model)
+    lines, answers, call = [f"load {now() - start}"], [], subject.call
     for round_ in range(int(rounds)):
-        for image, box in read_faces(Path(faces)):
-            given = prepare(box)
-            start = time.perf_counter_ns()
-            answer = align(image, given)
-            lines.append(f"call {time.perf_counter_ns() - start}")
+        for face in read_faces(Path(faces)):
+            arguments = subject.arguments(*face)
+            start = now()
+            answer = call(*arguments)
+            lines.append(f"call {now() - start}")
             answers += [] if round_ else [answer]
-    lines += [f"points {' '.join(map(str, np.ravel(points_of(answer)).tolist()))}" for answer in answers]
+    if subject.points:
+        lines += [f"points {' '.join(map(str, np.ravel(subject.points(answer)).tolist()))}" for answer in answers]
     status = Path("/proc/self/status")
     lines += [
         f"peak_kb {size}" for size in re.findall(r"VmHWM:\s*(\d+)", status.read_text() if status.exists() else "")
@@ -57,4 +90,7 @@ def main(library: str, model: str, faces: str, rounds: str) -> None:
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    try:
+        main(*sys.argv[1:])
+    except EdgeAlignError as error:
+        sys.exit(f"error {error}")

@@ -27,6 +27,7 @@ def table(run: Run) -> list[list[str]]:
         (f"median {unit}", style, [row.median for row in run.rows]),
         (f"p99 {unit}", style, [row.p99 for row in run.rows]),
         ("x dlib", ".1f", [row.times_dlib for row in run.rows]),
+        ("x MediaPipe", ".1f", [row.times_mediapipe for row in run.rows]),
         ("load ms" if timed else "load instr.", style, [row.load / (1000 if timed else 1) for row in run.rows]),
         ("peak MB", ".1f", [row.peak_memory_kb and row.peak_memory_kb * 1024 / 1e6 for row in run.rows]),
         ("file MB", ".2f", [row.file_bytes / 1e6 for row in run.rows]),

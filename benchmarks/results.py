@@ -8,7 +8,7 @@ from zipfile import BadZipFile
 
 import numpy as np
 
-from edge_align.benchmarks.job import REFERENCE, Entry, Manifest
+from edge_align.benchmarks.job import DLIB_NAME, MEDIAPIPE_NAME, REFERENCE, Entry, Manifest
 from edge_align.benchmarks.protocol import Measurements, parse_run, split_transcript
 from edge_align.data.schemes import scheme_named
 from edge_align.data.text import read_text
@@ -35,6 +35,7 @@ class Row:
     normalisation: str | None
     desktop_difference_px: float | None  # The largest, over all faces and points.
     times_dlib: float | None = None  # dlib's median over this one, through the same interface.
+    times_mediapipe: float | None = None  # One pass of its network alone, over this median.
 
 
 @dataclass(frozen=True)
@@ -82,15 +83,25 @@ def score_job(job: Path, transcript: str, emulated: bool) -> Run:
     rows = []
     for index, entry in enumerate(manifest.entries):
         found = parse_run(parts.get(f"run {index}", []), entry.model)
-        if len(found.points) != manifest.count or len({points.shape for points in found.points}) > 1:
+        if len(found.points) != manifest.count * entry.answers or len({points.shape for points in found.points}) > 1:
             raise EdgeAlignError(f"the results for {entry.model} lack some faces or points. Copy them again.")
         rows.append(
-            _row(entry, found, 1 if emulated else 1000, reference.get("truth"), reference.get(f"desktop{index}"))
+            _row(
+                entry,
+                found,
+                manifest.count,
+                1 if emulated else 1000,
+                reference.get("truth"),
+                reference.get(f"desktop{index}"),
+            )
         )
-    peers = {row.interface: row.median for row, entry in zip(rows, manifest.entries, strict=True) if entry.peer}
-    rows = [
-        replace(row, times_dlib=peers[row.interface] / row.median) if row.interface in peers else row for row in rows
-    ]
+    peers = [row for row, entry in zip(rows, manifest.entries, strict=True) if entry.peer]
+    for peer in peers:
+        for index, row in enumerate(rows):
+            if peer.model == MEDIAPIPE_NAME:
+                rows[index] = replace(row, times_mediapipe=peer.median / row.median)
+            elif peer.model == DLIB_NAME and peer.interface == row.interface:
+                rows[index] = replace(row, times_dlib=peer.median / row.median)
     machine = (
         (f"{manifest.cpu.replace('generic', manifest.target)} under QEMU", None, None)
         if emulated
@@ -107,14 +118,14 @@ def score_job(job: Path, transcript: str, emulated: bool) -> Run:
     )
 
 
-def _row(entry: Entry, found: Measurements, per_unit: int, truth: Any, desktop: Any) -> Row:
+def _row(entry: Entry, found: Measurements, count: int, per_unit: int, truth: Any, desktop: Any) -> Row:
     points, error, normalisation = np.array(found.points), None, None
     if truth is not None and truth.shape == points.shape:
         normalisation, errors = usual_errors(points, truth, scheme_named(entry.scheme))
         error = float(errors.mean())
     difference = None if desktop is None else float(np.linalg.norm(points - desktop, axis=2).max())
     # The first round warms the caches and pages the model in.
-    median, p99 = np.percentile(found.calls[len(points) :] or found.calls, (50, 99)) / per_unit
+    median, p99 = np.percentile(found.calls[count:] or found.calls, (50, 99)) / per_unit
     return Row(
         entry.model,
         entry.interface,

@@ -9,7 +9,7 @@
 #include "runner.h"
 
 static ea_model model;
-static uint32_t workspace[EA_MAX_WORKSPACE / 4];
+static uint32_t workspace[EA_MAX_NETWORK_WORKSPACE / 4];
 
 const char *subject_open(const char *model_path, uint32_t *landmarks) {
     int file = open(model_path, O_RDONLY);

@@ -1,6 +1,7 @@
 import re
 import shlex
 from dataclasses import asdict
+from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -16,8 +17,14 @@ if TYPE_CHECKING:
     from edge_align.benchmarks.results import Run
 
 
+class Backend(StrEnum):
+    KERNELS = "kernels"
+    TFLITE = "tflite"
+    ONNX = "onnx"
+
+
 def bench(
-    models: Annotated[list[str] | None, typer.Argument(help="Bundled names or .eam files.")] = None,
+    models: Annotated[list[str] | None, typer.Argument(help="Bundled names, or .eam, .tflite or .onnx files.")] = None,
     target: Annotated[
         TargetName | None, typer.Option(help="An ARM target runs under QEMU, unless a board is named.")
     ] = None,
@@ -32,6 +39,15 @@ def bench(
         bool | None, typer.Option(help="Measure dlib too. Default: if installed, and not on a board.")
     ] = None,
     dlib_model: Annotated[Path | None, typer.Option(help="dlib's shape predictor file.")] = None,
+    backend: Annotated[
+        list[Backend] | None, typer.Option(help="What runs slim networks; repeat it for several. Default: kernels.")
+    ] = None,
+    mediapipe: Annotated[
+        bool | None, typer.Option(help="Measure MediaPipe's mesh too. Default: if installed, on this machine.")
+    ] = None,
+    mediapipe_model: Annotated[Path | None, typer.Option(help="MediaPipe's face_landmark.tflite.")] = None,
+    python: Annotated[str, typer.Option(help="The board's Python, for TFLite and ONNX.")] = "python3",
+    root: Annotated[Path | None, typer.Option(help="For those under QEMU: the target's Python and runtimes.")] = None,
     ssh: Annotated[
         str | None, typer.Option(metavar="USER@BOARD", help="Send the job, faces included, to a board.")
     ] = None,
@@ -72,7 +88,19 @@ def bench(
         board = None if ssh is None else Board(ssh, remote_dir, ssh_config)
         target_name = target.value if target else board.target() if board else "host"
         request = harness.Request(
-            models or [DEFAULT_MODEL], target_name, cpu, cc, float_abi and float_abi.value, faces, dlib, dlib_model
+            models or [DEFAULT_MODEL],
+            target_name,
+            cpu,
+            cc,
+            float_abi and float_abi.value,
+            faces,
+            dlib,
+            dlib_model,
+            [each.value for each in backend or [Backend.KERNELS]],
+            mediapipe,
+            mediapipe_model,
+            python,
+            root,
         )
         if bundle:
             harness.write_bundle(request, bundle)

@@ -1,10 +1,11 @@
 import importlib.util
+import shlex
 import subprocess
 
 import pytest
 
 from edge_align.benchmarks.building import DLIB_HEADERS
-from edge_align.benchmarks.harness import DLIB_MODEL
+from edge_align.benchmarks.subjects import DLIB_MODEL
 from edge_align.data.images import read_image
 
 
@@ -16,7 +17,7 @@ def dlib():
 
 def test_the_desktop_is_measured_through_python_and_c_beside_dlib(cli, dlib, shared_data):
     data = shared_data / "300w/challenging"
-    (run,) = cli("bench", "--data", data, "--json").json["runs"]
+    (run,) = cli("bench", "ert", "--no-mediapipe", "--data", data, "--json").json["runs"]
     rows = {(row["model"], row["interface"]): row for row in run["rows"]}
     assert rows.keys() == {(model, interface) for model in ("ert", "dlib") for interface in ("Python", "C")}
     (score,) = cli("evaluate", "ert", data, "--json").json["sets"].values()
@@ -31,16 +32,16 @@ def test_the_desktop_is_measured_through_python_and_c_beside_dlib(cli, dlib, sha
 def test_every_test_face_agrees_with_the_desktop(need, cli, shared_data, target, emulator):
     need(emulator)
     folders = [shared_data / "300w/common", shared_data / "300w/challenging", *shared_data.glob("domains/*/test*")]
-    (run,) = cli("bench", "--target", target, "--no-dlib", *(f"--data={folder}" for folder in folders), "--json").json[
-        "runs"
-    ]
+    (run,) = cli(
+        "bench", "ert", "--target", target, "--no-dlib", *(f"--data={folder}" for folder in folders), "--json"
+    ).json["runs"]
     assert run["faces"] == 1129
     assert run["rows"][0]["desktop_difference_px"] <= 0.01
 
 
 def test_the_a9_instruction_budget(need, cli, dlib):
     need("qemu-arm", "arm-linux-gnueabihf-g++")
-    (run,) = cli("bench", "--target", "cortex-a9", "--dlib", "--limit", "10", "--json").json["runs"]
+    (run,) = cli("bench", "ert", "--target", "cortex-a9", "--dlib", "--limit", "10", "--json").json["runs"]
     ours = run["rows"][0]
     assert (run["unit"], run["emulated"], ours["error"], ours["peak_memory_kb"]) == ("instructions", True, None, None)
     assert 100_000 < ours["p99"] <= 280_000 and ours["times_dlib"] >= 12
@@ -72,3 +73,51 @@ def test_a_bundle_is_run_elsewhere_read_back_and_compared(need, cli, refused, tm
 def test_a_missing_emulator_is_named(refused, monkeypatch):
     monkeypatch.setenv("PATH", "")
     assert "Install qemu-user" in refused("bench", "--target", "cortex-a9")
+
+
+@pytest.mark.parametrize("processor", [["cortex-a9"], ["aarch64"], ["aarch64", "--cpu", "cortex-a76"]])
+def test_the_networks_are_exact_on_every_processor(need, cli, processor):
+    need("qemu-arm", "qemu-aarch64")
+    command = ["bench", "dsn-slim", "dsn-medium", "--no-dlib", "--limit", "6", "--colour", "--frame", "200x180"]
+    (run,) = cli(*command, "--target", *processor, "--json").json["runs"]
+    assert [row["desktop_difference_px"] for row in run["rows"]] == [0, 0]
+
+
+def test_the_a9_budget_beside_tflite_runtime(cli, refused, armhf_root):
+    command = [
+        "bench",
+        "--target",
+        "cortex-a9",
+        "--no-dlib",
+        "--limit",
+        "2",
+        "--backend",
+        "kernels",
+        "--backend",
+        "tflite",
+    ]
+    assert "--root" in refused(*command)
+    ours, tflite, alone = cli(*command, "--root", armhf_root, "--json").json["runs"][0]["rows"]
+    assert ours["p99"] <= 3.5e6 and 2.5 * ours["median"] <= alone["median"] < tflite["median"]
+    assert tflite["desktop_difference_px"] < 1
+
+
+def test_every_back_end_is_measured_beside_a_peers_network(cli, refused):
+    cli("export", "dsn-medium", "--precision", "float", "--out", "peer.tflite")
+    backends = [f"--backend={name}" for name in ("kernels", "tflite", "onnx")]
+    command = ["bench", *backends, "--no-dlib", "--limit", "3", "--mediapipe-model"]
+    rows = cli(*command, "peer.tflite", "--json").json["runs"][0]["rows"]
+    alone = "TFLite, one pass alone"
+    assert [row["interface"] for row in rows] == ["Python", "C", "TFLite", alone, "ONNX", alone]
+    assert [row["times_mediapipe"] for row in rows] == [rows[-1]["median"] / row["median"] for row in rows]
+    assert "pip install --no-deps mediapipe" in refused(*command, "absent.tflite")
+
+
+def test_a_bundle_brings_the_python_runner_to_a_board(cli, board_python, tmp_path):
+    (tmp_path / "python").write_text(f'#!/bin/sh\nexec {shlex.join(board_python)} "$@"\n')
+    (tmp_path / "python").chmod(0o755)
+    command = ["bench", "--target", "cortex-a9", "--backend", "tflite", "--limit", "1", "--python", tmp_path / "python"]
+    assert cli(*command, "--bundle", "job").status == 0
+    subprocess.run(["sh", "job/run.sh"], check=True)
+    whole, _ = cli("bench", "--results", "job", "--json").json["runs"][0]["rows"]
+    assert whole["interface"] == "TFLite" and whole["desktop_difference_px"] < 1
