@@ -1,14 +1,19 @@
 PYTHON ?= python3
 BIN := .venv/bin
-INSTALLED := .venv/installed
 
-.PHONY: setup demo test lint models clean
+.PHONY: setup dev-setup demo test lint models clean
 
-setup: $(INSTALLED)
+setup: .venv/installed
+dev-setup: .venv/installed-dev
 
-$(INSTALLED): setup.cfg pyproject.toml
+# scikit-image has the demo's second portrait.
+.venv/installed: setup.cfg pyproject.toml
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --editable ".[dev]"
+	$(BIN)/pip install --quiet --editable . scikit-image
+	touch $@
+
+.venv/installed-dev: .venv/installed constraints.txt
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[dev]"
 	touch $@
 
 # IMAGES reaches the shell through the environment, so that its name stays text.
@@ -16,13 +21,13 @@ demo: override IMAGES := $(value IMAGES)
 export IMAGES
 demo: setup
 	@test -n "$$IMAGES" || $(BIN)/python -m edge_align.data.simulated_camera demo/simulated-camera
-	$(BIN)/edge-align distill --student ert --out demo/adapted.eam -- "$${IMAGES:-demo/simulated-camera}"
+	$(BIN)/edge-align distill --out demo/adapted.eam -- "$${IMAGES:-demo/simulated-camera}"
 
-test: setup
+test: dev-setup
 	$(BIN)/pytest $(PYTEST_FLAGS)
 
 # mypy needs converters/ and benchmarks/ where they install, inside the package.
-lint: setup
+lint: dev-setup
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	rm -rf build/tree && mkdir -p build/tree

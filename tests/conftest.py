@@ -9,10 +9,14 @@ import pytest
 from hypothesis import settings
 
 import edge_align
+from edge_align.benchmarks.building import emulated_python
 from edge_align.cli.main import main
+from edge_align.converters.network import Filters, SlimModel
 from edge_align.data.images import to_grey, write_image
 from edge_align.data.portraits import portraits, warped_portrait
 from edge_align.data.simulated_camera import simulated_frame
+from edge_align.runtime.decoder import Decoder
+from edge_align.training.networks.plans import Plan
 
 SHARED = Path(__file__).parents[2] / "shared"
 
@@ -52,6 +56,55 @@ def need():
 @pytest.fixture(scope="session")
 def ert():
     return edge_align.load("ert")
+
+
+@pytest.fixture(scope="session")
+def slim():
+    return edge_align.load("dsn-slim")
+
+
+@pytest.fixture(scope="session")
+def armhf_root(need):
+    need("qemu-arm")
+    root = Path(__file__).parents[1] / "build/armhf"
+    if not (root / "with-tflite").exists():
+        pytest.skip("needs an armhf root: run .ci/armhf-root build/armhf")
+    return root
+
+
+@pytest.fixture(scope="session")
+def board_python(armhf_root):
+    """The command for a Cortex-A9's Python, which has NumPy and tflite-runtime."""
+    return emulated_python(["qemu-arm", "-cpu", "cortex-a9"], armhf_root)
+
+
+@pytest.fixture(scope="session")
+def random_network():
+    """Makes a small slim network with every kind of layer."""
+
+    def make(seed, side=32, landmarks=13, width=16, kernel=(3, 3), passes=1):
+        random, plan = np.random.default_rng(seed), Plan(side, 1)
+        plan.halve(width, 4 + seed % 2)
+        fine = plan.refine(width)
+        plan.add(32, kernel, 2)
+        coarse = plan.refine(32)
+        if plan.layers[-1].side > 8:
+            plan.halve(16)
+        plan.sum_up(16)
+        plan.merge(width, coarse, fine)
+        channels, filters = [1, *(layer.channels for layer in plan.layers)], []
+        for layer in plan.layers:
+            weights = random.normal(size=(layer.channels, layer.rows, layer.columns, channels[layer.source]))
+            gain = random.uniform(0.3, 1.5) * (layer.skip > 0)
+            filters.append(Filters(weights * 1.5 / weights[0].size ** 0.5, random.normal(5, 5, layer.channels), gain))
+        shapes = [(landmarks, 2), (width, landmarks), (2 * landmarks + 17, 16), (16, 2 * landmarks)]
+        arrays = [
+            random.normal(0, size, shape).astype("f4")
+            for size, shape in zip((0.5, 0.02, 0.01, 0.1), shapes, strict=True)
+        ]
+        return SlimModel(side, passes, tuple(plan.layers), tuple(filters), plan.summary, Decoder(1.25, *arrays))
+
+    return make
 
 
 @pytest.fixture(scope="session")

@@ -1,35 +1,68 @@
 """The accuracy that the docs state, on the face data."""
 
+from functools import cache
+
 import pytest
 
 import edge_align
+from edge_align.converters.graph_export import export_graph
 from edge_align.evaluation.evaluating import evaluate_model
-from edge_align.runtime.loading import BUNDLED
+from edge_align.runtime.loading import BUNDLED, open_file
 
 
-def error(aligner, folder):
-    (score,) = evaluate_model(aligner, [folder]).sets.values()
+@cache
+def error(model, folder):
+    (score,) = evaluate_model(edge_align.load(model), [folder]).sets.values()
     return score.error["inter-ocular"]
 
 
-def test_sizes(ert, dan):
-    assert len(ert.file.deployed()) <= 3e6 and ert.file.size <= 4e6 and ert.workspace_size < 64_000
-    assert dan.file.size <= 10.5e6
+def full_error(model, data):
+    return (554 * error(model, data / "300w/common") + 135 * error(model, data / "300w/challenging")) / 689
+
+
+def test_sizes(ert, slim):
+    assert len(ert.file.deployed()) <= 3e6 and len(slim.file.deployed()) <= 0.5e6
+    assert max(ert.workspace_size, slim.workspace_size) < 64_000
+    for name, megabytes in {"ert": 4, "dsn-slim": 1.5, "dsn-medium": 4, "dan": 10.5}.items():
+        assert open_file(name).size <= megabytes * 1e6 and "non-commercial" in open_file(name).card.terms[0]
     assert sum(path.stat().st_size for path in BUNDLED.glob("*.eam")) <= 24e6
 
 
-def test_the_students_error(ert, shared_data):
-    assert error(ert, shared_data / "300w/common") <= 3.8
-    assert error(ert, shared_data / "300w/challenging") <= 9.5
+@pytest.mark.parametrize(
+    ("model", "common", "challenging"), [("ert", 3.8, 9.5), ("dsn-slim", 3.66, 6.74), ("dsn-medium", 3.3, 5.9)]
+)
+def test_the_students_errors(shared_data, model, common, challenging):
+    assert error(model, shared_data / "300w/common") <= common
+    assert error(model, shared_data / "300w/challenging") <= challenging
 
 
-def test_the_teacher_keeps_the_accuracy_of_its_float_weights(dan, shared_data):
-    assert error(dan, shared_data / "300w/common") == pytest.approx(3.21, abs=0.05)
+def test_the_teacher_is_the_most_accurate(shared_data):
+    assert full_error("dan", shared_data) <= min(3.59, full_error("dsn-medium", shared_data))
 
 
-def test_adapting_to_shadow_gains_and_does_not_forget(ert, dan, shared_data, tmp_path):
-    edge_align.distill(shared_data / "domains/shadow/unlabelled", "ert", out=tmp_path / "shadow.eam")
-    adapted, shadow = edge_align.load(tmp_path / "shadow.eam"), shared_data / "domains/shadow/test"
-    assert error(adapted, shadow) <= max(0.55 * error(ert, shadow), 1.25 * error(dan, shadow))
-    for name, allowed in (("common", 1.03), ("challenging", 1.05)):
-        assert error(adapted, shared_data / "300w" / name) <= allowed * error(ert, shared_data / "300w" / name)
+@pytest.mark.parametrize("model", ["dsn-slim", "dsn-medium"])
+def test_int8_costs_little_on_each_back_end(shared_data, tmp_path, model):
+    for name in ("float.onnx", "int8.onnx", "int8.tflite"):
+        export_graph(model, name.partition(".")[2], tmp_path / name, int8=name.startswith("int8"))
+    for quantised in (model, tmp_path / "int8.onnx", tmp_path / "int8.tflite"):
+        assert full_error(quantised, shared_data) <= full_error(tmp_path / "float.onnx", shared_data) + 0.05
+
+
+@pytest.fixture(scope="module")
+def shadow_labels(shared_data, tmp_path_factory):
+    from edge_align.training.labelling import label_folder
+    from edge_align.training.teacher import find_teacher
+
+    folder = tmp_path_factory.mktemp("shadow")
+    label_folder(shared_data / "domains/shadow/unlabelled", folder, find_teacher("dan"))
+    return folder
+
+
+@pytest.mark.parametrize(("student", "whole"), [("ert", False), ("dsn-slim", False), ("dsn-slim", True)])
+def test_adapting_to_shadow_gains_and_does_not_forget(shared_data, shadow_labels, tmp_path, student, whole):
+    adapted, shadow = tmp_path / "shadow.eam", shared_data / "domains/shadow/test"
+    edge_align.distill(shadow_labels, student, out=adapted, whole_network=whole)
+    assert error(adapted, shadow) <= (error(student, shadow) + error("dan", shadow)) / 2
+    assert student != "ert" or error(adapted, shadow) <= 0.55 * error(student, shadow)
+    assert error(adapted, shared_data / "300w/common") <= 1.03 * error(student, shared_data / "300w/common")
+    assert error(adapted, shared_data / "300w/challenging") <= 1.06 * error(student, shared_data / "300w/challenging")

@@ -10,7 +10,7 @@ from edge_align.runtime.loading import DEFAULT_MODEL, load
 
 def align(
     inputs: Annotated[list[Path], typer.Argument(help="Pictures, folders or imglab XML files.")],
-    model: Annotated[str, typer.Option(help="A bundled name or an .eam file.")] = DEFAULT_MODEL,
+    model: Annotated[str, typer.Option(help="A bundled name or a model file.")] = DEFAULT_MODEL,
     out: Annotated[Path | None, typer.Option(help="A folder for a .pts file for each face.")] = None,
     draw: Annotated[bool, typer.Option("--draw", help="Write drawn pictures too, to --out or ./aligned.")] = False,
     json: JsonOption = False,

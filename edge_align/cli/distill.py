@@ -15,11 +15,14 @@ def distill(
     folders: Annotated[list[Path], typer.Argument(help="Folders of pictures, or folders that `label` wrote.")],
     out: Annotated[Path, typer.Option(help="The .eam file to write.")],
     student: Annotated[str, typer.Option(help="The model to adapt.")] = DEFAULT_MODEL,
-    base: Annotated[list[Path] | None, typer.Option(help="Labelled data: train anew on it and the pictures.")] = None,
+    base: Annotated[list[Path] | None, typer.Option(help="Labelled data to learn from too.")] = None,
     teacher: TeacherOption = None,
     holdout: Annotated[
         Path | None, typer.Option(help="Your own labelled data to score student and teacher on.")
     ] = None,
+    whole_network: Annotated[
+        bool, typer.Option("--whole-network", help="Fine-tune every layer, not just the last. Needs the train extra.")
+    ] = False,
     limit: Annotated[int | None, typer.Option(min=1, help="Use at most this many pictures, evenly spread.")] = None,
     seed: SeedOption = 0,
     json: JsonOption = False,
@@ -28,7 +31,15 @@ def distill(
     from edge_align.training import distillation
 
     report = distillation.distill(
-        folders, student, out=out, base=base or (), teacher=teacher, holdout=holdout, limit=limit, seed=seed
+        folders,
+        student,
+        out=out,
+        base=base or (),
+        teacher=teacher,
+        holdout=holdout,
+        whole_network=whole_network,
+        limit=limit,
+        seed=seed,
     )
     output.warn_tally(report.tally)
     output.warn_list(f"The teacher doubted {plural(len(report.doubtful), 'face')}, left out:", report.doubtful)

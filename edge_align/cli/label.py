@@ -30,5 +30,5 @@ def label(
         f"{plural(report.labelled_now, 'face')} model-labelled now, {report.labelled_before} before, "
         f"{report.own} with your own points; {len(report.doubtful)} doubtful.",
         f"Look over {report.contact_sheets[0]}, correct or delete any .pts, then run:",
-        f"  edge-align distill {shlex.quote(str(out))} --student ert --out my.eam",
+        f"  edge-align distill {shlex.quote(str(out))} --out my.eam",
     )

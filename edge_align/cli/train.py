@@ -10,23 +10,51 @@ from edge_align.cli.output import JsonOption, SeedOption, plural
 
 class Kind(StrEnum):
     ERT = "ert"
+    DSN_SLIM = "dsn-slim"
+    DSN_MEDIUM = "dsn-medium"
+    DAN = "dan"
+    DSN = "dsn"
+    DSN_STN = "dsn-stn"
+    DSN_CASCADE = "dsn-cascade"
+
+
+class OptimiserName(StrEnum):
+    MUON = "muon"
+    RANGER = "ranger"
 
 
 def train(
     kind: Annotated[Kind, typer.Argument(help="The kind of model.")],
     data: Annotated[list[Path], typer.Argument(help="Labelled folders or imglab XML files.")],
     out: Annotated[Path, typer.Option(help="The .eam file to write.")],
-    effort: Annotated[float, typer.Option(min=0.01, max=50, help="Scales the samples, and so time and memory.")] = 1.0,
+    effort: Annotated[float, typer.Option(min=1e-5, max=1000, help="Scales the samples, and so the time.")] = 1.0,
     name: Annotated[str | None, typer.Option(help="The name on the model's card.")] = None,
     terms: Annotated[str | None, typer.Option(help="The training data's terms, for the model's card.")] = None,
     credit: Annotated[list[str] | None, typer.Option(help="What the training data is, for the model's card.")] = None,
+    width: Annotated[float | None, typer.Option(min=0.02, max=2, help="Networks: scales the channels.")] = None,
+    optimiser: Annotated[OptimiserName | None, typer.Option(help="Networks. Default: muon.")] = None,
+    rate: Annotated[float | None, typer.Option(min=1e-9, max=1, help="Networks: the peak learning rate.")] = None,
+    start: Annotated[
+        str | None, typer.Option(help="Networks: a slim model, a checkpoint or safetensors to go on from.")
+    ] = None,
+    freeze: Annotated[list[str] | None, typer.Option(help="Networks: a part that does not learn.")] = None,
+    device: Annotated[str | None, typer.Option(help="Networks: cpu, cuda, ... Default: a GPU if there is one.")] = None,
+    resume: Annotated[bool, typer.Option("--resume", help="Networks: go on from --out's checkpoint.")] = False,
     seed: SeedOption = 0,
     json: JsonOption = False,
 ) -> None:
     """Train a model from labelled data, with any number of landmarks."""
+    from edge_align.training.networks.recipes import NetworkOptions
     from edge_align.training.training import train_model
 
-    report = train_model(data, out, effort=effort, name=name, terms=terms, credit=credit or (), seed=seed)
+    options = NetworkOptions(width, optimiser and optimiser.value, rate, start, tuple(freeze or ()), device, resume)
+    if kind == Kind.ERT and options != NetworkOptions():
+        raise typer.BadParameter(
+            "--width, --optimiser, --rate, --start, --freeze, --device and --resume are for networks."
+        )
+    if kind == Kind.ERT and not 0.01 <= effort <= 50:
+        raise typer.BadParameter("an ERT's --effort is 0.01 to 50.")
+    report = train_model(kind.value, data, out, effort, name, terms, credit or (), seed, options)
     output.warn_tally(report.tally)
     if json:
         output.print_json(output.report_document(report))
@@ -34,4 +62,5 @@ def train(
         output.say(
             f"Trained {kind} on {plural(report.faces, 'face')} with {report.landmarks} landmarks.",
             f"Wrote {report.out} in {report.seconds:.0f} s.",
+            *([f"{report.checkpoint} is kept, for --start or a longer --resume."] if report.checkpoint else []),
         )

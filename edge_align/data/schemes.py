@@ -14,6 +14,7 @@ class Scheme:
     outer_eye_corners: tuple[int, int] | None = None
     eyes: tuple[range, range] | None = None
     outlines: tuple[tuple[int, ...], ...] = ()
+    parts: tuple[tuple[int, ...], ...] = ()  # What a cascade refits, each with a network of its own.
 
     def mirrored(self, shapes: np.ndarray) -> np.ndarray:
         """Complex shapes reflected about x = 0, with left and right points exchanged."""
@@ -46,6 +47,7 @@ IBUG_68 = Scheme(
         *(_run(*ends) for ends in ((0, 16), (17, 21), (22, 26), (27, 30), (31, 35))),
         *(_loop(*ends) for ends in ((36, 41), (42, 47), (48, 59), (60, 67))),
     ),
+    parts=(_run(17, 21) + _run(36, 41), _run(22, 26) + _run(42, 47), _run(27, 35), _run(48, 67)),
 )
 
 

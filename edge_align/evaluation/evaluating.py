@@ -42,4 +42,4 @@ def evaluate_model(aligner: Aligner, sources: Sequence[Path], plot: Path | None 
         usual = normalisations[0]
         plot_error_curves({name: each[usual] for name, each in errors.items()}, usual, aligner.card.name, plot)
     scores = {name: Score.of(each) for name, each in errors.items()}
-    return Evaluation(aligner.file.identity, scores, tally, None if plot is None else str(plot))
+    return Evaluation(aligner.identity, scores, tally, None if plot is None else str(plot))

@@ -10,6 +10,7 @@ import numpy as np
 from edge_align.data.schemes import Scheme
 from edge_align.parallel import over_slices
 from edge_align.runtime.frames import as_complex, as_points
+from edge_align.training.bends import Bends
 from edge_align.training.examples import Example
 
 SIDE = 176
@@ -18,7 +19,6 @@ CENTRE = complex(1, 1) * (SIDE - 1) / 2
 
 _GRID = 16  # Bends are smooth, so they are worked out on a coarse grid.
 _BATCH = 128
-_BUMP_WIDTHS = np.array([0.5, 0.35, 0.35, 0.35, 0.35], np.float32)
 
 
 @dataclass(frozen=True)
@@ -75,30 +75,13 @@ def _geometry(
     if scheme.mirror is not None:
         points = np.where(mirrored, scheme.mirrored(points), points)
     points = points.astype(np.complex64)
-
-    def normal(*spreads: float) -> np.ndarray:
-        return as_complex(random.normal(0, bend, (count, 1, 2)) * spreads).astype(np.complex64)
-
-    # A broad bump that moves the middle of the face looks like a turn of the head; small ones change its features.
-    chosen = np.take_along_axis(points, random.integers(points.shape[1], size=(count, 4)), 1)
-    peaks = np.hstack([points.mean(1, keepdims=True) - 0.1j, chosen])
-    moves = np.hstack([normal(0.13, 0.09), *(normal(0.035, 0.035) for _ in range(4))])
-    shear = normal(0.035, 0.035)
-
-    def displacement(at: np.ndarray) -> np.ndarray:
-        gap = at[:, :, None] - peaks[:, None]
-        nearness = np.exp((gap.real**2 + gap.imag**2) / (-2 * _BUMP_WIDTHS**2))
-        return (nearness * moves[:, None]).sum(-1) + shear * at.conj()
-
-    moved = points
-    for _ in range(10):
-        moved = points - displacement(moved)
+    bends = Bends(points, bend, random)
     ticks = ((np.arange(_GRID) + 0.5) * 2 / _GRID - 1) * SIDE / BOX_SIDE
     grid = (ticks + 1j * ticks[:, None]).reshape(1, -1).astype(np.complex64)
-    source = grid + displacement(grid)
+    source = bends.source_of(grid)
     source = np.where(mirrored, -source.conj(), source) * halves + centres
     sizes = boxes[:, 2:] / halves * BOX_SIDE / 2
-    return as_points(source).reshape(count, _GRID, _GRID, 2), moved * BOX_SIDE / 2 + CENTRE, sizes
+    return as_points(source).reshape(count, _GRID, _GRID, 2), bends.bent(points) * BOX_SIDE / 2 + CENTRE, sizes
 
 
 def _degrade(image: np.ndarray, how: Augmentation, random: np.random.Generator) -> None:

@@ -12,28 +12,22 @@ import numpy as np
 from edge_align.data.faces import Label, OpenPicture, Tally, each_picture
 from edge_align.data.images import read_image
 from edge_align.data.pictures import DataSet, Picture, find_pictures, thin_evenly
-from edge_align.data.schemes import scheme_named
 from edge_align.errors import EdgeAlignError
 from edge_align.evaluation.metrics import usual_errors
 from edge_align.evaluation.scoring import Answers, Predictor, answer_labelled, check_landmarks
 from edge_align.evaluation.sheets import write_before_after
 from edge_align.files import PathLike, check_output, write_atomically
-from edge_align.kernels.layout import Engine, Tag
 from edge_align.parallel import in_threads
 from edge_align.runtime.aligner import Aligner, KernelAligner
 from edge_align.runtime.card import Card
-from edge_align.runtime.loading import DEFAULT_MODEL, DEFAULT_TEACHER, load, model_path
+from edge_align.runtime.loading import DEFAULT_MODEL, DEFAULT_TEACHER, model_path
 from edge_align.runtime.model_file import ModelFile
 from edge_align.training.examples import Example, make_example
 from edge_align.training.holdback import Holdout, keep_back
 from edge_align.training.labelled_data import FEWEST_FACES, LabelledData, too_few_faces
 from edge_align.training.labelling import label_picture
+from edge_align.training.students import Student, open_student
 from edge_align.training.teacher import Aligns, Teacher, find_teacher
-from edge_align.training.trees.adaptation import adapt_leaves
-from edge_align.training.trees.cascade import Cascade
-from edge_align.training.trees.ert import train_ert
-from edge_align.training.trees.memory import read_memory
-from edge_align.training.trees.recipe import ert_recipe
 
 Paths = PathLike | Sequence[PathLike]
 
@@ -72,13 +66,15 @@ def distill(
     base: Paths = (),
     teacher: PathLike | Aligns | None = None,
     holdout: PathLike | None = None,
+    whole_network: bool = False,
     limit: int | None = None,
     seed: int = 0,
 ) -> DistillReport:
     """Adapt `student` to the faces in `folders`, and write it to `out` with a before/after picture beside it.
 
     Unless a `teacher` is named, it is the bundled one, and a label folder's labels stand whoever wrote them.
-    Without `base`, only the student's leaves change. With it, a student is trained anew on both.
+    Only the student's leaves or last layer change, unless `whole_network` fine-tunes every layer with PyTorch.
+    With `base`, trees are trained anew on both, and a whole network is fine-tuned on both.
     `holdout` is labelled data to score on, in place of faces kept back. `limit` caps the pictures used.
     """
     began, sources, out = time.perf_counter(), _paths(folders), Path(out)
@@ -87,34 +83,30 @@ def distill(
     report = DistillReport(str(out), str(out.with_suffix(".before-after.jpg")) if out.name else "")
     models = [model_path(student), *([Path(teacher)] if isinstance(teacher, str | os.PathLike) else [])]
     check_output(out, [*models, model_path(DEFAULT_TEACHER)], (".eam",))
-    parent = load(student)
-    if parent.file.engine != Engine.TREES:
-        raise EdgeAlignError(
-            f"{student} is a {parent.card.kind} network, which cannot be a student. Try --student ert."
-        )
-    cascade, scheme = Cascade.from_model(parent.file), scheme_named(parent.card.scheme)
-    memory = None if base else read_memory(parent.file, cascade)
+    pupil = open_student(student, bool(base), whole_network)
+    parent, scheme = KernelAligner(pupil.file), pupil.scheme
 
     data_sets = [find_pictures(source) for source in sources]
     held_out = None if holdout is None else Holdout(Path(holdout))
     _choose_pictures(data_sets, held_out or (), limit)
     tutor = _suitable(find_teacher(DEFAULT_TEACHER if teacher is None else teacher), parent, data_sets)
-    base_data = LabelledData(_paths(base), report.tally, parent.landmarks, held_out or ()) if base else None
+    base_data = (
+        LabelledData(_paths(base), report.tally, pupil.shrinking, parent.landmarks, held_out or ()) if base else None
+    )
     labels_of = partial(label_picture, teacher=tutor, keep_other_teachers=teacher is None)
-    learning, kept = _gather(data_sets, labels_of, parent.landmarks, report, keep=held_out is None)
+    learning, kept = _gather(data_sets, labels_of, pupil, report, keep=held_out is None)
     if len(learning) + len(kept) < FEWEST_FACES or not (kept or held_out):
         doubted = f" The teacher doubted {len(report.doubtful)} more." if report.doubtful else ""
         raise too_few_faces(sources, len(learning) + len(kept), report.tally, doubted)
 
     examples = [face.example for face in learning]
+    card = _card(parent, learning, base_data)
     if base_data is None:
-        assert memory is not None
-        cascade, remembered = adapt_leaves(cascade, memory, examples, scheme, seed), parent.file.section(Tag.MEMORY)
+        content = pupil.adapted(examples, card, seed)
     else:
         # However few the new faces are, they get a fifth of the attention.
         repeats = max(1, round(len(base_data.examples) / (4 * len(examples))))
-        cascade, remembered = train_ert(base_data.examples + examples * repeats, scheme, ert_recipe(), seed)
-    content = cascade.to_model(_card(parent, learning, base_data), remembered)
+        content = pupil.retrained(base_data.examples + examples * repeats, card, seed)
     child = KernelAligner(ModelFile(content, parent.file.library))
 
     if held_out is None:
@@ -168,7 +160,7 @@ def _suitable(teacher: Teacher, student: Aligner, data_sets: list[DataSet]) -> T
 def _gather(
     data_sets: list[DataSet],
     labels_of: Callable[[OpenPicture], list[Label]],
-    landmarks: int,
+    pupil: Student,
     report: DistillReport,
     keep: bool,
 ) -> tuple[list[_Face], list[_Face]]:
@@ -177,9 +169,10 @@ def _gather(
     def work(opened: OpenPicture) -> list[_Face]:
         labels = labels_of(opened)
         for label in labels:
-            check_landmarks(opened, label, landmarks)
+            check_landmarks(opened, label, pupil.file.landmarks)
         return [
-            _Face(opened.picture, label, make_example(opened.image, label.some_box, label.points)) for label in labels
+            _Face(opened.picture, label, make_example(opened.image, label.some_box, label.points, pupil.shrinking))
+            for label in labels
         ]
 
     faces: list[_Face] = []
@@ -220,9 +213,8 @@ def _card(parent: Aligner, faces: list[_Face], base: LabelledData | None) -> Car
     return replace(
         parent.card,
         name=f"adapted {parent.card.kind}",
-        training_data=(*(base.descriptions if base else parent.card.training_data), data),
+        training_data=(*parent.card.training_data, *(base.descriptions if base else ()), data),
         terms=tuple(dict.fromkeys(terms)),
-        method="Trained anew with base data." if base else "Its parent's trees, with the leaves refitted.",
         teacher=", ".join(teachers) or None,
-        parent=parent.file.identity,
+        parent=parent.identity,
     )

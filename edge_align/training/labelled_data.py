@@ -10,7 +10,7 @@ from edge_align.data.layout_300w import training_set
 from edge_align.data.pictures import Picture
 from edge_align.data.terms import TERMS_300W
 from edge_align.errors import EdgeAlignError
-from edge_align.training.examples import Example, make_example
+from edge_align.training.examples import FOR_TREES, Example, Shrinking, make_example
 
 FEWEST_FACES = 10
 _NAMES_IN_300W = ("300w", "afw", "helen", "lfpw", "ibug")
@@ -20,10 +20,15 @@ class LabelledData:
     """The labelled faces of some data sets, doubtful ones left out, and what a model's card should say of them."""
 
     def __init__(
-        self, sources: Sequence[Path], tally: Tally, landmarks: int | None = None, left_out: Container[Picture] = ()
+        self,
+        sources: Sequence[Path],
+        tally: Tally,
+        how: Shrinking = FOR_TREES,
+        landmarks: int | None = None,
+        left_out: Container[Picture] = (),
     ) -> None:
         """Without `landmarks`, the commonest number of points is taken to be the right one."""
-        found = [self._read(source, tally, left_out) for source in sources]
+        found = [self._read(source, tally, how, left_out) for source in sources]
         counts = Counter(len(face.example.points) for faces in found for face in faces)
         landmarks = landmarks or (counts.most_common(1)[0][0] if counts else 0)
         self.examples: list[Example] = []
@@ -49,13 +54,13 @@ class LabelledData:
             raise too_few_faces(sources, len(self.examples), tally)
 
     @staticmethod
-    def _read(source: Path, tally: Tally, left_out: Container[Picture]) -> list["_Face"]:
+    def _read(source: Path, tally: Tally, how: Shrinking, left_out: Container[Picture]) -> list["_Face"]:
         def work(opened: OpenPicture) -> list[_Face]:
             path = opened.picture.path
-            from_300w = any(part.lower().replace("-", "").startswith(_NAMES_IN_300W) for part in path.resolve().parts)
+            from_300w = _named_after_300w(source, opened.picture)
             return [
                 _Face(
-                    make_example(opened.image, label.some_box, label.points),
+                    make_example(opened.image, label.some_box, label.points, how),
                     label.file or path,
                     label.teacher is not None,
                     (TERMS_300W,) if from_300w and len(label.points) == 68 else label.terms,
@@ -71,6 +76,17 @@ class LabelledData:
             if not found:
                 tally.unlabelled.append(str(picture.path))
         return faces
+
+
+def _named_after_300w(source: Path, picture: Picture) -> bool:
+    """Within the data set any name counts. Above it only what is plainly 300W's does, as /home/helen is not."""
+    *above, own = source.resolve().parts
+    within = [part.lower().replace("-", "") for part in (own, *Path(picture.name).parts)]
+    above = [part.lower().replace("-", "") for part in above]
+    splits = own.lower() in ("trainset", "testset") and above[-1:] and above[-1] in _NAMES_IN_300W
+    return (
+        bool(splits) or any("300w" in part for part in above) or any(part.startswith(_NAMES_IN_300W) for part in within)
+    )
 
 
 class _Face(NamedTuple):

@@ -80,7 +80,7 @@ def find_teacher(teacher: PathLike | Aligns) -> Teacher:
     else:
         model = load(teacher) if isinstance(teacher, str | os.PathLike) else teacher
     if isinstance(model, Aligner):
-        return Teacher(model, model.file.identity, model.card.terms, model.card.scheme)
+        return Teacher(model, model.identity, model.card.terms, model.card.scheme)
     if not callable(getattr(model, "align", None)):
         raise EdgeAlignError(f"the teacher {name} has no method align(image, box).")
     terms = getattr(model, "terms", f"The terms of its teacher, {name}, apply to it.")

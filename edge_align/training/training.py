@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -10,9 +10,13 @@ import numpy as np
 from edge_align.data.faces import Tally
 from edge_align.data.schemes import recognise_scheme
 from edge_align.data.terms import UNSTATED_TERMS
+from edge_align.errors import EdgeAlignError, needing
 from edge_align.files import check_output, write_atomically
 from edge_align.runtime.card import Card
+from edge_align.runtime.loading import model_path
+from edge_align.training.examples import FOR_TREES, Shrinking
 from edge_align.training.labelled_data import LabelledData
+from edge_align.training.networks.recipes import RECIPES, NetworkOptions, checkpoint_path
 from edge_align.training.trees.ert import train_ert
 from edge_align.training.trees.recipe import ert_recipe
 
@@ -24,9 +28,11 @@ class TrainReport:
     faces: int
     landmarks: int
     seconds: float
+    checkpoint: str | None
 
 
 def train_model(
+    kind: str,
     sources: Sequence[Path],
     out: Path,
     effort: float = 1.0,
@@ -34,19 +40,36 @@ def train_model(
     terms: str | None = None,
     credit: Sequence[str] = (),
     seed: int = 0,
+    options: NetworkOptions | None = None,
 ) -> TrainReport:
-    began, tally = time.perf_counter(), Tally()
-    check_output(out, sources, (".eam",))
-    data = LabelledData(sources, tally)
+    began, tally, options, saved = time.perf_counter(), Tally(), options or NetworkOptions(), checkpoint_path(out)
+    inputs = [*sources, *([model_path(options.start)] if options.start else [])]
+    check_output(out, inputs, (".eam",))
+    if kind in RECIPES:
+        with needing(f"training a {kind}", "torch safetensors onnx", "train"):
+            from edge_align.training.networks.training import train_network
+        check_output(saved, inputs)
+        if saved.exists() != options.resume:
+            raise EdgeAlignError(
+                f"{saved} holds an earlier run. Add --resume to go on from it, or delete it or choose another --out."
+                if saved.exists()
+                else f"there is no {saved} to resume from. Leave out --resume to start afresh."
+            )
+    data = LabelledData(sources, tally, Shrinking(RECIPES[kind].box_side) if kind in RECIPES else FOR_TREES)
     scheme = recognise_scheme(np.array([example.points for example in data.examples]))
-    cascade, memory = train_ert(data.examples, scheme, ert_recipe(effort), seed)
     card = Card(
-        name=name or "trained ert",
-        kind="ert",
+        name=name or f"trained {kind}",
+        kind=kind,
         scheme=scheme.name,
         training_data=tuple(credit or dict.fromkeys(data.descriptions)),
         terms=(*data.terms, *([terms] if terms else [])) or (UNSTATED_TERMS,),
-        method=f"Boosted regression trees with jointly refitted leaves; effort {effort:g}, seed {seed}.",
     )
-    write_atomically(out, cascade.to_model(card, memory), durable=True)
-    return TrainReport(str(out), tally, len(data.examples), len(cascade.mean), time.perf_counter() - began)
+    if kind in RECIPES:
+        content = train_network(data.examples, scheme, card, effort, seed, options, saved)
+    else:
+        cascade, memory = train_ert(data.examples, scheme, ert_recipe(effort), seed)
+        method = f"Boosted regression trees with jointly refitted leaves; effort {effort:g}, seed {seed}."
+        content = cascade.to_model(replace(card, method=method), memory)
+    write_atomically(out, content, durable=True)
+    landmarks, seconds = len(data.examples[0].points), time.perf_counter() - began
+    return TrainReport(str(out), tally, len(data.examples), landmarks, seconds, str(saved) if kind in RECIPES else None)

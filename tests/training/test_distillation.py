@@ -42,7 +42,7 @@ def test_the_main_job(camera, cli, ert, dan, tmp_path):
 
     student = edge_align.load(tmp_path / "my.eam")
     assert len(student.file.deployed()) == len(ert.file.deployed())
-    assert (student.card.parent, student.card.teacher) == (ert.file.identity, dan.file.identity)
+    assert (student.card.parent, student.card.teacher) == (ert.identity, dan.identity)
     assert set(student.card.terms) == {*ert.card.terms, *dan.card.terms}
 
 

@@ -64,7 +64,7 @@ def test_corrections_deletions_and_own_labels_outlast_another_teacher(pictures, 
     assert [[label.teacher for label in labels] for labels in labels_in(out).values()] == [
         [None],
         [],
-        [ert.file.identity],
+        [ert.identity],
         [None],
     ]
 

@@ -2,8 +2,9 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
+from edge_align.training.ridge import Prior, solve_ridge
+from edge_align.training.trees.design import LeafDesign
 from edge_align.training.trees.memory import remember
-from edge_align.training.trees.ridge import Design, Prior, solve_ridge
 
 
 def random_design(random, samples, trees=8, width=4):
@@ -11,7 +12,7 @@ def random_design(random, samples, trees=8, width=4):
     leaves = (np.digitize(hidden, np.linspace(-1, 1, width - 1)) + width * np.arange(trees)).astype(np.uint16)
     matrix = np.zeros((samples, trees * width))
     np.put_along_axis(matrix, leaves, 1, 1)
-    return Design(leaves, random.uniform(0.2, 1, samples).astype(np.float32), trees * width), matrix
+    return LeafDesign(leaves, random.uniform(0.2, 1, samples).astype(np.float32), trees * width), matrix
 
 
 @given(st.integers(0, 999), st.sampled_from([5, 300, 9000]), st.sampled_from([16, 32]), st.integers(0, 3))

@@ -2,28 +2,14 @@ import os
 import subprocess
 import sys
 
-import cv2
-import numpy as np
 import pytest
 
 import edge_align
-from edge_align.data.images import write_image
+from edge_align.data.faces import Tally
+from edge_align.data.images import read_image
 from edge_align.data.pts import format_pts
-
-HOUSE = np.array([[-1, 1], [1, 1], [1, -0.2], [0, -1], [-1, -0.2]])
-
-
-def draw_houses(folder, count, seed):
-    random, rows = np.random.default_rng(seed), ["image,left,top,width,height"]
-    for index in range(count):
-        corners = 64 + 30 * (HOUSE + random.normal(0, 0.15, HOUSE.shape))
-        image = random.normal(60, 8, (128, 128)).astype(np.uint8)
-        cv2.fillPoly(image, [np.round(corners * 16).astype(np.int32)], 190, cv2.LINE_AA, 4)
-        write_image(folder / f"{index}.png", image)
-        (folder / f"{index}.pts").write_text(format_pts(corners))
-        rows.append(f"{index}.png,30,30,68,68")
-    (folder / "boxes.csv").write_text("\n".join(rows))
-    return folder
+from edge_align.data.terms import TERMS_300W
+from edge_align.training.labelled_data import LabelledData
 
 
 def train(data, out, threads, seed=0):
@@ -48,7 +34,7 @@ def train(data, out, threads, seed=0):
 
 
 @pytest.fixture(scope="module")
-def houses(tmp_path_factory):
+def houses(draw_houses, tmp_path_factory):
     folder = tmp_path_factory.mktemp("houses")
     train(draw_houses(folder / "train", 150, 0), folder / "model.eam", threads=2)
     draw_houses(folder / "test", 30, 1)
@@ -78,7 +64,18 @@ def test_a_teacher_of_another_scheme_is_refused(houses, make_pictures, refused, 
     assert "custom-5" in refused("distill", "pictures", "--student", houses / "model.eam", "--out", "new.eam")
 
 
-def test_too_few_or_unlabelled_faces_are_refused(make_pictures, refused, tmp_path):
+def test_too_few_or_unlabelled_faces_are_refused(draw_houses, make_pictures, refused, tmp_path):
     assert "too few faces" in refused("train", "ert", draw_houses(tmp_path / "few", 3, 0), "--out", "new.eam")
     assert "had no label" in refused("train", "ert", make_pictures(tmp_path / "bare", 2), "--out", "new.eam")
     assert not (tmp_path / "new.eam").exists()
+
+
+def test_only_300ws_own_folders_bring_its_terms(ert, make_pictures, tmp_path):
+    def terms(path):
+        folder = make_pictures(tmp_path / path, 10)
+        for picture in folder.glob("*.png"):
+            picture.with_suffix(".pts").write_text(format_pts(ert.align(read_image(picture), (55, 55, 110, 110))))
+        return list(LabelledData([folder], Tally()).terms)
+
+    assert terms("home/helen/mine") == []
+    assert terms("300W/train") == terms("helen/trainset") == terms("lfpw") == [TERMS_300W]

@@ -9,9 +9,10 @@ from edge_align.data.schemes import Scheme
 from edge_align.progress import progress
 from edge_align.training.augmentation import Augmentation
 from edge_align.training.examples import Example
+from edge_align.training.ridge import solve_ridge
 from edge_align.training.trees.cascade import Cascade
+from edge_align.training.trees.design import LeafDesign
 from edge_align.training.trees.memory import StageMemory
-from edge_align.training.trees.ridge import Design, solve_ridge
 from edge_align.training.trees.samples import Draw, draw_samples, robust_weights
 
 _VIEWS, _MOST_VIEWS, _STARTS = 6000, 18_000, 6
@@ -39,7 +40,7 @@ def adapt_leaves(
             trial = samples.subset(slice(None))
             leaves = trial.leaves_reached(adapted.then(stage), move=True)
             residuals = trial.residuals()
-            design = Design(leaves, robust_weights(residuals, late), len(stage.leaves))
+            design = LeafDesign(leaves, robust_weights(residuals, late), len(stage.leaves))
             values, directions = stage.regression()
             # The remembered data outweighs the new samples, 4 times at first and 12 at last.
             weight = float(design.weights.sum()) * 3**late

@@ -8,7 +8,7 @@ from edge_align.kernels import layout
 from edge_align.kernels.layout import Engine, StageField, Tag, Trees
 from edge_align.runtime.card import Card
 from edge_align.runtime.frames import as_complex
-from edge_align.runtime.model_file import ModelFile, aligned, pack_model
+from edge_align.runtime.model_file import ModelFile, SectionWriter, pack_model
 
 _BASIS_RANGE = 8191  # Leaves room in the kernel's 32-bit sums.
 _GROUP, _BLOCK = layout.PIXELS_PER_ANCHOR, layout.ANCHOR_BLOCK
@@ -94,16 +94,8 @@ class Cascade:
         return pack_model(Engine.TREES, len(self.mean), sections | ({Tag.MEMORY: memory} if memory else {}))
 
     def _to_section(self) -> bytes:
-        parts: list[bytes] = []
-        end = head_size = aligned(4 * (layout.TREES_WORDS + layout.STAGE_WORDS * len(self.stages)))
-
-        def add(array: np.ndarray, dtype: str) -> int:
-            nonlocal end
-            content = array.astype(dtype).tobytes()
-            parts.append(content.ljust(aligned(len(content)), b"\0"))
-            end += len(parts[-1])
-            return end - len(parts[-1])
-
+        writer = SectionWriter(layout.TREES_WORDS + layout.STAGE_WORDS * len(self.stages))
+        add = writer.add
         gauge = self.mean / (abs(self.mean) ** 2).sum()
         head = [len(self.stages), add(planar(self.start), "<f4"), add(planar(gauge), "<f4")]
         for stage in self.stages:
@@ -117,7 +109,7 @@ class Cascade:
                 add(np.hstack([around.real, around.imag]), "<f4"),
             ]
             head += [add(stage.splits, "<u4"), add(stage.leaves, "i1"), add(basis, "<i2")]
-        return np.array(head, "<u4").tobytes().ljust(head_size, b"\0") + b"".join(parts)
+        return writer.finish(head)
 
     @classmethod
     def from_model(cls, file: ModelFile) -> "Cascade":

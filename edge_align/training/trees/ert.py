@@ -9,11 +9,12 @@ from edge_align.data.schemes import Scheme
 from edge_align.progress import progress
 from edge_align.runtime.frames import as_complex, in_own_frames
 from edge_align.training.examples import Example
+from edge_align.training.ridge import Prior, solve_ridge
 from edge_align.training.trees.boosting import Forest, Growth, best_probes, grow_forest, scatter_probes
 from edge_align.training.trees.cascade import Cascade, Probes, Stage
+from edge_align.training.trees.design import LeafDesign
 from edge_align.training.trees.memory import StageMemory, pack_memory, remember
 from edge_align.training.trees.recipe import Recipe, StagePlan
-from edge_align.training.trees.ridge import Design, Prior, solve_ridge
 from edge_align.training.trees.samples import Samples, draw_samples, robust_weights
 
 
@@ -70,7 +71,7 @@ def _train_stage(
     probes = best_probes(pool, plan.pool_groups, grow(pool, plan.trial).usefulness, plan.anchors)
     stage = Stage.idle(probes, landmarks, grow(probes, plan.growth).splits, plan.growth.trees)
 
-    design = Design(samples.leaves_reached(cascade.then(stage)), weights, len(stage.leaves))
+    design = LeafDesign(samples.leaves_reached(cascade.then(stage)), weights, len(stage.leaves))
     values = solve_ridge(design, targets, Prior.plain(plan.ridge, design.leaf_count), plan.solver_steps)
     return stage.with_regression(values, directions), remember(design, random)
 

@@ -13,8 +13,9 @@ import numpy as np
 from edge_align.errors import EdgeAlignError
 from edge_align.kernels.layout import Tag
 from edge_align.runtime.model_file import ModelFile
+from edge_align.training.ridge import Prior
 from edge_align.training.trees.cascade import Cascade
-from edge_align.training.trees.ridge import Design, Prior
+from edge_align.training.trees.design import LeafDesign
 
 RANK = 42
 _SPARE_RANK, _POWER_STEPS, _MOST_SAMPLES = 22, 2, 60_000
@@ -41,10 +42,10 @@ def _factor_step(leaf_count: int) -> float:
     return float(np.sqrt(6 / leaf_count))
 
 
-def remember(design: Design, random: np.random.Generator) -> StageMemory:
+def remember(design: LeafDesign, random: np.random.Generator) -> StageMemory:
     every = len(design.leaves) // _MOST_SAMPLES + 1
     weights = design.weights[::every]
-    design = Design(np.ascontiguousarray(design.leaves[::every]), weights / weights.sum(), design.leaf_count)
+    design = LeafDesign(np.ascontiguousarray(design.leaves[::every]), weights / weights.sum(), design.leaf_count)
     rarity = np.round(np.log(design.diagonal() + 1e-6) * -_LEVELS_PER_E_FOLD).clip(0, 255)
     scale = np.exp(rarity / (2 * _LEVELS_PER_E_FOLD))[:, None].astype(np.float32)
 

@@ -1,0 +1,39 @@
+"""What a slim network remembers of its training views, so that it can adapt without them and not forget.
+
+It is the Gram matrix of each tensor's channels and of the dense layer's inputs. A change of weights that these say
+the training views would not have noticed is free, and any other is resisted. It holds no pixels and no points.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from edge_align.converters.network import SlimModel
+from edge_align.errors import EdgeAlignError
+from edge_align.kernels.layout import Tag
+from edge_align.runtime.model_file import ModelFile
+
+
+@dataclass(frozen=True)
+class Memory:
+    tensors: list[np.ndarray]  # For each layer's output, up to a scale.
+    dense: np.ndarray  # For one view.
+
+    def to_bytes(self) -> bytes:
+        return b"".join(
+            gram[np.tril_indices(len(gram))].astype("<f4").tobytes() for gram in (*self.tensors, self.dense)
+        )
+
+    @classmethod
+    def read(cls, file: ModelFile, model: SlimModel) -> "Memory":
+        sizes = [*(layer.channels for layer in model.layers), len(model.decoder.dense)]
+        content, ends = file.section(Tag.GRAM), np.cumsum([size * (size + 1) // 2 for size in sizes])
+        numbers = np.frombuffer(content if len(content) == 4 * ends[-1] else b"", "<f4")
+        if not len(numbers) or not np.isfinite(numbers).all():
+            raise EdgeAlignError(
+                f"{file.origin}: its memory of its training data is missing or corrupt. Copy it again."
+            )
+        grams = [np.zeros((size, size)) for size in sizes]
+        for gram, triangle in zip(grams, np.split(numbers, ends[:-1]), strict=True):
+            gram[np.tril_indices(len(gram))] = gram.T[np.tril_indices(len(gram))] = triangle
+        return cls(grams[:-1], grams[-1])

@@ -1,0 +1,99 @@
+"""The kinds of model that can be adapted, behind one interface. Each says at once if it cannot do what is asked."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import replace
+
+from edge_align.converters.network_file import read_network, write_network
+from edge_align.data.schemes import scheme_named
+from edge_align.errors import EdgeAlignError, needing
+from edge_align.files import PathLike
+from edge_align.kernels.layout import Engine, Tag
+from edge_align.runtime.card import Card
+from edge_align.runtime.loading import DEFAULT_MODEL, open_file
+from edge_align.runtime.model_file import ModelFile
+from edge_align.training.examples import FOR_TREES, Example, Shrinking
+from edge_align.training.networks.last_layer import refit_last_layer
+from edge_align.training.networks.memory import Memory
+from edge_align.training.networks.views import useful_box_side
+from edge_align.training.trees.adaptation import adapt_leaves
+from edge_align.training.trees.cascade import Cascade
+from edge_align.training.trees.ert import train_ert
+from edge_align.training.trees.memory import read_memory
+from edge_align.training.trees.recipe import ert_recipe
+
+
+class Student(ABC):
+    shrinking: Shrinking
+
+    def __init__(self, file: ModelFile) -> None:
+        self.file, self.scheme = file, scheme_named(file.card.scheme)
+
+    @abstractmethod
+    def adapted(self, examples: Sequence[Example], card: Card, seed: int) -> bytes:
+        """A model that has learnt from the examples and forgotten little."""
+
+    @abstractmethod
+    def retrained(self, examples: Sequence[Example], card: Card, seed: int) -> bytes:
+        """The same, where the examples include base data."""
+
+
+class _Trees(Student):
+    shrinking = FOR_TREES
+
+    def __init__(self, file: ModelFile, with_base: bool) -> None:
+        super().__init__(file)
+        self._cascade = Cascade.from_model(file)
+        self._memory = [] if with_base else read_memory(file, self._cascade)
+
+    def adapted(self, examples: Sequence[Example], card: Card, seed: int) -> bytes:
+        cascade = adapt_leaves(self._cascade, self._memory, examples, self.scheme, seed)
+        card = replace(card, method="Its parent's trees, with the leaves refitted.")
+        return cascade.to_model(card, self.file.section(Tag.MEMORY))
+
+    def retrained(self, examples: Sequence[Example], card: Card, seed: int) -> bytes:
+        cascade, memory = train_ert(examples, self.scheme, ert_recipe(), seed)
+        own_data = card.training_data[len(self.file.card.training_data) :]
+        return cascade.to_model(replace(card, training_data=own_data, method="Trained anew with base data."), memory)
+
+
+class _Network(Student):
+    def __init__(self, file: ModelFile, whole: bool) -> None:
+        super().__init__(file)
+        self._model = read_network(file)
+        self._memory, self._fine_tune = Memory.read(file, self._model), None
+        self.shrinking = Shrinking(round(useful_box_side(self._model.side, self._model.decoder.context)))
+        if whole:
+            with needing("fine-tuning a whole network", "torch safetensors onnx", "train"):
+                from edge_align.training.networks.fine_tuning import fine_tune
+            self._fine_tune = fine_tune
+
+    def adapted(self, examples: Sequence[Example], card: Card, seed: int) -> bytes:
+        if self._fine_tune:
+            model, how = (
+                self._fine_tune(self._model, self._memory, examples, self.scheme, seed),
+                "every layer fine-tuned",
+            )
+        else:
+            model = refit_last_layer(self.file, self._model, self._memory, examples, self.scheme, seed)
+            how = "the last layer refitted"
+        return write_network(
+            model, replace(card, method=f"Its parent's network, with {how}."), self.file.section(Tag.GRAM)
+        )
+
+    def retrained(self, examples: Sequence[Example], card: Card, seed: int) -> bytes:
+        assert self._fine_tune
+        card = replace(card, method="Its parent's network, fine-tuned with base data.")
+        model = self._fine_tune(self._model, None, examples, self.scheme, seed)
+        return write_network(model, card, self.file.section(Tag.GRAM))
+
+
+def open_student(name: PathLike, with_base: bool, whole_network: bool) -> Student:
+    file = open_file(name)
+    if file.engine == Engine.NETWORK:
+        return _Network(file, with_base or whole_network)
+    if file.engine != Engine.TREES:
+        raise EdgeAlignError(f"{name} is a {file.card.kind}, which cannot be a student. Try --student {DEFAULT_MODEL}.")
+    if whole_network:
+        raise EdgeAlignError(f"{name} is made of trees, so it has no network to fine-tune. Leave out --whole-network.")
+    return _Trees(file, with_base)
