@@ -4,16 +4,26 @@ from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+import numpy as np
+
 import edge_align
 from edge_align.converters.board_package import board_package
+from edge_align.converters.cutting import chosen_landmarks, cut_card
 from edge_align.converters.toolchain import Toolchain
 from edge_align.errors import EdgeAlignError
 from edge_align.files import PathLike, check_output, write_atomically
 from edge_align.kernels.compiler import compile
-from edge_align.kernels.layout import SECTION_ALIGNMENT, Engine
+from edge_align.kernels.layout import SECTION_ALIGNMENT, Engine, Tag
 from edge_align.kernels.targets import Target, target_machine
 from edge_align.runtime.binding import SHARED_LIBRARY
-from edge_align.runtime.loading import DEFAULT_MODEL, bundled_names, model_path, open_file
+from edge_align.runtime.loading import (
+    DEFAULT_DETECTOR,
+    DEFAULT_MODEL,
+    bundled_names,
+    load_detector,
+    model_path,
+    open_file,
+)
 from edge_align.runtime.model_file import ModelFile
 
 C_FILES = Path(__file__).with_name("c")
@@ -38,60 +48,79 @@ def _deployable(model: PathLike) -> ModelFile:
         raise EdgeAlignError(
             f"{model} runs on ONNX Runtime, not in the C library. Distil a student from it, and use that."
         )
+    if file.engine == Engine.DETECTOR:
+        raise EdgeAlignError(
+            f"{model} is a detector, which ships beside a student. Name a student, and --detector {model}."
+        )
     return file
 
 
-def export_c(model: PathLike, toolchain: Toolchain, out: Path, embed: bool = False) -> ExportReport:
+def export_c(
+    model: PathLike,
+    toolchain: Toolchain,
+    out: Path,
+    embed: bool = False,
+    detector: PathLike = DEFAULT_DETECTOR,
+    landmarks: str | None = None,
+) -> ExportReport:
     """Everything is built before anything in `out` is touched."""
     file, target = _deployable(model), toolchain.target
-    deployed = file.deployed()
+    finder, changes = load_detector(detector).file, dict[int, bytes]()
+    if landmarks is not None:
+        kept = np.array(chosen_landmarks(file, landmarks), "<u2")
+        changes = {Tag.CARD: cut_card(file.card).to_bytes(), Tag.KEPT: kept.tobytes()}
+    models = {"model": file.deployed(changes), "detector": finder.deployed()}
     files = {path.name: path.read_bytes() for path in C_FILES.iterdir() if path.is_file()}
     files["edge_align.pc"] = files["edge_align.pc"].replace(b"@VERSION@", edge_align.__version__.encode())
-    files["model.eam"] = deployed
+    files |= {f"{name}.eam": content for name, content in models.items()}
     with TemporaryDirectory() as scratch:
-        files |= build_libraries(toolchain, Path(scratch), deployed if embed else None)
+        files |= build_libraries(toolchain, Path(scratch), models if embed else None)
     # On the board it takes the place of the bundled model of its kind.
-    kind = file.card.kind if file.card.kind in bundled_names() else DEFAULT_MODEL
-    package = board_package() | {SHARED_LIBRARY: files[SHARED_LIBRARY], f"models/{kind}.eam": deployed}
+    kind = file.card.kind if file.card.kind in set(bundled_names()) - {DEFAULT_DETECTOR} else DEFAULT_MODEL
+    package = board_package() | {SHARED_LIBRARY: files[SHARED_LIBRARY], f"models/{kind}.eam": models["model"]}
+    package[f"models/{DEFAULT_DETECTOR}.eam"] = models["detector"]
     everything = files | {f"python/edge_align/{name}": content for name, content in package.items()}
 
     exported_before = (out / _MARK).exists()
     for name in everything:
-        check_output(out / name, [model_path(model)])
+        check_output(out / name, [model_path(model), model_path(detector)])
         if (out / name).exists() and not exported_before:
             raise EdgeAlignError(f"{out / name} exists, and is not from an earlier export. Choose another --out.")
-    if (out / "example.c").exists():
-        del everything["example.c"]  # It is there to be edited.
+    for example in ("example.c", "camera.c"):
+        if (out / example).exists():
+            del everything[example]  # It is there to be edited.
     if not embed and exported_before:
         (out / _MODEL_LIBRARY).unlink(missing_ok=True)  # It would hold the last export's model.
     for name in sorted(everything, key=lambda name: name != _MARK):
         write_atomically(out / name, everything[name])
-    for other in set(bundled_names()) - {kind} if exported_before else ():
+    for other in set(bundled_names()) - {kind, DEFAULT_DETECTOR} if exported_before else ():
         (out / f"python/edge_align/models/{other}.eam").unlink(missing_ok=True)
     sizes = {name: len(content) for name, content in sorted(files.items())}
-    workspace = file.library.ea_workspace_size(file.handle)
-    return ExportReport(str(out), target.name, target.cpu, target.triple, sizes, workspace, file.card.terms)
+    terms = tuple(dict.fromkeys((*file.card.terms, *finder.card.terms)))
+    return ExportReport(str(out), target.name, target.cpu, target.triple, sizes, file.workspace_size, terms)
 
 
-def build_libraries(toolchain: Toolchain, scratch: Path, embedded: bytes | None) -> dict[str, bytes]:
+def build_libraries(toolchain: Toolchain, scratch: Path, embedded: dict[str, bytes] | None) -> dict[str, bytes]:
     kernels = scratch / "edge_align.o"
     kernels.write_bytes(compile(toolchain.target))
     toolchain.archive(scratch / "libedge_align.a", kernels)
     # The kernels call nothing, so one shared library suits glibc and musl alike.
     toolchain.compile("-shared", "-nostdlib", f"-Wl,-soname,{SHARED_LIBRARY}", kernels, "-o", scratch / SHARED_LIBRARY)
     if embedded is not None:
-        (scratch / "edge_align_model.o").write_bytes(_data_object(embedded, toolchain.target))
-        toolchain.archive(scratch / _MODEL_LIBRARY, scratch / "edge_align_model.o")
+        # An object each, so that a program which does not detect leaves the detector out.
+        for name, content in embedded.items():
+            (scratch / f"edge_align_{name}.o").write_bytes(_data_object(name, content, toolchain.target))
+            toolchain.archive(scratch / _MODEL_LIBRARY, scratch / f"edge_align_{name}.o")
     return {path.name: path.read_bytes() for path in scratch.glob("lib*")}
 
 
-def _data_object(content: bytes, target: Target) -> bytes:
+def _data_object(name: str, content: bytes, target: Target) -> bytes:
     import llvmlite.binding as llvm
 
     escaped = "\\" + content.hex("\\")
     module = llvm.parse_assembly(
         f'target triple = "{target.triple}"\n'
-        f'@ea_model_bytes = constant [{len(content)} x i8] c"{escaped}", align {SECTION_ALIGNMENT}\n'
-        f"@ea_model_size = constant i32 {len(content)}, align 4\n"
+        f'@ea_{name}_bytes = constant [{len(content)} x i8] c"{escaped}", align {SECTION_ALIGNMENT}\n'
+        f"@ea_{name}_size = constant i32 {len(content)}, align 4\n"
     )
     return bytes(target_machine(target).emit_object(module))

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
+from edge_align.converters.cutting import chosen_landmarks, cut_card
 from edge_align.converters.network_file import read_network
 from edge_align.data.faces import OpenPicture, Tally, each_picture
 from edge_align.data.pictures import find_pictures, thin_evenly
@@ -38,22 +39,33 @@ class GraphReport:
 
 
 def export_graph(
-    model: PathLike, kind: str, out: Path, int8: bool = True, data: Sequence[Path] = (), most_drift: float = MOST_DRIFT
+    model: PathLike,
+    kind: str,
+    out: Path,
+    int8: bool = True,
+    data: Sequence[Path] = (),
+    most_drift: float = MOST_DRIFT,
+    landmarks: str | None = None,
 ) -> GraphReport:
     """`kind` is "tflite" or "onnx". Drift is measured on `data`, or else on warps of a portrait."""
     file, suffix, tally = open_file(model), f".{kind}", Tally()
     check_output(out, [model_path(model)], (suffix,))
-    if file.engine == Engine.TREES:
-        raise EdgeAlignError(f"{model} is made of trees, which export only to C. Use --format c, or a slim network.")
+    if file.engine in (Engine.TREES, Engine.DETECTOR):
+        raise EdgeAlignError(
+            f"{model} is of kind {file.card.kind}, which exports only to C. Use --format c, or a slim network."
+        )
     if file.engine == Engine.ONNX:
-        if kind != "onnx":
-            raise EdgeAlignError(f"{model} is a {file.card.kind}, which exports only to ONNX. Use a slim network.")
+        if kind != "onnx" or landmarks is not None:
+            raise EdgeAlignError(
+                f"{model} is a {file.card.kind}, which exports only to ONNX, whole. Use a slim network."
+            )
         with needing("exporting to ONNX", "onnx", "onnx"):
             from edge_align.converters.onnx_graph import with_card
         content = with_card(file.section(Tag.GRAPH), file.card)
         write_atomically(out, content, durable=True)
         return GraphReport(str(out), "unchanged", len(content), file.card.terms, tally)
 
+    kept = None if landmarks is None else chosen_landmarks(file, landmarks)
     content = to_graph(file, kind, int8)
     exported = open_graph(content, suffix, str(out))
     drift, normalisation, faces = None, None, 0
@@ -67,19 +79,20 @@ def export_graph(
                 f"int8 moves the points of {model} by {drift:.2f}% ({normalisation}), over the limit of "
                 f"{most_drift:g}, so {out} was not written. Use --precision float, or raise --max-drift."
             )
+    content = content if kept is None else to_graph(file, kind, int8, kept)
     write_atomically(out, content, durable=True)
     precision = "int8" if int8 else "float"
     return GraphReport(str(out), precision, len(content), file.card.terms, tally, drift, normalisation, faces)
 
 
-def to_graph(file: ModelFile, kind: str, int8: bool) -> bytes:
+def to_graph(file: ModelFile, kind: str, int8: bool, kept: list[int] | None = None) -> bytes:
     """A slim network as a "tflite" or "onnx" file."""
     with needing(f"exporting to {kind}", "onnx" if kind == "onnx" else "ai-edge-litert", kind):
         if kind == "onnx":
             from edge_align.converters.onnx_graph import to_onnx as convert
         else:
             from edge_align.converters.tflite import to_tflite as convert
-    return convert(read_network(file), file.card, int8)
+    return convert(read_network(file), cut_card(file.card) if kept else file.card, int8, kept)
 
 
 def _answers(aligners: list[Aligner], data: Sequence[Path], tally: Tally) -> np.ndarray:

@@ -1,10 +1,11 @@
-"""A slim network as NumPy arrays, which every converter starts from.
+"""Our int8 engine's networks as NumPy arrays, which every converter starts from.
 
 Each tensor is scaled so that its range is the levels 0 to 127. Quantising it is then only rounding, and needs no data.
 """
 
+from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -53,15 +54,14 @@ def branch_levels(top: float, skip_top: float) -> tuple[float, int]:
 
 
 @dataclass(frozen=True)
-class SlimModel:
+class Stack(ABC):
+    """Layers, and a head that reads the last of them."""
+
     side: int
-    passes: int
     layers: tuple[Layer, ...]
     filters: tuple[Filters, ...]
-    summary: int  # The 1 x 1 tensor that the dense layer reads.
-    decoder: Decoder
 
-    def in_levels(self, ranges: list[np.ndarray]) -> "SlimModel":
+    def in_levels(self, ranges: list[np.ndarray]) -> Self:
         """The same function, with these tops of each layer's channels moved to the top level.
 
         Tensors that skips join share their channels' proportions, as TFLite has one scale for a whole addend.
@@ -76,7 +76,7 @@ class SlimModel:
             units.append(profile * max((tops / profile).max(), 1e-6) / TOP_LEVEL)
         return self._rescaled(units)
 
-    def with_plain_skips(self) -> "tuple[SlimModel, list[float]]":
+    def with_plain_skips(self) -> tuple[Self, list[float]]:
         """The same function as other runtimes want it, and the top of each of its tensors.
 
         It takes a standardised crop, and adds its skips as they are.
@@ -87,7 +87,7 @@ class SlimModel:
         channels = [1, *(layer.channels for layer in self.layers)]
         return self._rescaled(list(map(np.full, channels, units))), [TOP_LEVEL / unit for unit in units]
 
-    def _rescaled(self, units: list[np.ndarray]) -> "SlimModel":
+    def _rescaled(self, units: list[np.ndarray]) -> Self:
         """With each channel of each tensor counted in these of its present units."""
         filters = tuple(
             Filters(
@@ -97,7 +97,30 @@ class SlimModel:
             )
             for layer, each, unit in zip(self.layers, self.filters, units[1:], strict=True)
         )
+        return replace(self, filters=filters)._with_head_for(units)
+
+    @abstractmethod
+    def _with_head_for(self, units: list[np.ndarray]) -> Self: ...
+
+
+@dataclass(frozen=True)
+class SlimModel(Stack):
+    passes: int
+    summary: int  # The 1 x 1 tensor that the dense layer reads.
+    decoder: Decoder
+
+    def _with_head_for(self, units: list[np.ndarray]) -> Self:
         dense, summary = self.decoder.dense.copy(), units[self.summary]
         dense[-1 - len(summary) : -1] *= summary[:, None]
         heatmaps = (self.decoder.heatmaps * units[-1][:, None]).astype(np.float32)
-        return replace(self, filters=filters, decoder=replace(self.decoder, heatmaps=heatmaps, dense=dense))
+        return replace(self, decoder=replace(self.decoder, heatmaps=heatmaps, dense=dense))
+
+
+@dataclass(frozen=True)
+class SpotterModel(Stack):
+    """One of the detector's two networks."""
+
+    head: np.ndarray  # (channels + 1, 4): to each cell's logit, and its box's x, y and log size. The biases are last.
+
+    def _with_head_for(self, units: list[np.ndarray]) -> Self:
+        return replace(self, head=self.head * np.append(units[-1], 1)[:, None])

@@ -53,7 +53,7 @@ class _Graph:
         return self("Conv", source, weights, biases, pads=layer.padding * 2, strides=[layer.stride] * 2)
 
 
-def to_onnx(stored: SlimModel, card: Card, int8: bool) -> bytes:
+def to_onnx(stored: SlimModel, card: Card, int8: bool, kept: list[int] | None = None) -> bytes:
     (model, tops), graph = stored.with_plain_skips(), _Graph(int8)
     # Tensors keep to 7 bits, as ours do. With 8, ONNX Runtime's sums saturate on processors without VNNI.
     steps = [top / TOP_LEVEL for top in tops]
@@ -78,7 +78,7 @@ def to_onnx(stored: SlimModel, card: Card, int8: bool) -> bytes:
     body = helper.make_graph(graph.nodes, card.kind, [view], [answer], graph.constants)
     whole = helper.make_model(body, opset_imports=[helper.make_opsetid("", 13)], ir_version=7)
     helper.set_model_props(
-        whole, {METADATA_KEY: Convention(model.decoder.context, model.passes, model.decoder.mean).to_json()}
+        whole, {METADATA_KEY: Convention(model.decoder.context, model.passes, model.decoder.mean, kept=kept).to_json()}
     )
     return with_card(whole.SerializeToString(), card)
 

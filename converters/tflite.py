@@ -112,7 +112,7 @@ class _Graph:
         return bytes(builder.Output())
 
 
-def to_tflite(stored: SlimModel, card: Card, int8: bool) -> bytes:
+def to_tflite(stored: SlimModel, card: Card, int8: bool, kept: list[int] | None = None) -> bytes:
     (model, tops), graph = stored.with_plain_skips(), _Graph(int8)
     levels: list[Levels] = [(CROP_SPREADS / 127, 0), *((top / 255, -128) for top in tops[1:])]
     made = [graph.tensor("crop", (1, model.side, model.side, 1), levels[0])]
@@ -125,12 +125,12 @@ def to_tflite(stored: SlimModel, card: Card, int8: bool) -> bytes:
         else:
             made.append(graph.convolution(layer, filters, *source, levels[index]))
     return _with_attachments(
-        graph.to_bytes({"crop": made[0]}, {"last": made[-1], "summary": made[model.summary]}), model, card
+        graph.to_bytes({"crop": made[0]}, {"last": made[-1], "summary": made[model.summary]}), model, card, kept
     )
 
 
-def _with_attachments(graph: bytes, model: SlimModel, card: Card) -> bytes:
-    convention = Convention(model.decoder.context, model.passes, model.decoder.mean)
+def _with_attachments(graph: bytes, model: SlimModel, card: Card, kept: list[int] | None) -> bytes:
+    convention = Convention(model.decoder.context, model.passes, model.decoder.mean, kept=kept)
     files = {
         tflite_backend.CARD_FILE: card.to_bytes().strip(),
         tflite_backend.CONVENTION_FILE: convention.to_json().encode(),

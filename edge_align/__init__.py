@@ -4,13 +4,18 @@ from typing import TYPE_CHECKING, Any
 
 from edge_align.errors import EdgeAlignError
 from edge_align.runtime.aligner import Aligner
+from edge_align.runtime.detector import Detector
+from edge_align.runtime.face import Face
+from edge_align.runtime.finding import find_faces
 from edge_align.runtime.loading import load
+from edge_align.runtime.settings import Camera
+from edge_align.runtime.tracker import Tracker
 
 if TYPE_CHECKING:
     from edge_align.training.distillation import distill
 
-__version__ = "0.1.0"
-__all__ = ["Aligner", "EdgeAlignError", "distill", "load"]
+__version__ = "0.2.0"
+__all__ = ["Aligner", "Camera", "Detector", "EdgeAlignError", "Face", "Tracker", "distill", "find_faces", "load"]
 
 
 def __getattr__(name: str) -> Any:

@@ -4,6 +4,7 @@ import sys
 from pathlib import Path
 from types import SimpleNamespace
 
+import cv2
 import numpy as np
 import pytest
 from hypothesis import settings
@@ -64,6 +65,43 @@ def slim():
 
 
 @pytest.fixture(scope="session")
+def stage():
+    """Draws a 640 x 480 frame with an oval portrait at each (centre, size, degrees); later ones lie in front."""
+    people, random = [(to_grey(each.image), each.box) for each in portraits()], np.random.default_rng(0)
+    wall = cv2.resize(random.uniform(70, 170, (12, 16)).astype(np.uint8), (640, 480), interpolation=cv2.INTER_CUBIC)
+
+    def draw(*faces):
+        frame = wall.copy()
+        for index, (centre, size, degrees) in enumerate(faces):
+            image, (left, top, side, _) = people[index % len(people)]
+            middle, mask = (left + side / 2, top + side / 2), np.zeros_like(image)
+            cv2.ellipse(mask, (middle, (1.25 * side, 1.6 * side), 0), 255, -1)
+            placing = cv2.getRotationMatrix2D(middle, -degrees, size / side)
+            placing[:, 2] += np.subtract((centre.real, centre.imag), middle)
+            cv2.copyTo(*(cv2.warpAffine(each, placing, (640, 480)) for each in (cv2.blur(image, (2, 2)), mask)), frame)
+        return frame
+
+    return draw
+
+
+@pytest.fixture(scope="session")
+def make_clip(stage):
+    """Writes a video of a face that wanders and leans, or of the bare wall."""
+
+    def make(path, frames, rotation=0, empty=False):
+        writer = None
+        for index in range(frames):
+            face = (320 + 240j + 90 * np.exp(index / 25 * 1j), 130 + 25 * np.sin(index / 9), 20 * np.sin(index / 7))
+            frame = np.ascontiguousarray(np.rot90(stage(*[] if empty else [face]), rotation // 90))
+            writer = writer or cv2.VideoWriter(str(path), cv2.VideoWriter.fourcc(*"MJPG"), 10, frame.shape[::-1], False)
+            writer.write(frame)
+        writer.release()
+        return path
+
+    return make
+
+
+@pytest.fixture(scope="session")
 def armhf_root(need):
     need("qemu-arm")
     root = Path(__file__).parents[1] / "build/armhf"
@@ -102,7 +140,7 @@ def random_network():
             random.normal(0, size, shape).astype("f4")
             for size, shape in zip((0.5, 0.02, 0.01, 0.1), shapes, strict=True)
         ]
-        return SlimModel(side, passes, tuple(plan.layers), tuple(filters), plan.summary, Decoder(1.25, *arrays))
+        return SlimModel(side, tuple(plan.layers), tuple(filters), passes, plan.summary, Decoder(1.25, *arrays))
 
     return make
 

@@ -4,6 +4,7 @@ import hashlib
 import json
 import os
 import sys
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import asdict
 from importlib.metadata import version
@@ -24,29 +25,42 @@ def cache_folder() -> Path:
 
 
 def compile(target: Target | str) -> bytes:
-    """The object file for a target. The first call takes some seconds; later ones do not import Numba."""
-    if isinstance(target, str):
-        target = find_target(target)
-    path = cache_folder() / f"kernels-{target.name}-{_fingerprint(target)}"
+    """The object file for a target. Numba's part, which is most of the work, is done once for all targets."""
+    chosen = find_target(target) if isinstance(target, str) else target
+    return _cached(f"kernels-{chosen.name}", chosen, lambda: _build(chosen))
+
+
+def _cached(name: str, key: object, make: Callable[[], bytes]) -> bytes:
+    path = cache_folder() / f"{name}-{_fingerprint(key)}"
     with suppress(OSError):
         stored = path.read_bytes()
         # A damaged object would crash the process that loads it.
         if hashlib.sha256(stored[_DIGEST_BYTES:]).digest() == stored[:_DIGEST_BYTES]:
             return stored[_DIGEST_BYTES:]
-    built = _build(target)
+    made = make()
     with suppress(OSError):  # A read-only home costs time, not function.
-        write_atomically(path, hashlib.sha256(built).digest() + built)
-    return built
+        write_atomically(path, hashlib.sha256(made).digest() + made)
+    return made
 
 
-def _fingerprint(target: Target) -> str:
-    digest = hashlib.sha256(repr((target, version("numba"), version("llvmlite"))).encode())
+def _fingerprint(key: object) -> str:
+    digest = hashlib.sha256(repr((key, version("numba"), version("llvmlite"))).encode())
     for source in sorted(_SOURCES.glob("*.py")):
         digest.update(source.read_bytes())
     return digest.hexdigest()[:24]
 
 
 def _build(target: Target) -> bytes:
+    return _run("codegen", target, _cached("lowered", None, lambda: _lower(target)))
+
+
+def _lower(target: Target) -> bytes:
+    if sys.stderr and sys.stderr.isatty():
+        print("Compiling edge-align's kernels. This happens once, and takes some 20 seconds.", file=sys.stderr)
+    return _run("lowering", target, b"")
+
+
+def _run(module: str, target: Target, given: bytes) -> bytes:
     """In a process of its own: with Numba's optimiser on, the host's vector widths would be baked in."""
     import subprocess
 
@@ -55,8 +69,8 @@ def _build(target: Target) -> bytes:
         "NUMBA_OPT": "0",
         "PYTHONPATH": os.pathsep.join(filter(None, [str(_SOURCES.parents[1]), *sys.path])),
     }
-    command = [sys.executable, "-P", "-m", "edge_align.kernels.codegen", json.dumps(asdict(target))]
-    done = subprocess.run(command, env=environment, capture_output=True, stdin=subprocess.DEVNULL)
+    command = [sys.executable, "-P", "-m", f"edge_align.kernels.{module}", json.dumps(asdict(target))]
+    done = subprocess.run(command, env=environment, capture_output=True, input=given)
     complaints = done.stderr.decode(errors="replace").strip()
     if "not a recognized processor" in complaints:
         raise EdgeAlignError(f"{target.cpu!r} is not a processor that LLVM knows for {target.name}. Check --cpu.")

@@ -16,7 +16,7 @@ from edge_align.kernels.pointers import (
     section,
     separate_kernel,
 )
-from edge_align.kernels.tiles import Tile, advance_all, multiply_add, start_tile, store_tile, tile_inputs
+from edge_align.kernels.tiles import Tile, advance_all, multiply_add, start_tile, store_tile, tile_inputs, tile_pixels
 from edge_align.kernels.vectors import Lanes, at_least, at_most, convert, load, repeat, store
 
 BAND_PIXELS = 64  # Sums are finished a band of rows at a time, while they are in the cache.
@@ -104,15 +104,27 @@ def sum_window(window: Window, weights: Pointer, sums: Tile, inputs: Tile) -> Ti
             return sums
 
 
+@kernel
+def sum_tiles(
+    window: Window, corner: Pointer, pixels: int32, weights: Pointer, biases: Pointer, out: Pointer, size: int
+) -> None:
+    starts = window.starts
+    while pixels > 0:
+        tile = start_tile(load(biases, 0, 16), size)
+        store_tile(out, sum_window(window, weights, tile, tile_inputs(tile, corner, starts)))
+        starts, out, pixels = advance(starts, size), advance(out, 16 * size), int32(pixels - size)
+
+
 @separate_kernel
 def accumulate(window: Window, corner: Pointer, pixels: int32, weights: Pointer, biases: Pointer, out: Pointer) -> None:
     """16 channels' sums for each pixel of the band at `corner`."""
     not_inlined()
-    starts = window.starts
-    while pixels > 0:
-        sums = sum_window(window, weights, start_tile(load(biases, 0, 16)), tile_inputs(corner, starts))
-        store_tile(out, sums)
-        starts, out, pixels = advance(starts, len(sums)), advance(out, 16 * len(sums)), int32(pixels - len(sums))
+    if tile_pixels() == 8:
+        sum_tiles(window, corner, pixels, weights, biases, out, 8)
+    elif tile_pixels() == 4:
+        sum_tiles(window, corner, pixels, weights, biases, out, 4)
+    else:
+        sum_tiles(window, corner, pixels, weights, biases, out, 2)
 
 
 @separate_kernel

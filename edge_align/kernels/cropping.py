@@ -14,10 +14,10 @@ _FEW, _MORE, _MOST = layout.TAP_PATTERNS
 
 
 @kernel
-def tap_places(across: float32, down: float32, xs: Pointer, ys: Pointer) -> int32:
+def tap_places(across: float32, down: float32, xs: Pointer, ys: Pointer, quick: bool) -> int32:
     """Each tap's place from its pixel's centre, where one pixel's step is (across, down). Returns their number."""
     pitch = square_root(across * across + down * down)
-    taps, step, _ = _FEW if pitch <= float32(_FEW[2]) else _MORE if pitch <= float32(_MORE[2]) else _MOST
+    taps, step, _ = _FEW if quick or pitch <= float32(_FEW[2]) else _MORE if pitch <= float32(_MORE[2]) else _MOST
     # Taps cover a source pixel at least, which interpolates a small face.
     reach = float32(_ONE) / (exactly(2 * taps) * min(max(pitch, float32(1e-3)), float32(1)))
     for tap in range(int32(taps)):
@@ -46,14 +46,17 @@ def tap_offsets(
 
 
 @separate_kernel
-def crop(image: Image, left: int32, top: int32, frame: Frame, side: int32, out: Pointer) -> None:
-    """The square [-1, 1] of a frame, measured from (left, top), as side x side levels times CROP_UNIT."""
+def crop(image: Image, left: int32, top: int32, frame: Frame, side: int32, out: Pointer, quick: bool) -> None:
+    """The square [-1, 1] of a frame, measured from (left, top), as side x side levels times CROP_UNIT.
+
+    A `quick` crop takes the fewest taps however large it is, so that its cost is fixed.
+    """
     not_inlined()
     x, y, a, b = frame
     across, down = a * float32(2) / float32(side), b * float32(2) / float32(side)
     tap_xs, tap_ys = on_stack(int32, 32), on_stack(int32, 32)
     offsets, levels = on_stack(int32, _MOST_READS), on_stack(uint8, _MOST_READS)
-    taps, inside = tap_places(across, down, tap_xs, tap_ys), lies_inside(image, left, top, frame)
+    taps, inside = tap_places(across, down, tap_xs, tap_ys, quick), lies_inside(image, left, top, frame)
     step_x, step_y, half = whole(across * float32(_ONE)), whole(down * float32(_ONE)), (side >> 1) - 1
     # The first pixel's centre, half a source pixel on, so that cutting a place rounds it.
     first_x = int32(whole(x * float32(_ONE)) + left * _ONE + (_ONE - step_x + step_y >> 1) - half * (step_x - step_y))

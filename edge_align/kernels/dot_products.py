@@ -7,7 +7,7 @@ products overflows 16 bits. Every body therefore gives the same integers. This m
 import re
 from typing import Any, NamedTuple
 
-MULTIPLY_ADD = "edge_align.multiply_add"
+MULTIPLY_ADD, TILE_PIXELS = "edge_align.multiply_add", "edge_align.tile_pixels"
 
 _SUMS = "<16 x i32>"
 
@@ -169,10 +169,12 @@ def choose_body(machine: Any) -> Body:
     return _armv7() if machine.triple.startswith("armv7") else _portable()
 
 
-def definition(body: Body) -> str:
-    """As an LLVM module."""
+def definitions(machine: Any) -> str:
+    """The primitive for this processor, and the size of its tiles, as an LLVM module."""
+    body = choose_body(machine)
     return (
         f"{body.declarations}\n"
+        f"define linkonce_odr i32 @{TILE_PIXELS}() alwaysinline {{ ret i32 {body.pixels} }}\n"
         f"define linkonce_odr {_SUMS} @{MULTIPLY_ADD}({_SUMS} %sums, ptr %weights, ptr %inputs) alwaysinline {{\n"
         f"{body.code}ret {_SUMS} %result\n}}\n"
     )

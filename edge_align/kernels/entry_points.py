@@ -1,18 +1,29 @@
-"""The C entry points. `layout` has their signatures, and `edge_align.h` the public ones' contracts."""
+"""The C entry points. `layout` has their signatures, and `edge_align.h` their contracts."""
 
-from numpy import int32, uint32, uint64
+from numpy import complex64, float32, int32, int64, uint8, uint16, uint32
 
 from edge_align.kernels import layout
-from edge_align.kernels.container import check_container, find_section
 from edge_align.kernels.cropping import crop
-from edge_align.kernels.layout import Engine, Handle, Header, PixelFormat, StageField, Status, Tag, Trees
-from edge_align.kernels.network_checks import check_network
-from edge_align.kernels.networks import align_by_network, run_layers, sums_of
-from edge_align.kernels.pointers import Pointer, address, advance, as_pointer, at_address, constant_bytes, kernel
-from edge_align.kernels.sampling import check_box, check_image, describe_image
-from edge_align.kernels.shapes import padded
-from edge_align.kernels.tree_checks import check_trees
-from edge_align.kernels.trees import align_by_trees, divide_workspace, run_stage, stage_record
+from edge_align.kernels.describing import describe, marks_ibug_points
+from edge_align.kernels.detection import detect_all
+from edge_align.kernels.functions import exponential
+from edge_align.kernels.handles import is_open, kept_landmark, misaligned, open_model
+from edge_align.kernels.landmarks import (
+    Points,
+    confidence_from,
+    eye_distance,
+    find_landmarks,
+    frame_around,
+    point_at,
+    second_opinion,
+)
+from edge_align.kernels.layout import Engine, FaceField, Handle, Setting, Status
+from edge_align.kernels.pointers import Pointer, address, advance, as_pointer, constant_bytes, kernel
+from edge_align.kernels.sampling import Image, check_box, check_image, describe_image, exactly
+from edge_align.kernels.settings import rightwards, set_defaults, settings_are_sound
+from edge_align.kernels.shapes import length, turned, upright
+from edge_align.kernels.tracking import report, update
+from edge_align.kernels.tracks import Word, start_tracker, tracker_bytes, tracker_in
 
 _MESSAGE_ROOM = max(map(len, layout.MESSAGES.values())) + 1
 _MESSAGES = "".join(
@@ -22,18 +33,53 @@ _STATUSES = len(Status)
 
 
 @kernel
-def misaligned(pointer: Pointer) -> bool:
-    return address(pointer) & uint64(layout.BUFFER_ALIGNMENT - 1) != 0
+def usable(pointer: Pointer, so_far: Status) -> Status:
+    if so_far != Status.OK:
+        return so_far
+    return Status.BAD_ARGUMENT if address(pointer) == 0 else Status.MISALIGNED if misaligned(pointer) else Status.OK
 
 
 @kernel
-def is_open(handle: Pointer) -> bool:
-    return address(handle) != 0 and not misaligned(handle) and handle[Handle.OPENED] == layout.MAGIC_LOW
+def usable_model(handle: Pointer, detector: bool, so_far: Status) -> Status:
+    status = usable(handle, so_far)
+    if status != Status.OK:
+        return status
+    if not is_open(handle):
+        return Status.NOT_OPEN
+    return Status.OK if (handle[Handle.ENGINE] == Engine.DETECTOR) == detector else Status.WRONG_KIND
 
 
 @kernel
-def section_of(handle: Pointer) -> Pointer:
-    return at_address(uint64(handle[0]) | uint64(handle[1]) << uint64(32))
+def usable_settings(settings: Pointer, so_far: Status) -> Status:
+    status = usable(settings, so_far)
+    return Status.BAD_SETTING if status == Status.OK and not settings_are_sound(settings) else status
+
+
+@kernel
+def check_alignment(
+    handle: Pointer,
+    pixels: Pointer,
+    image: Image,
+    pixel_format: int,
+    box: Pointer,
+    workspace: Pointer,
+    size: int,
+    points: Pointer,
+    capacity: int,
+) -> Status:
+    status = usable_model(handle, False, usable(box, usable(workspace, usable(points, Status.OK))))
+    if status != Status.OK:
+        return status
+    if size < handle[Handle.WORKSPACE_BYTES] or capacity < handle[Handle.KEPT]:
+        return Status.BUFFER_TOO_SMALL
+    status = check_image(pixels, image, pixel_format)
+    return check_box(box, image) if status == Status.OK else status
+
+
+@kernel
+def write_points(handle: Pointer, found: Points, out: Pointer) -> None:
+    for index in range(int32(handle[Handle.KEPT])):
+        as_pointer(out, complex64)[index] = point_at(found, kept_landmark(handle, index))
 
 
 def ea_status_message(status: int) -> Pointer:
@@ -41,34 +87,19 @@ def ea_status_message(status: int) -> Pointer:
 
 
 def ea_open(handle: Pointer, data: Pointer, size: int) -> int:
-    if address(handle) == 0:
-        return Status.BAD_ARGUMENT.value
-    if misaligned(handle):
-        return Status.MISALIGNED.value
-    for index in range(layout.HANDLE_WORDS):
-        handle[index] = 0
-    if address(data) == 0:
-        return Status.BAD_ARGUMENT.value
-    if misaligned(data):
-        return Status.MISALIGNED.value
-    status = check_container(data, size)
-    if status != Status.OK:
-        return status.value
-    header = as_pointer(data, uint32)
-    trees = header[Header.ENGINE] == Engine.TREES
-    if not trees and header[Header.ENGINE] != Engine.NETWORK:
-        return Status.UNSUPPORTED.value
-    handle[Handle.ENGINE], handle[Handle.LANDMARKS] = header[Header.ENGINE], header[Header.LANDMARKS]
-    start, length = find_section(data, Tag.TREES.value if trees else Tag.NETWORK.value)
-    if not (check_trees(start, length, handle) if trees else check_network(start, length, handle)):
-        return Status.CORRUPT.value
-    handle[0], handle[1] = address(start), address(start) >> uint64(32)
-    handle[Handle.OPENED] = layout.MAGIC_LOW
-    return Status.OK.value
+    status = usable(handle, Status.OK)
+    if status == Status.OK:
+        for index in range(layout.HANDLE_WORDS):
+            handle[index] = 0
+    status = usable(data, status)
+    status = open_model(handle, data, size) if status == Status.OK else status
+    if status == Status.OK and handle[Handle.ENGINE] != Engine.DETECTOR:
+        handle[Handle.IBUG] = marks_ibug_points(handle)
+    return status.value
 
 
 def ea_landmark_count(handle: Pointer) -> uint32:
-    return handle[Handle.LANDMARKS] if is_open(handle) else uint32(0)
+    return handle[Handle.KEPT] if is_open(handle) else uint32(0)
 
 
 def ea_workspace_size(handle: Pointer) -> uint32:
@@ -88,87 +119,161 @@ def ea_align(
     points: Pointer,
     capacity: int,
 ) -> int:
-    if address(handle) == 0 or address(box) == 0 or address(workspace) == 0 or address(points) == 0:
-        return Status.BAD_ARGUMENT.value
-    if misaligned(handle) or misaligned(box) or misaligned(workspace) or misaligned(points):
-        return Status.MISALIGNED.value
-    if not is_open(handle):
-        return Status.NOT_OPEN.value
-    if workspace_size < handle[Handle.WORKSPACE_BYTES] or capacity < handle[Handle.LANDMARKS]:
-        return Status.BUFFER_TOO_SMALL.value
     image = describe_image(pixels, width, height, stride, pixel_format)
-    status = check_image(pixels, image, pixel_format)
+    status = check_alignment(handle, pixels, image, pixel_format, box, workspace, workspace_size, points, capacity)
     if status == Status.OK:
-        status = check_box(box, image)
-    if status == Status.OK:
-        if handle[Handle.ENGINE] == Engine.TREES:
-            align_by_trees(handle, section_of(handle), image, box, workspace, points)
-        else:
-            align_by_network(handle, section_of(handle), image, box, workspace, points)
+        write_points(handle, find_landmarks(handle, image, upright(box), workspace)[0], points)
     return status.value
 
 
-def ea_crop(
+def ea_default_settings(settings: Pointer) -> int:
+    status = usable(settings, Status.OK)
+    if status == Status.OK:
+        set_defaults(settings)
+    return status.value
+
+
+def ea_measure(
+    handle: Pointer,
+    pixels: Pointer,
+    width: int32,
+    height: int32,
+    stride: int32,
+    pixel_format: int,
+    box: Pointer,
+    settings: Pointer,
+    workspace: Pointer,
+    workspace_size: int,
+    points: Pointer,
+    capacity: int,
+    face: Pointer,
+) -> int:
+    image = describe_image(pixels, width, height, stride, pixel_format)
+    status = check_alignment(handle, pixels, image, pixel_format, box, workspace, workspace_size, points, capacity)
+    status = usable_settings(settings, usable(face, status))
+    if status != Status.OK:
+        return status.value
+    start = turned(upright(box), rightwards(settings)) if settings[Setting.ROTATION] else upright(box)
+    found, doubt = find_landmarks(handle, image, start, workspace)
+    write_points(handle, found, points)
+    centre, turn = frame_around(handle, found)
+    describe(found, handle[Handle.IBUG] != 0, centre, turn, settings, face)
+    eyes = eye_distance(handle, found, turn)
+    if handle[Handle.ENGINE] == Engine.TREES:
+        second, gap, kept = (
+            second_opinion(handle, image, centre, turn, workspace),
+            float32(0),
+            int32(handle[Handle.KEPT]),
+        )
+        for index in range(kept):
+            gap += length(point_at(second, kept_landmark(handle, index)) - as_pointer(points, complex64)[index])
+        doubt = gap / exactly(kept)
+    as_pointer(face, uint32)[FaceField.ID], face[FaceField.CONFIDENCE] = 0, confidence_from(handle, doubt / eyes)
+    return Status.OK.value
+
+
+def ea_detect(
+    handle: Pointer,
+    pixels: Pointer,
+    width: int32,
+    height: int32,
+    stride: int32,
+    pixel_format: int,
+    settings: Pointer,
+    workspace: Pointer,
+    workspace_size: int,
+    found: Pointer,
+    capacity: int,
+    count: Pointer,
+) -> int:
+    image = describe_image(pixels, width, height, stride, pixel_format)
+    status = usable(workspace, usable(found, usable(count, check_image(pixels, image, pixel_format))))
+    status = usable_settings(settings, usable_model(handle, True, status))
+    if status != Status.OK:
+        return status.value
+    if workspace_size < handle[Handle.WORKSPACE_BYTES] or capacity == 0:
+        return Status.BUFFER_TOO_SMALL.value
+    count[0] = detect_all(handle, image, settings, workspace, found, int32(min(int64(capacity), int64(1 << 20))))
+    for index in range(int32(count[0])):
+        find = advance(found, layout.DETECTION_WORDS * index)
+        half, score = find[2] * float32(0.5), float32(1) / (float32(1) + exponential(-find[3]))
+        find[0], find[1], find[3], find[4] = find[0] - half, find[1] - half, find[2], score
+    return Status.OK.value
+
+
+def ea_crop_face(
     pixels: Pointer,
     width: int32,
     height: int32,
     stride: int32,
     pixel_format: int,
     frame: Pointer,
-    side: int,
+    side: int32,
+    workspace: Pointer,
+    workspace_size: int,
     out: Pointer,
 ) -> int:
     image = describe_image(pixels, width, height, stride, pixel_format)
-    status = check_image(pixels, image, pixel_format)
-    if status == Status.OK:
-        crop(image, int32(0), int32(0), (frame[0], frame[1], frame[2], frame[3]), int32(side), out)
-    return status.value
-
-
-def ea_run_layers(handle: Pointer, levels: Pointer, workspace: Pointer) -> int:
-    """Leave a network's tensors for one crop in the workspace, so that the trainer sees what a deployed model will."""
-    network = section_of(handle)
-    run_layers(network, levels, workspace, sums_of(network, workspace))
-    return Status.OK.value
-
-
-def ea_trace(
-    handle: Pointer,
-    views: Pointer,
-    side: int32,
-    view_of: Pointer,
-    count: int,
-    shapes: Pointer,
-    workspace: Pointer,
-    turns: Pointer,
-    levels: Pointer,
-    leaves: Pointer,
-) -> int:
-    """Move `count` shapes, each on a square grey view, through the model's stages.
-
-    Each one's turn and scale, levels and leaves in the last stage are kept, where there is room for them.
-    The trainer learns from these, so it sees just what a deployed model will.
-    """
-    trees, work, points = section_of(handle), divide_workspace(handle, workspace), padded(handle[Handle.LANDMARKS])
-    stages = int32(as_pointer(trees, uint32)[Trees.STAGES])
-    last = stage_record(trees, stages - 1)
-    pixels, forest = layout.PIXELS_PER_ANCHOR * int32(last[StageField.ANCHORS]), int32(last[StageField.TREES])
-    for sample in range(count):
-        image = describe_image(advance(views, view_of[sample] * side * side), side, side, side, PixelFormat.GREY.value)
-        copy(advance(shapes, 2 * points * sample), work.shape, 2 * points)
-        for index in range(stages):
-            turn = run_stage(trees, stage_record(trees, index), points, image, int32(0), int32(0), work)
-            turns[2 * sample], turns[2 * sample + 1] = turn
-        copy(work.shape, advance(shapes, 2 * points * sample), 2 * points)
-        if address(levels) != 0:
-            copy(work.levels, advance(levels, pixels * sample), pixels)
-        if address(leaves) != 0:
-            for tree in range(forest):
-                leaves[forest * sample + tree] = work.leaves[tree] - (forest << int32(last[StageField.DEPTH]))
+    status = usable(frame, usable(workspace, check_image(pixels, image, pixel_format)))
+    if status != Status.OK or address(out) == 0:
+        return (Status.BAD_ARGUMENT if status == Status.OK else status).value
+    if not layout.CROP_BLOCK <= side <= layout.MAX_CROP_SIDE or side & layout.CROP_BLOCK - 1:
+        return Status.BAD_SETTING.value
+    if not abs(frame[0]) + abs(frame[1]) + abs(frame[2]) + abs(frame[3]) < float32(4 * layout.MAX_IMAGE_SIDE):
+        return Status.BAD_BOX.value
+    if workspace_size < 2 * side * side:
+        return Status.BUFFER_TOO_SMALL.value
+    levels, channels = as_pointer(workspace, uint16), int32(3 if image.first_weight else 1)
+    for channel in range(channels):
+        plane = Image(advance(image.pixels, channel), width, height, stride, image.step, int32(0), int32(0))
+        crop(plane, int32(0), int32(0), (frame[0], frame[1], frame[2], frame[3]), side, levels, False)
+        for index in range(int32(side * side)):
+            out[channels * index + channel] = uint8(levels[index] + layout.CROP_UNIT // 2 >> 5)
     return Status.OK.value
 
 
 @kernel
-def copy(source: Pointer, target: Pointer, count: int) -> None:
-    for index in range(count):
-        target[index] = source[index]
+def check_tracker_parts(model: Pointer, detector: Pointer, settings: Pointer) -> Status:
+    return usable_settings(settings, usable_model(detector, True, usable_model(model, False, Status.OK)))
+
+
+def ea_tracker_size(model: Pointer, detector: Pointer, settings: Pointer) -> uint32:
+    sound = check_tracker_parts(model, detector, settings) == Status.OK
+    return uint32(tracker_bytes(model, detector, settings) if sound else 0)
+
+
+def ea_tracker_start(words: Pointer, size: int, model: Pointer, detector: Pointer, settings: Pointer) -> int:
+    status = usable(words, check_tracker_parts(model, detector, settings))
+    if status != Status.OK:
+        return status.value
+    if size < tracker_bytes(model, detector, settings):
+        return Status.BUFFER_TOO_SMALL.value
+    start_tracker(words, model, detector, settings)
+    return Status.OK.value
+
+
+def ea_track(
+    words: Pointer,
+    pixels: Pointer,
+    width: int32,
+    height: int32,
+    stride: int32,
+    pixel_format: int,
+    microseconds: int64,
+    faces: Pointer,
+    points: Pointer,
+    capacity: int,
+    count: Pointer,
+) -> int:
+    image = describe_image(pixels, width, height, stride, pixel_format)
+    status = usable(words, usable(faces, usable(points, usable(count, check_image(pixels, image, pixel_format)))))
+    if status != Status.OK:
+        return status.value
+    if words[Word.STARTED] != layout.MAGIC_HIGH:
+        return Status.NOT_OPEN.value
+    tracker = tracker_in(words)
+    if capacity < tracker.settings[Setting.MOST_FACES]:
+        return Status.BUFFER_TOO_SMALL.value
+    update(tracker, image, microseconds)
+    count[0] = report(tracker, faces, points)
+    return Status.OK.value

@@ -25,6 +25,8 @@ MAX_LAYERS = 64
 MAX_CHANNELS = 512
 MAX_TENSOR_SIDE = 64
 MAX_PASSES = 4
+MAX_CROP_SIDE = 1024
+MAX_FACES = 64  # That a tracker follows.
 MAX_NETWORK_WORKSPACE = 1 << 20
 MAX_IMAGE_SIDE = 16384
 MAX_IMAGE_BYTES = (1 << 31) - 1
@@ -60,6 +62,7 @@ class Engine(IntEnum):
     TREES = 1
     ONNX = 2
     NETWORK = 3
+    DETECTOR = 4
 
 
 class Tag(IntEnum):
@@ -70,6 +73,9 @@ class Tag(IntEnum):
     NETWORK = int.from_bytes(b"NETW", "little")
     FINE_WEIGHTS = int.from_bytes(b"FINE", "little")
     GRAM = int.from_bytes(b"GRAM", "little")
+    SCAN = int.from_bytes(b"SCAN", "little")
+    LOOK = int.from_bytes(b"LOOK", "little")
+    KEPT = int.from_bytes(b"KEPT", "little")
 
 
 class Trees(IntEnum):
@@ -161,6 +167,54 @@ CROP_UNIT = 32  # What one grey level adds to a crop's pixel.
 PLACE_BITS = 14  # Of a tap's place, after the point.
 
 
+# The detector scans square tiles of a pyramid, and takes a closer look at each face that the scan proposes.
+SCAN_SIDE, SCAN_STRIDE, SCAN_OVERLAP = 96, 8, 20
+SCAN_SMALLEST, SCAN_USUAL = 20.0, 28.0  # Faces' sizes in a tile.
+SCAN_STEP = 2.2  # From one level of the pyramid to the next.
+LOOK_SIDE, LOOK_BOX = 48, 28.0
+LEAST_FACE = 16.0
+CURVE_LIFT = 6  # Grey levels added before the logarithm that the detector sees.
+
+# Confidence is the chance that the mean error is under 10% of the eye distance. These logistic curves give it from a
+# network's own estimate of its error, or else from how far a second answer, begun a little aside, lies from the first.
+# Each is the distance, in eye distances, at which the chance is even, and the power by which the odds then fall.
+OWN_ERROR_CURVE, SECOND_ANSWER_CURVE = (0.093, 6), (0.08, 5)
+USUAL_EYE_DISTANCE = 1.22  # In the face's frame. It stands in where a scheme has no eyes.
+NUDGE_SHIFT, NUDGE_SCALE = 0.1 + 0.05j, 1.04
+
+
+class Setting(IntEnum):
+    """The words of an `ea_settings`."""
+
+    MOST_FACES = 0
+    INTERVAL = 1
+    ROTATION = 2
+    SMALLEST_FACE = 3  # This and the rest are floats.
+    STRICTNESS = 4
+    SMOOTHING = 5
+    REGION = 6  # 4 words.
+    CAMERA = 10  # 4 words.
+
+
+SETTINGS_WORDS = 16
+DEFAULT_MOST_FACES, DEFAULT_INTERVAL, MAX_INTERVAL = 4, 12, 1000
+
+
+class FaceField(IntEnum):
+    """The words of an `ea_face`. All but the first are floats."""
+
+    ID = 0
+    BOX = 1  # 4 words.
+    CONFIDENCE = 5
+    POSE = 6  # 3 words.
+    EYES = 9  # 2 words.
+    MOUTH = 11
+    CROP = 12  # 4 words.
+
+
+FACE_WORDS, DETECTION_WORDS = 16, 5
+
+
 class Handle(IntEnum):
     """The words of an `ea_model`. The first two hold the address of the section that runs."""
 
@@ -170,6 +224,9 @@ class Handle(IntEnum):
     PIXELS = 5
     TREES = 6
     ENGINE = 7
+    KEPT = 8  # How many landmarks callers get.
+    OTHER_AT = 9  # From the first section to the list of those landmarks, or to the detector's second network.
+    IBUG = 10  # Whether it marks iBUG's 68 points.
 
 
 HANDLE_WORDS = 16
@@ -207,6 +264,8 @@ class Status(IntEnum):
     BAD_BOX = 11
     BOX_OFF_IMAGE = 12
     BUFFER_TOO_SMALL = 13
+    BAD_SETTING = 14
+    WRONG_KIND = 15
 
 
 MESSAGES = {
@@ -224,6 +283,8 @@ MESSAGES = {
     Status.BAD_BOX: f"the box must be finite, with a width and height of 1 to {MAX_BOX_SIDE} pixels",
     Status.BOX_OFF_IMAGE: "the box lies off the image",
     Status.BUFFER_TOO_SMALL: "the workspace or the room for the points is too small",
+    Status.BAD_SETTING: "a setting is out of range",
+    Status.WRONG_KIND: "a detector was given for a landmark model, or a landmark model for a detector",
 }
 
 
@@ -242,12 +303,24 @@ PUBLIC_ENTRY_POINTS = {
     "ea_landmark_count": Signature("uint32", ("uint32*",)),
     "ea_workspace_size": Signature("uint32", ("uint32*",)),
     "ea_align": Signature("int32", ("uint32*", *_IMAGE, "float32*", "uint8*", "uint32", "float32*", "uint32")),
+    "ea_default_settings": Signature("int32", ("uint32*",)),
+    "ea_measure": Signature(
+        "int32", ("uint32*", *_IMAGE, "float32*", "uint32*", "uint8*", "uint32", "float32*", "uint32", "float32*")
+    ),
+    "ea_detect": Signature(
+        "int32", ("uint32*", *_IMAGE, "uint32*", "uint8*", "uint32", "float32*", "uint32", "uint32*")
+    ),
+    "ea_crop_face": Signature("int32", (*_IMAGE, "float32*", "int32", "uint8*", "uint32", "uint8*")),
+    "ea_tracker_size": Signature("uint32", ("uint32*", "uint32*", "uint32*")),
+    "ea_tracker_start": Signature("int32", ("uint32*", "uint32", "uint32*", "uint32*", "uint32*")),
+    "ea_track": Signature("int32", ("uint32*", *_IMAGE, "int64", "float32*", "float32*", "uint32", "uint32*")),
 }
 
 # For the teacher and the trainer. They are left out of exported libraries.
 DESKTOP_ENTRY_POINTS = {
     "ea_crop": Signature("int32", (*_IMAGE, "float32*", "int32", "uint16*")),
-    "ea_run_layers": Signature("int32", ("uint32*", "uint16*", "uint8*")),
+    "ea_run_layers": Signature("int32", ("uint8*", "uint16*", "uint8*")),
+    "ea_describe": Signature("int32", ("float32*", "int32", "float32*", "uint32*", "float32*")),
     "ea_trace": Signature(
         "int32",
         ("uint32*", "uint8*", "int32", "int32*", "int32", "float32*", "uint8*", "float32*", "uint8*", "uint16*"),

@@ -1,13 +1,14 @@
-"""Checks of a network's section. What passes them cannot make `networks` read or write out of bounds."""
+"""Checks of a network's section. What passes them cannot make the kernels read or write out of bounds."""
 
 from numpy import float32, int32, int64, uint32
 
 from edge_align.kernels import layout
 from edge_align.kernels.container import counted, fits, floats_fit, modest
 from edge_align.kernels.convolution import border_of, padding_of, run_of, tensor_record
+from edge_align.kernels.layers import head_of, layers_bytes
 from edge_align.kernels.layout import Handle, Net, TensorField
 from edge_align.kernels.networks import feature_count, workspace_bytes
-from edge_align.kernels.pointers import Pointer, advance, as_pointer, kernel
+from edge_align.kernels.pointers import Pointer, advance, as_pointer, kernel, not_inlined, separate_kernel
 from edge_align.kernels.shapes import padded
 
 _WIDEST_KERNEL = 16
@@ -66,26 +67,54 @@ def tensors_are_sound(network: Pointer, size: int, tensors: int32) -> bool:
     ):
         return False
     for index in range(1, tensors):  # noqa: SIM110  (Kernels have no generators.)
-        # Heatmaps are not kept, so the last record needs no room.
+        # The head's sums are not kept, so it needs no room.
         if not (has_room(network, index - 1) and layer_is_sound(network, size, index)):
             return False
     return True
+
+
+@separate_kernel
+def layers_are_sound(network: Pointer, size: int) -> bool:
+    not_inlined()
+    header = as_pointer(network, uint32)
+    return bool(
+        size >= 4 * layout.NET_WORDS
+        and 3 <= header[Net.TENSORS] <= layout.MAX_LAYERS
+        and fits(0, 4 * (layout.NET_WORDS + layout.TENSOR_WORDS * header[Net.TENSORS]), size)
+        and counted(header[Net.TENSOR_BYTES], layout.SECTION_ALIGNMENT, layout.MAX_NETWORK_WORKSPACE)
+        and tensors_are_sound(network, size, int32(header[Net.TENSORS]))
+    )
+
+
+@kernel
+def has_sides(network: Pointer, crop: int, head: int) -> bool:
+    return bool(tensor_record(network, 0)[TensorField.SIDE] == crop and head_of(network)[TensorField.SIDE] == head)
+
+
+@kernel
+def check_detector(scan: Pointer, scan_size: int, look: Pointer, look_size: int, handle: Pointer) -> bool:
+    if not (
+        layers_are_sound(scan, scan_size)
+        and layers_are_sound(look, look_size)
+        and has_sides(scan, layout.SCAN_SIDE, layout.SCAN_SIDE // layout.SCAN_STRIDE)
+        and has_sides(look, layout.LOOK_SIDE, 1)
+    ):
+        return False
+    handle[Handle.WORKSPACE_BYTES] = max(layers_bytes(scan), layers_bytes(look))
+    return bool(handle[Handle.WORKSPACE_BYTES] <= layout.MAX_NETWORK_WORKSPACE)
 
 
 @kernel
 def check_network(network: Pointer, size: int, handle: Pointer) -> bool:
     """Check the section against the handle's landmarks, and note the workspace it needs there."""
     header, points = as_pointer(network, uint32), padded(handle[Handle.LANDMARKS])
-    if size < 4 * layout.NET_WORDS or not 3 <= header[Net.TENSORS] <= layout.MAX_LAYERS:
+    if not layers_are_sound(network, size):
         return False
     tensors, outputs = int32(header[Net.TENSORS]), header[Net.OUTPUTS]
     if not (
-        fits(0, 4 * (layout.NET_WORDS + layout.TENSOR_WORDS * tensors), size)
-        and counted(header[Net.TENSOR_BYTES], layout.SECTION_ALIGNMENT, layout.MAX_NETWORK_WORKSPACE)
-        and tensors_are_sound(network, size, tensors)
-        and 1 <= header[Net.SUMMARY] < tensors - 1
-        and tensor_record(network, tensors - 1)[TensorField.CHANNELS] >= points
-        and tensor_record(network, tensors - 1)[TensorField.SIDE] >= 2
+        1 <= header[Net.SUMMARY] < tensors - 1
+        and head_of(network)[TensorField.CHANNELS] >= points
+        and head_of(network)[TensorField.SIDE] >= 2
         and counted(header[Net.PASSES], 1, layout.MAX_PASSES)
         and modest(as_pointer(advance(header, Net.CONTEXT.value), float32), 1)
         and counted(outputs, layout.COMPONENT_BLOCK, layout.MAX_COMPONENTS)

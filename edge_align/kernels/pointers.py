@@ -126,6 +126,21 @@ def constant_bytes(typing: Any, text: Any) -> Typed | None:
     return types.CPointer(types.uint8)(text), emit
 
 
+def constant_floats(name: str, numbers: Any) -> Any:
+    """A function for kernels that gives these as read-only float32."""
+    values = [float(each) for each in numbers]
+
+    @intrinsic
+    def pointer(typing: Any) -> Typed:
+        def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            table = context.insert_unique_const(builder.module, name, ir.ArrayType(ir.FloatType(), len(values))(values))
+            return builder.bitcast(table, ir.FloatType().as_pointer())
+
+        return types.CPointer(types.float32)(), emit
+
+    return pointer
+
+
 @kernel
 def section(base: Pointer, offset: int, element: Any) -> Pointer:
     """The elements that begin `offset` bytes after `base`."""

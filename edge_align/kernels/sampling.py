@@ -19,8 +19,8 @@ class Image(NamedTuple):
     width: int32
     height: int32
     stride: int32
-    step: int32  # Bytes from one pixel to the next; colour takes 3 or more.
-    first_weight: int32
+    step: int32  # Bytes from one pixel to the next.
+    first_weight: int32  # 0 where the first byte is read alone.
     third_weight: int32
 
 
@@ -35,6 +35,7 @@ def describe_image(pixels: Pointer, width: int32, height: int32, stride: int32, 
         step = 2
     red_first = pixel_format == PixelFormat.RGB or pixel_format == PixelFormat.RGBA
     first, third = (RED, BLUE) if red_first else (BLUE, RED)
+    first = first if step > 2 else 0
     luma_at = 1 if pixel_format == PixelFormat.UYVY else 0
     return Image(advance(pixels, luma_at), width, height, stride, int32(step), int32(first), int32(third))
 
@@ -84,7 +85,7 @@ def read_levels(image: Image, offsets: Pointer, count: int, levels: Pointer) -> 
     """The grey level at each of `count` offsets, a multiple of 8."""
     not_inlined()
     for _ in range(int32(count >> 3)):
-        if image.step < 3:
+        if image.first_weight == 0:
             for half in range(2):
                 # Four offsets are read before any level is written, which lets the A9 load them at once.
                 at, out, pixels = advance(offsets, 4 * half), advance(levels, 4 * half), image.pixels

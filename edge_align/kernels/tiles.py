@@ -7,31 +7,42 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from edge_align.kernels.dot_products import MULTIPLY_ADD
+from edge_align.kernels.dot_products import MULTIPLY_ADD, TILE_PIXELS
 from edge_align.kernels.pointers import WORD, Typed
 
 Tile: TypeAlias = Any  # A tuple with something for each pixel.
 
-pixels = 1  # `codegen` sets it for its target before anything is compiled.
+
+def _call_primitive(builder: Any, name: str, result: Any, arguments: list[Any]) -> Any:
+    # `codegen` links in the body. Numba first links each kernel for this machine, never to run it.
+    binding.add_symbol(name, 1)
+    kind = ir.FunctionType(result, [each.type for each in arguments])
+    return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), arguments)
 
 
 @intrinsic
-def start_tile(typing: Any, sums: Any) -> Typed:
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return cgutils.pack_array(builder, [args[0]] * pixels)
+def tile_pixels(typing: Any) -> Typed:
+    """2, 4 or 8. It becomes a constant once the target is known."""
+    return types.int32(), lambda context, builder, signature, args: _call_primitive(builder, TILE_PIXELS, WORD, [])
 
-    return types.UniTuple(sums, pixels)(sums), emit
+
+@intrinsic(prefer_literal=True)
+def start_tile(typing: Any, sums: Any, pixels: Any) -> Typed:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return cgutils.pack_array(builder, [args[0]] * pixels.literal_value)
+
+    return types.UniTuple(sums, pixels.literal_value)(sums, pixels), emit
 
 
 @intrinsic
-def tile_inputs(typing: Any, corner: Any, starts: Any) -> Typed:
-    """`corner + starts[pixel]` for each pixel."""
+def tile_inputs(typing: Any, tile: Any, corner: Any, starts: Any) -> Typed:
+    """`corner + starts[pixel]` for each of the tile's pixels."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        offsets = [builder.load(builder.gep(args[1], [WORD(pixel)])) for pixel in range(pixels)]
-        return cgutils.pack_array(builder, [builder.gep(args[0], [offset]) for offset in offsets])
+        offsets = [builder.load(builder.gep(args[2], [WORD(pixel)])) for pixel in range(len(tile))]
+        return cgutils.pack_array(builder, [builder.gep(args[1], [offset]) for offset in offsets])
 
-    return types.UniTuple(corner, pixels)(corner, starts), emit
+    return types.UniTuple(corner, len(tile))(tile, corner, starts), emit
 
 
 @intrinsic
@@ -49,12 +60,10 @@ def multiply_add(typing: Any, tile: Any, weights: Any, inputs: Any) -> Typed:
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         sums, pointers = cgutils.unpack_tuple(builder, args[0]), cgutils.unpack_tuple(builder, args[2])
-        # `codegen` links in the body. Numba first links each kernel for this machine, never to run it.
-        binding.add_symbol(MULTIPLY_ADD, 1)
-        kind = ir.FunctionType(sums[0].type, [sums[0].type, args[1].type, pointers[0].type])
-        primitive = cgutils.get_or_insert_function(builder.module, kind, MULTIPLY_ADD)
         pairs = zip(sums, pointers, strict=True)
-        return cgutils.pack_array(builder, [builder.call(primitive, [old, args[1], under]) for old, under in pairs])
+        return cgutils.pack_array(
+            builder, [_call_primitive(builder, MULTIPLY_ADD, old.type, [old, args[1], under]) for old, under in pairs]
+        )
 
     return tile(tile, weights, inputs), emit
 

@@ -7,8 +7,8 @@ from numpy import float32, int8, int16, int32, uint16, uint32
 from edge_align.kernels import layout
 from edge_align.kernels.layout import Handle, StageField, Trees
 from edge_align.kernels.pointers import Pointer, advance, as_pointer, kernel, not_inlined, section, separate_kernel
-from edge_align.kernels.sampling import Image, byte_offsets, read_levels, standardise, whole
-from edge_align.kernels.shapes import measure, padded, write_points
+from edge_align.kernels.sampling import Image, byte_offsets, read_levels, standardise
+from edge_align.kernels.shapes import Placement, measure, padded
 from edge_align.kernels.vectors import convert, load, repeat, store
 
 # Added before a coordinate is cut to an integer, so that cutting rounds to the nearest pixel on both sides of 0.
@@ -181,16 +181,13 @@ def run_stage(
 
 
 @kernel
-def align_by_trees(handle: Pointer, trees: Pointer, image: Image, box: Pointer, memory: Pointer, out: Pointer) -> None:
-    work = divide_workspace(handle, memory)
-    landmarks = int32(handle[Handle.LANDMARKS])
-    points = padded(landmarks)
-    left, top = whole(box[0]), whole(box[1])
-    x, y = box[0] - float32(left), box[1] - float32(top)
+def shape_by_trees(handle: Pointer, trees: Pointer, image: Image, box: Placement, memory: Pointer) -> Pointer:
+    work, points = divide_workspace(handle, memory), padded(handle[Handle.LANDMARKS])
     start = section(trees, as_pointer(trees, uint32)[Trees.START_AT], float32)
     for block in range(int32(points >> 3)):
-        store(work.shape, 8 * block, load(start, 8 * block, 8) * box[2] + x)
-        store(work.shape, points + 8 * block, load(start, points + 8 * block, 8) * box[3] + y)
+        x, y = load(start, 8 * block, 8), load(start, points + 8 * block, 8)
+        store(work.shape, 8 * block, x * box.across.real + y * box.down.real + box.corner.real)
+        store(work.shape, points + 8 * block, x * box.across.imag + y * box.down.imag + box.corner.imag)
     for index in range(int32(as_pointer(trees, uint32)[Trees.STAGES])):
-        run_stage(trees, stage_record(trees, index), points, image, left, top, work)
-    write_points(work.shape, landmarks, left, top, out)
+        run_stage(trees, stage_record(trees, index), points, image, box.left, box.top, work)
+    return work.shape

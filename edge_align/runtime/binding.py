@@ -11,7 +11,7 @@ from edge_align.errors import EdgeAlignError
 from edge_align.kernels import layout
 
 SHARED_LIBRARY = "libedge_align.so"
-_NUMBERS = {"int32": ctypes.c_int32, "uint32": ctypes.c_uint32}
+_NUMBERS = {"int32": ctypes.c_int32, "uint32": ctypes.c_uint32, "int64": ctypes.c_int64}
 
 
 class Library:
@@ -22,6 +22,14 @@ class Library:
     ea_landmark_count: Callable[..., int]
     ea_workspace_size: Callable[..., int]
     ea_align: Callable[..., int]
+    ea_default_settings: Callable[..., int]
+    ea_measure: Callable[..., int]
+    ea_detect: Callable[..., int]
+    ea_crop_face: Callable[..., int]
+    ea_tracker_size: Callable[..., int]
+    ea_tracker_start: Callable[..., int]
+    ea_track: Callable[..., int]
+    ea_describe: Callable[..., int]
     ea_crop: Callable[..., int]
     ea_run_layers: Callable[..., int]
     ea_trace: Callable[..., int]
@@ -73,5 +81,7 @@ def exported_library(path: Path) -> Library:
         shared = ctypes.CDLL(str(path.absolute()))
         addresses = {name: ctypes.cast(shared[name], ctypes.c_void_p).value or 0 for name in layout.PUBLIC_ENTRY_POINTS}
     except (OSError, AttributeError) as error:
-        raise EdgeAlignError(f"{path} is not an edge-align library for this machine ({error}).") from None
+        raise EdgeAlignError(
+            f"{path} is not this release's edge-align library for this machine ({error}). Export it again."
+        ) from None
     return Library(addresses, shared)

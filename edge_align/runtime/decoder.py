@@ -10,7 +10,7 @@ from edge_align.runtime.frames import as_complex, as_points, fit_frame
 
 @dataclass(frozen=True)
 class Decoder:
-    """It takes a batch of last tensors (faces, side, side, channels) and summaries (faces, channels), in levels."""
+    """It takes a batch of last tensors (faces, side, side, channels) and their summaries, in levels."""
 
     context: float
     mean: np.ndarray  # (landmarks, 2)
@@ -37,14 +37,18 @@ class Decoder:
         )
         centre, turn = (each[:, None] for each in fit_frame(mean, centroids))
         levelled = (centroids - centre) * turn.conj() / (abs(turn) ** 2 + LEAST_SCALE_SQUARED) - mean
-        parts = [as_points(levelled).reshape(len(last), -1), summary, np.ones((len(last), 1), np.float32)]
+        parts = [
+            as_points(levelled).reshape(len(last), -1),
+            summary.reshape(len(last), -1),
+            np.ones((len(last), 1), np.float32),
+        ]
         return np.hstack(parts), centre, turn
 
-    def shapes(self, features: np.ndarray) -> np.ndarray:
-        """Complex, in those frames."""
-        return as_complex(self.mean + (features @ self.dense @ self.basis).reshape(len(features), -1, 2))
+    def shapes(self, outputs: np.ndarray) -> np.ndarray:
+        """From the dense layer's outputs to complex points in those frames."""
+        return as_complex(self.mean + (outputs @ self.basis).reshape(len(outputs), -1, 2))
 
     def points(self, last: np.ndarray, summary: np.ndarray) -> np.ndarray:
         """Complex, in each crop's frame."""
         features, centre, turn = self.features(last, summary)
-        return centre + turn * self.shapes(features)
+        return centre + turn * self.shapes(features @ self.dense)

@@ -10,13 +10,20 @@ from functools import partial
 import numpy as np
 
 from edge_align.kernels import layout
-from edge_align.kernels.layout import Status
-from edge_align.runtime.aligner import Aligner
+from edge_align.kernels.layout import FaceField, Status
+from edge_align.runtime.aligner import Aligner, CBox
 from edge_align.runtime.binding import desktop_library, has_compiler
 from edge_align.runtime.card import Card
 from edge_align.runtime.cropping import crop_by_kernel, crop_by_numpy
+from edge_align.runtime.face import Face, read_face
 from edge_align.runtime.frames import as_complex, as_points, box_frame, fit_frame
 from edge_align.runtime.pixels import View
+from edge_align.runtime.settings import Settings
+
+_SETTLED_CURVE = (
+    0.04,
+    3,
+)  # A network that takes several passes has already moved most of the way to agreeing with itself.
 
 
 @dataclass(frozen=True)
@@ -27,12 +34,14 @@ class Convention:
     passes: int
     mean: np.ndarray
     mirror: Sequence[int] | None = None  # If given, the last pass is averaged with that of its mirror image.
+    kept: Sequence[int] | None = None  # The landmarks that callers get, if not all.
 
     def to_json(self) -> str:
         return json.dumps(
             {"context": self.context, "passes": self.passes, "mean": self.mean.astype(float).round(6).tolist()}
             | {"box_centre": [0.5, layout.CENTRE_DOWN], "box_width": layout.BOX_WIDTH}
             | ({"mirror": list(self.mirror)} if self.mirror else {})
+            | ({"kept": list(self.kept)} if self.kept else {})
         )
 
     @classmethod
@@ -40,19 +49,26 @@ class Convention:
         """Raises ValueError, KeyError or TypeError for anything else."""
         stored = json.loads(text)
         read = cls(
-            float(stored["context"]), int(stored["passes"]), np.array(stored["mean"], float), stored.get("mirror")
+            float(stored["context"]),
+            int(stored["passes"]),
+            np.array(stored["mean"], float),
+            stored.get("mirror"),
+            stored.get("kept"),
         )
         if not (0 < read.context < 1e3 and 1 <= read.passes <= layout.MAX_PASSES and read.mean.shape[1:] == (2,)):
             raise ValueError("its crop convention is out of range")
         if read.mirror is not None and sorted(read.mirror) != list(range(len(read.mean))):
             raise ValueError("its mirror does not match its points")
+        if read.kept is not None and not set(read.kept) <= set(range(len(read.mean))):
+            raise ValueError("it keeps landmarks that it does not have")
         return read
 
 
 class GraphAligner(Aligner):
     def __init__(self, card: Card, checksum: int, convention: Convention, side: int) -> None:
-        super().__init__(card, checksum, len(convention.mean))
-        if side % layout.CROP_BLOCK or not 0 < side <= 1024:
+        self._kept = list(convention.kept or range(len(convention.mean)))
+        super().__init__(card, checksum, self._kept)
+        if side % layout.CROP_BLOCK or not 0 < side <= layout.MAX_CROP_SIDE:
             raise ValueError(f"its crop is {side} pixels a side")
         self.convention, self.side, self._mean = convention, side, as_complex(convention.mean)
         self._crop = partial(crop_by_kernel, desktop_library()) if has_compiler() else crop_by_numpy
@@ -64,8 +80,27 @@ class GraphAligner(Aligner):
     def _align(self, view: View, box: ctypes.Array[ctypes.c_float]) -> np.ndarray:
         if status := _status(view, *box):
             raise self._refusal(status, view, box)
+        return as_points(self._shape(view, *box_frame(list(box)))[self._kept])
+
+    def measure_view(self, view: View, box: ctypes.Array[ctypes.c_float], settings: Settings, number: int = 0) -> Face:
+        if status := _status(view, *box):
+            raise self._refusal(status, view, box)
+        library, right = desktop_library(), (-1j) ** (settings.rotation // 90)
+        (centre, turn), middle = box_frame(list(box)), complex(box[0] + box[2] / 2, box[1] + box[3] / 2)
+        shape = self._shape(view, middle + (centre - middle) * right, turn * right)
+        centre, turn = map(complex, fit_frame(self._mean, shape))
+        second = self._shape(view, centre + turn * layout.NUDGE_SHIFT, turn * layout.NUDGE_SCALE)
+        points, facts = as_points(shape), (ctypes.c_float * layout.FACE_WORDS)()
+        frame = CBox(centre.real, centre.imag, turn.real, turn.imag)
+        ibug = self.groups.ibug and len(points) == 68
+        eyes = abs(shape[45] - shape[36]) if ibug else layout.USUAL_EYE_DISTANCE * abs(turn)
+        library.ea_describe(points.ctypes.data, ibug, frame, settings.words, facts)
+        even, power = layout.SECOND_ANSWER_CURVE if self.convention.passes == 1 else _SETTLED_CURVE
+        facts[FaceField.CONFIDENCE] = 1 / (1 + (abs(second - shape).mean() / (even * eyes + 1e-9)) ** power)
+        return read_face(number, facts[:], points[self._kept], self.groups, library, tuple(box))
+
+    def _shape(self, view: View, centre: complex, turn: complex) -> np.ndarray:
         context, mirror = self.convention.context, self.convention.mirror
-        centre, turn = box_frame(list(box))
         for left in reversed(range(self.convention.passes)):
             crop = self._crop(view, centre, turn * context, self.side)
             found = self.answer(crop)
@@ -74,7 +109,7 @@ class GraphAligner(Aligner):
             shape = centre + turn * found.astype(complex)
             if left:
                 centre, turn = map(complex, fit_frame(self._mean, shape))
-        return as_points(shape)
+        return shape
 
 
 def _status(view: View, left: float, top: float, width: float, height: float) -> Status:

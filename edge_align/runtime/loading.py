@@ -2,17 +2,20 @@
 
 import os
 from pathlib import Path
+from typing import Literal, overload
 
 from edge_align.errors import EdgeAlignError
 from edge_align.files import PathLike
 from edge_align.kernels.layout import Engine, Tag
 from edge_align.runtime.aligner import Aligner, KernelAligner
 from edge_align.runtime.binding import SHARED_LIBRARY, desktop_library, exported_library
+from edge_align.runtime.detector import Detector
 from edge_align.runtime.model_file import ModelFile, read_model
 
 BUNDLED = Path(__file__).parents[1] / "models"
 DEFAULT_MODEL = "dsn-slim"
 DEFAULT_TEACHER = "dan"
+DEFAULT_DETECTOR = "detector"
 GRAPH_SUFFIXES = (".onnx", ".tflite")
 
 
@@ -30,27 +33,46 @@ def model_path(model: PathLike) -> Path:
     return Path(model)
 
 
-def load(model: PathLike | None = None, library: PathLike | None = None) -> Aligner:
+@overload
+def load(model: Literal["detector"], library: PathLike | None = None) -> Detector: ...  # type: ignore[overload-overlap]
+@overload
+def load(model: PathLike | None = None, library: PathLike | None = None) -> Aligner: ...
+def load(model: PathLike | None = None, library: PathLike | None = None) -> Aligner | Detector:
     """Open a bundled model by name, or an `.eam`, `.onnx` or `.tflite` file. The default is `dsn-slim`.
 
     `library` names a shared library from `export`, to run an `.eam` in place of the kernels compiled for this machine.
     """
-    if model is None:  # The package that `export` writes holds one model.
-        model = names[0] if len(names := bundled_names()) == 1 else DEFAULT_MODEL
+    if model is None:  # The package that `export` writes holds one student.
+        students = [name for name in bundled_names() if name != DEFAULT_DETECTOR]
+        model = students[0] if len(students) == 1 else DEFAULT_MODEL
     path = model_path(model)
     if path.suffix.lower() in GRAPH_SUFFIXES:
         return open_graph(read_model(path), path.suffix, str(path))
     if library is None:
-        beside = BUNDLED.with_name(SHARED_LIBRARY)  # In the package that `export` writes.
+        beside = BUNDLED.with_name(SHARED_LIBRARY)  # In that package too.
         library = os.environ.get("EDGE_ALIGN_LIBRARY") or (beside if beside.exists() else None)
     file = ModelFile.read(path, desktop_library() if library is None else exported_library(Path(library)))
     if file.engine != Engine.ONNX:
-        return KernelAligner(file)
+        return Detector(file) if file.engine == Engine.DETECTOR else KernelAligner(file)
     if library is not None:
         raise EdgeAlignError(f"{model} runs on ONNX Runtime, not on an exported library. Load a student there.")
     from edge_align.runtime.onnx_backend import OnnxAligner
 
     return OnnxAligner(file.section(Tag.GRAPH), file.origin, file.card, file.checksum)
+
+
+def load_aligner(model: PathLike | Aligner | None, library: PathLike | None = None) -> Aligner:
+    found = model if isinstance(model, Aligner | Detector) else load(model, library)
+    if not isinstance(found, Aligner):
+        raise EdgeAlignError(f"{model} finds faces, not landmarks. Name a landmark model, such as {DEFAULT_MODEL}.")
+    return found
+
+
+def load_detector(model: PathLike | Detector, library: PathLike | None = None) -> Detector:
+    found = model if isinstance(model, Aligner | Detector) else load(model, library)
+    if not isinstance(found, Detector):
+        raise EdgeAlignError(f"{model} is a landmark model, not a detector. The bundled one is {DEFAULT_DETECTOR!r}.")
+    return found
 
 
 def open_graph(content: bytes, suffix: str, origin: str) -> Aligner:

@@ -85,6 +85,8 @@ class ModelFile:
         if header[Header.ENGINE] not in set(Engine):
             raise EdgeAlignError(f"{origin}: this kind of model needs a newer edge-align. Upgrade edge-align.")
         self.engine = Engine(header[Header.ENGINE])
+        self.workspace_size = library.ea_workspace_size(self.handle)
+        self.idle_workspaces: list[ctypes.Array[ctypes.c_uint32]] = []
         rows = self._bytes[4 * layout.HEADER_WORDS :][: 4 * layout.ENTRY_WORDS * header[Header.SECTIONS]]
         self._table = rows.view("<u4").reshape(-1, layout.ENTRY_WORDS).tolist()
         try:
@@ -96,6 +98,13 @@ class ModelFile:
     def read(cls, path: Path, library: Library) -> "ModelFile":
         return cls(read_model(path), library, str(path))
 
+    def borrow_workspace(self) -> ctypes.Array[ctypes.c_uint32]:
+        """Put it back among the idle ones, as a new one has to be cleared."""
+        try:
+            return self.idle_workspaces.pop()
+        except IndexError:
+            return (ctypes.c_uint32 * (self.workspace_size // 4))()
+
     def section(self, tag: int) -> bytes:
         """A copy of the section; empty if there is none."""
         for found, offset, size, _ in self._table:
@@ -103,7 +112,7 @@ class ModelFile:
                 return self._bytes[offset : offset + size].tobytes()
         return b""
 
-    def deployed(self) -> bytes:
-        """The file without what only the trainer needs."""
+    def deployed(self, changes: Mapping[int, bytes] | None = None) -> bytes:
+        """The file without what only the trainer needs, and with those sections replaced or added."""
         kept = [tag for tag, _, _, flags in self._table if not flags & layout.TRAINER_ONLY]
-        return pack_model(self.engine, self.landmarks, {tag: self.section(tag) for tag in kept})
+        return pack_model(self.engine, self.landmarks, {tag: self.section(tag) for tag in kept} | dict(changes or {}))

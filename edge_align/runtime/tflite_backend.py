@@ -76,7 +76,7 @@ class TfliteAligner(GraphAligner):
             for each in self._outputs
         )
         self._idle.append(interpreter)
-        return self._decoder.points(last, summary.reshape(1, -1))[0]
+        return self._decoder.points(last, summary)[0]
 
 
 def graph_checksum(graph: bytes) -> bytes:

@@ -193,3 +193,32 @@ def test_the_boards_package_loads_whichever_model_was_exported_last(cli, slim, f
     printed = subprocess.check_output(["./example", "out/model.eam", "frame.raw", "grey", *map(str, (320, 270, *box))])
     expected = slim.align(face.image, box)
     np.testing.assert_allclose(np.array(printed.split(), float).reshape(-1, 2), expected, atol=1e-3)
+
+
+@pytest.mark.parametrize("source", ["pipe", "device"])
+def test_the_camera_example_tracks_as_python_does(need, exported, stage, tmp_path, source):
+    need("arm-linux-gnueabihf-gcc", "qemu-arm")
+    folder, tracker, piped = exported("cortex-a9"), edge_align.Tracker("ert"), source == "pipe"
+    lumas = [stage((200 + 200j + 4 * step, 120, 0), (480 + 300j, 90, step)) for step in range(20)]
+    frames = [np.vstack([each, each[:240]]) if piped else np.dstack([each, each]) for each in lumas]
+    driver = [] if piped else [Path(__file__).with_name("fake_camera.c"), "-Wl,--wrap=ioctl,--wrap=mmap"]
+    build = ["-static", "-Wall", "-Wextra", "-Werror", folder / "camera.c", *driver, folder / "libedge_align.a"]
+    subprocess.run(["arm-linux-gnueabihf-gcc", *build, "-o", tmp_path / "camera"], check=True)
+    arguments = ["-", "nv12", "640", "480"] if piped else ["/dev/null", "yuyv", "600", "400"]
+    command = [*A9, tmp_path / "camera", folder / "model.eam", folder / "detector.eam", *arguments]
+    done = subprocess.run(command, input=np.array(frames).tobytes(), capture_output=True)
+    assert (
+        (done.returncode, b"went away" in done.stderr) == (0, False)
+        if piped
+        else (done.returncode, b"went away" in done.stderr) == (1, True)
+    )
+    expected = [
+        (number, face.id, face.confidence, *face.box, *face.pose)
+        for number, luma in enumerate(lumas)
+        for face in tracker.update(luma, number * 0.033333)
+    ]
+    printed = [
+        [float(word) for word in line.split() if not word.isalpha()] for line in done.stdout.decode().splitlines()
+    ]
+    assert {row[1] for row in expected} == {1, 2}
+    np.testing.assert_allclose(printed, expected, atol=0.051)

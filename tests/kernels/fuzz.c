@@ -1,4 +1,4 @@
-/* fuzz MODEL SEED CASES HEAD_WORDS: damages a model, repairs its checksum, opens it and runs what opens.
+/* fuzz MODEL SEED CASES HEAD_WORDS DETECTOR: damages a model, repairs its checksum, opens it and runs what opens.
  * Every buffer touches a guard page, at its end in even cases and its start in odd ones. */
 #include <stdio.h>
 #include <stdlib.h>
@@ -10,8 +10,10 @@
 
 static uint64_t state;
 static int guard_start, trees;
-static struct { void *start; size_t size; } mappings[8];
+static struct { void *start; size_t size; } mappings[16];
 static int mapped;
+static ea_model detector;
+static const uint32_t tracking_odds = 60;
 
 static uint32_t pick(uint32_t limit) {
     state = state * 6364136223846793005ULL + 1442695040888963407ULL;
@@ -50,21 +52,47 @@ static int run(const ea_model *model) {
     for (int i = 0; i < 4; i++) box[i] = pick(12) ? (float)pick(60) - (i < 2 ? 25 : -1) : odd[pick(8)];
     uint32_t size = ea_workspace_size(model), landmarks = ea_landmark_count(model);
     if (size > (trees ? EA_MAX_WORKSPACE : EA_MAX_NETWORK_WORKSPACE) || landmarks > EA_MAX_LANDMARKS) abort();
-    return ea_align(model, pixels + (upside_down ? stride * (height - 1) : 0), width, height,
-                    upside_down ? -stride : stride, format, box, guarded(size), size, guarded(8 * landmarks), landmarks);
+    uint8_t *first = pixels + (upside_down ? stride * (height - 1) : 0);
+    stride = upside_down ? -stride : stride;
+    ea_settings settings;
+    ea_default_settings(&settings);
+    settings.rotation = 90 * pick(4), settings.most_faces = 1 + pick(2), settings.interval = 1 + pick(2);
+    settings.strictness = pick(2) ? -10 : 0, settings.smallest_face = pick(2) ? 40 : 0;
+    for (int i = 0; i < 4 && !pick(3); i++) settings.region[i] = settings.camera[i] = box[i];
+    uint32_t count;
+    if (size && !landmarks)
+        return ea_detect(model, first, width, height, stride, format, &settings, guarded(size), size,
+                         guarded(2 * sizeof(ea_detection)), 2, &count);
+    uint32_t room = ea_tracker_size(model, &detector, &settings), most = settings.most_faces;
+    if (room && !pick(tracking_odds)) {
+        void *tracker = guarded(room), *faces = guarded(most * sizeof(ea_face)), *points = guarded(most * 8 * landmarks);
+        if (ea_tracker_start(tracker, room, model, &detector, &settings)) abort();
+        for (int frame = 0; frame < 4; frame++) {
+            int64_t now = (int64_t)(state << pick(64));
+            if (ea_track(tracker, first, width, height, stride, format, now, faces, points, most, &count)) abort();
+        }
+        return EA_OK;
+    }
+    if (!pick(9)) ea_crop_face(first, width, height, stride, format, box, 16, guarded(512), 512, guarded(format < 6 ? 256 : 768));
+    if (pick(2))
+        return ea_align(model, first, width, height, stride, format, box, guarded(size), size, guarded(8 * landmarks), landmarks);
+    return ea_measure(model, first, width, height, stride, format, box, &settings, guarded(size), size,
+                      guarded(8 * landmarks), landmarks, guarded(sizeof(ea_face)));
 }
 
 int main(int argc, char **argv) {
-    static uint32_t sound[1 << 16], words[1 << 16];
+    static uint32_t sound[1 << 16], words[1 << 16], detector_words[1 << 16];
+    if (ea_open(&detector, detector_words, (uint32_t)fread(detector_words, 1, sizeof detector_words, fopen(argv[5], "rb"))))
+        abort();
     uint32_t sound_size = (uint32_t)fread(sound, 1, sizeof sound, fopen(argv[1], "rb"));
     int counts[16] = {0}, aligned = 0;
     state = (uint64_t)atoi(argv[2]);
     for (int test = 0; test < atoi(argv[3]); test++, guard_start = test & 1) {
-        uint32_t size = sound_size, head = sound[9] / 4; /* The file has one section. */
+        uint32_t size = sound_size, head = sound[pick(4) ? 9 : 13] / 4; /* The file has two sections. */
         memcpy(words, sound, size);
         for (int edits = 1 + (int)pick(3); edits--;) {
-            uint32_t kind = pick(8), at = kind < 1 ? pick(12) : kind < 6 ? head + pick((uint32_t)atoi(argv[4])) : pick(size / 4);
-            words[at] = hostile(words[at]);
+            uint32_t kind = pick(8), at = kind < 1 ? pick(16) : kind < 6 ? head + pick((uint32_t)atoi(argv[4])) : pick(size / 4);
+            if (at < size / 4) words[at] = hostile(words[at]);
         }
         if (!pick(8)) {
             size = pick(size / 4) * 4;
@@ -78,10 +106,10 @@ int main(int argc, char **argv) {
         mprotect((char *)mappings[1].start + (16 << 20), mappings[1].size - (32 << 20), PROT_READ);
         ea_status status = ea_open(model, bytes, size);
         counts[status]++;
-        if (status != EA_OK && run(model) != EA_NOT_OPEN) abort();
+        if (status != EA_OK && run(model) == EA_OK) abort();
         if (status == EA_OK) aligned += run(model) == EA_OK;
         while (mapped) mapped--, munmap(mappings[mapped].start, mappings[mapped].size);
     }
     printf("%d %d %d\n", counts[EA_OK], counts[EA_CORRUPT], aligned);
-    return argc != 5;
+    return argc != 6;
 }

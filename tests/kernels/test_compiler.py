@@ -68,7 +68,7 @@ def test_plainer_processors_give_the_same_bits(ert, slim, face, cpu, feature):
 )
 def test_each_processor_gets_its_best_dot_product(triple, cpu, instruction):
     machine = target_machine(Target("", f"{triple}-unknown-linux-gnu", cpu))
-    module = llvm.parse_assembly(dot_products.definition(dot_products.choose_body(machine)))
+    module = llvm.parse_assembly(dot_products.definitions(machine))
     assert re.search(instruction, machine.emit_assembly(module))
 
 

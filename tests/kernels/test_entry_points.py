@@ -14,14 +14,23 @@ HEADER = (C_FILES / "edge_align.h").read_text()
 def test_the_header_agrees_with_the_layout():
     constants = {name: int(value) for name, value in re.findall(r"EA_(\w+) = (\d+)", HEADER)}
     expected = {member.name: member.value for member in (*Status, *layout.PixelFormat)}
-    expected |= {name: getattr(layout, name) for name in ("MAX_LANDMARKS", "MAX_IMAGE_SIDE", "MAX_BOX_SIDE")}
+    expected |= {
+        name: getattr(layout, name)
+        for name in ("MAX_LANDMARKS", "MAX_IMAGE_SIDE", "MAX_BOX_SIDE", "MAX_FACES", "MAX_NETWORK_WORKSPACE")
+    }
     assert expected.items() <= constants.items()
     assert f"uint64_t opaque[{layout.HANDLE_WORDS // 2}]" in HEADER
     declared = dict(re.findall(r"^\w[\w ]* \*?(ea_\w+)\(([^)]*)\);", HEADER, re.MULTILINE))
     assert declared.keys() == layout.PUBLIC_ENTRY_POINTS.keys()
     for name, arguments in declared.items():
         kinds = [
-            "*" if re.search(r"[*[]", each) else "uint32" if "uint32_t" in each else "int32"
+            "*"
+            if re.search(r"[*[]", each)
+            else "uint32"
+            if "uint32_t" in each
+            else "int64"
+            if "int64_t" in each
+            else "int32"
             for each in arguments.split(",")
         ]
         assert kinds == ["*" if "*" in each else each for each in layout.PUBLIC_ENTRY_POINTS[name].arguments]

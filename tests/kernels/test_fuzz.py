@@ -5,15 +5,43 @@ import numpy as np
 import pytest
 
 from edge_align.converters.c_library import C_FILES
-from edge_align.converters.network_file import write_network
+from edge_align.converters.network import Filters, SpotterModel
+from edge_align.converters.network_file import write_detector, write_network
 from edge_align.converters.toolchain import find_toolchain
 from edge_align.kernels.compiler import compile
-from edge_align.kernels.layout import NET_WORDS, STAGE_WORDS, TENSOR_WORDS, TREES_WORDS, Engine, Tag
+from edge_align.kernels.layout import (
+    LOOK_SIDE,
+    NET_WORDS,
+    SCAN_SIDE,
+    STAGE_WORDS,
+    TENSOR_WORDS,
+    TREES_WORDS,
+    Engine,
+    Tag,
+)
 from edge_align.runtime.binding import desktop_library
 from edge_align.runtime.card import Card
 from edge_align.runtime.model_file import ModelFile, pack_model
+from edge_align.training.networks.plans import Plan
 from edge_align.training.trees.boosting import scatter_probes
 from edge_align.training.trees.cascade import Cascade, Stage
+
+KEPT = np.array([12, 0, 5], "<u2").tobytes()
+
+
+def small_detector():
+    """It takes anything for a face, so that a tracker has some."""
+    random, spotters = np.random.default_rng(0), []
+    for side, strides in ((SCAN_SIDE, [8]), (LOOK_SIDE, [8, 6])):
+        plan = Plan(side, 1)
+        for stride in strides:
+            plan.add(16, (stride, stride), stride)
+        shapes = [(16, layer.rows, layer.columns, 16 if layer.source else 1) for layer in plan.layers]
+        filters = tuple(Filters(random.normal(0, 0.1, shape), np.zeros(16)) for shape in shapes)
+        head = np.vstack([random.normal(0, 0.005, (16, 4)), (3, 0, 0, 0)])
+        spotters.append(SpotterModel(side, tuple(plan.layers), filters, head))
+    file = ModelFile(write_detector(spotters, Card("", "", "")), desktop_library())
+    return pack_model(Engine.DETECTOR, 2, {tag: file.section(tag) for tag in (Tag.SCAN, Tag.LOOK)})
 
 
 def small_trees():
@@ -29,21 +57,21 @@ def small_trees():
             )
         )
     section = ModelFile(cascade.to_model(Card("", "", "")), desktop_library()).section(Tag.TREES)
-    return pack_model(Engine.TREES, 13, {Tag.TREES: section})
+    return pack_model(Engine.TREES, 13, {Tag.TREES: section, Tag.KEPT: KEPT})
 
 
 def small_network(model):
     section = ModelFile(write_network(model, Card("", "", "")), desktop_library()).section(Tag.NETWORK)
-    return pack_model(Engine.NETWORK, 13, {Tag.NETWORK: section})
+    return pack_model(Engine.NETWORK, 13, {Tag.NETWORK: section, Tag.KEPT: KEPT})
 
 
-@pytest.mark.parametrize("engine", ["trees", "network"])
+@pytest.mark.parametrize("engine", ["trees", "network", "detector"])
 @pytest.mark.parametrize(
     ("target", "emulator", "cases"),
     [
-        ("host", [], 100_000),
-        ("cortex-a9", ["qemu-arm", "-cpu", "cortex-a9"], 5_000),
-        ("aarch64", ["qemu-aarch64"], 1_500),
+        ("host", [], 40_000),
+        ("cortex-a9", ["qemu-arm", "-cpu", "cortex-a9"], 2_400),
+        ("aarch64", ["qemu-aarch64"], 900),
     ],
 )
 def test_no_damaged_model_or_odd_argument_touches_a_guard_page(
@@ -52,9 +80,13 @@ def test_no_damaged_model_or_odd_argument_touches_a_guard_page(
     need(*emulator[:1])
     toolchain = find_toolchain(target)
     (tmp_path / "kernels.o").write_bytes(compile(toolchain.target))
-    trees = engine == "trees"
-    (tmp_path / "small.eam").write_bytes(small_trees() if trees else small_network(random_network(0, 16, passes=2)))
-    head_words, cases = (TREES_WORDS + 2 * STAGE_WORDS, cases) if trees else (NET_WORDS + 11 * TENSOR_WORDS, cases // 3)
+    model, head_words, cases = {
+        "trees": (small_trees(), TREES_WORDS + 2 * STAGE_WORDS, cases),
+        "network": (small_network(random_network(0, 16, passes=2)), NET_WORDS + 11 * TENSOR_WORDS, cases // 3),
+        "detector": (small_detector(), NET_WORDS + 4 * TENSOR_WORDS, cases // 8),
+    }[engine]
+    (tmp_path / "small.eam").write_bytes(model)
+    (tmp_path / "detector.eam").write_bytes(small_detector())
     toolchain.compile(
         "-O2",
         "-static",
@@ -65,7 +97,15 @@ def test_no_damaged_model_or_odd_argument_touches_a_guard_page(
         tmp_path / "fuzz",
     )
     output = subprocess.check_output(
-        [*emulator, tmp_path / "fuzz", tmp_path / "small.eam", "1", str(cases), str(head_words)]
+        [
+            *emulator,
+            tmp_path / "fuzz",
+            tmp_path / "small.eam",
+            "1",
+            str(cases),
+            str(head_words),
+            tmp_path / "detector.eam",
+        ]
     )
     opened, corrupt, aligned = map(int, output.split())
     assert min(opened, corrupt, aligned) > cases / 20

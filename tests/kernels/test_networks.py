@@ -15,7 +15,7 @@ from edge_align.runtime.cropping import crop_by_kernel
 from edge_align.runtime.frames import as_points, box_frame
 from edge_align.runtime.model_file import ModelFile
 from edge_align.runtime.pixels import view_of
-from edge_align.training.networks.last_layer import run_layers
+from edge_align.training.networks.deployed import run_layers
 
 networks = st.fixed_dictionaries(
     {
@@ -55,11 +55,11 @@ def test_the_convolutions_are_exact(random_network, shape):
     random = np.random.default_rng(shape["seed"])
     signs = random.permutation(np.arange(model.side**2) % 2 * 2 - 1).reshape(model.side, -1)
     level = round(99 / (99 + 1) * layout.LEVELS_PER_SPREAD)
-    last, summary = run_layers(opened(model), model.summary, 128 + 99.0 * signs[None])
+    last, summary = run_layers(opened(model), layout.Tag.NETWORK, [-1, model.summary], 128 + 99.0 * signs[None])
     expected = plain_layers(model, layout.CROP_ZERO + level * signs)
     assert last.max() > 20
     np.testing.assert_array_equal(last[0], expected[0])
-    np.testing.assert_array_equal(summary[0], expected[1])
+    np.testing.assert_array_equal(summary[0, 0, 0], expected[1])
 
 
 @settings(max_examples=25)
@@ -69,7 +69,7 @@ def test_the_kernels_decode_as_numpy_does(random_network, face, shape):
     model, box = read_network(file), (90, 60, 140, 150)
     centre, turn = box_frame(box)
     crop = crop_by_kernel(file.library, view_of(face.image, None), centre, turn * model.decoder.context, model.side)
-    tensors = run_layers(file, model.summary, crop[None])
+    tensors = run_layers(file, layout.Tag.NETWORK, [-1, model.summary], crop[None])
     step = abs(model.decoder.heatmaps).max(0) / 127
     decoder = replace(model.decoder, heatmaps=np.round(model.decoder.heatmaps / step) * step)
     expected = as_points(centre + turn * decoder.points(*tensors)[0])

@@ -1,0 +1,88 @@
+"""Entry points for the other back ends and the trainer. They are left out of exported libraries."""
+
+from numpy import int32, uint32
+
+from edge_align.kernels import layout
+from edge_align.kernels.cropping import crop
+from edge_align.kernels.describing import describe
+from edge_align.kernels.handles import section_of
+from edge_align.kernels.landmarks import paired
+from edge_align.kernels.layers import run_layers
+from edge_align.kernels.layout import Handle, PixelFormat, StageField, Status, Trees
+from edge_align.kernels.pointers import Pointer, address, advance, as_pointer, kernel
+from edge_align.kernels.sampling import check_image, describe_image
+from edge_align.kernels.settings import settings_are_sound
+from edge_align.kernels.shapes import padded, point
+from edge_align.kernels.trees import divide_workspace, run_stage, stage_record
+
+
+def ea_crop(
+    pixels: Pointer,
+    width: int32,
+    height: int32,
+    stride: int32,
+    pixel_format: int,
+    frame: Pointer,
+    side: int,
+    out: Pointer,
+) -> int:
+    image = describe_image(pixels, width, height, stride, pixel_format)
+    status = check_image(pixels, image, pixel_format)
+    if status == Status.OK:
+        crop(image, int32(0), int32(0), (frame[0], frame[1], frame[2], frame[3]), int32(side), out, False)
+    return status.value
+
+
+def ea_run_layers(network: Pointer, levels: Pointer, workspace: Pointer) -> int:
+    """Leave a checked network's tensors for one crop in the workspace, so that the trainer sees what a board will."""
+    run_layers(network, levels, workspace)
+    return Status.OK.value
+
+
+def ea_describe(points: Pointer, ibug: int, frame: Pointer, settings: Pointer, face: Pointer) -> int:
+    if not settings_are_sound(settings):
+        return Status.BAD_SETTING.value
+    describe(paired(points), ibug != 0, point(frame[0], frame[1]), point(frame[2], frame[3]), settings, face)
+    return Status.OK.value
+
+
+def ea_trace(
+    handle: Pointer,
+    views: Pointer,
+    side: int32,
+    view_of: Pointer,
+    count: int,
+    shapes: Pointer,
+    workspace: Pointer,
+    turns: Pointer,
+    levels: Pointer,
+    leaves: Pointer,
+) -> int:
+    """Move `count` shapes, each on a square grey view, through the model's stages.
+
+    Each one's turn and scale, levels and leaves in the last stage are kept, where there is room for them.
+    The trainer learns from these, so it sees just what a deployed model will.
+    """
+    trees, work, points = section_of(handle), divide_workspace(handle, workspace), padded(handle[Handle.LANDMARKS])
+    stages = int32(as_pointer(trees, uint32)[Trees.STAGES])
+    last = stage_record(trees, stages - 1)
+    pixels, forest = layout.PIXELS_PER_ANCHOR * int32(last[StageField.ANCHORS]), int32(last[StageField.TREES])
+    for sample in range(count):
+        image = describe_image(advance(views, view_of[sample] * side * side), side, side, side, PixelFormat.GREY.value)
+        copy(advance(shapes, 2 * points * sample), work.shape, 2 * points)
+        for index in range(stages):
+            turn = run_stage(trees, stage_record(trees, index), points, image, int32(0), int32(0), work)
+            turns[2 * sample], turns[2 * sample + 1] = turn
+        copy(work.shape, advance(shapes, 2 * points * sample), 2 * points)
+        if address(levels) != 0:
+            copy(work.levels, advance(levels, pixels * sample), pixels)
+        if address(leaves) != 0:
+            for tree in range(forest):
+                leaves[forest * sample + tree] = work.leaves[tree] - (forest << int32(last[StageField.DEPTH]))
+    return Status.OK.value
+
+
+@kernel
+def copy(source: Pointer, target: Pointer, count: int) -> None:
+    for index in range(count):
+        target[index] = source[index]

@@ -1,0 +1,59 @@
+"""What `load("detector")` returns: a model that finds the boxes of faces."""
+
+import ctypes
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from edge_align.errors import EdgeAlignError
+from edge_align.kernels.layout import DETECTION_WORDS
+from edge_align.runtime.model_file import ModelFile
+from edge_align.runtime.pixels import View, view_of
+from edge_align.runtime.settings import Settings
+
+MOST_DETECTIONS = 1024
+
+
+class Detection(NamedTuple):
+    box: tuple[float, float, float, float]  # Left, top, width, height.
+    score: float  # Over a half, unless the strictness is lowered.
+
+
+class Detector:
+    """One detector serves any number of threads."""
+
+    def __init__(self, file: ModelFile) -> None:
+        self.file, self.card, self.identity = file, file.card, file.card.identity(file.checksum)
+
+    def detect(
+        self,
+        image: np.ndarray,
+        pixel_format: str | None = None,
+        *,
+        smallest_face: float | None = None,
+        region: Sequence[float] | None = None,
+        rotation: int = 0,
+        strictness: float = 0.0,
+    ) -> list[Detection]:
+        """Largest first."""
+        settings = Settings(smallest_face=smallest_face, region=region, rotation=rotation, strictness=strictness)
+        return self.detect_view(view_of(image, pixel_format), settings)
+
+    def detect_view(self, view: View, settings: Settings) -> list[Detection]:
+        file, found, count = (
+            self.file,
+            np.empty((MOST_DETECTIONS, DETECTION_WORDS), np.float32),
+            (ctypes.c_uint32 * 1)(),
+        )
+        workspace = file.borrow_workspace()
+        room = workspace, file.workspace_size, found.ctypes.data, MOST_DETECTIONS
+        status = file.library.ea_detect(file.handle, *view[1:], settings.words, *room, count)
+        file.idle_workspaces.append(workspace)
+        if status:
+            raise EdgeAlignError(f"a {view[2]} x {view[3]} image: {file.library.message(status)}.")
+        rows = sorted(found[: count[0]].tolist(), key=lambda row: -row[2])
+        return [Detection((left, top, width, height), score) for left, top, width, height, score in rows]
+
+    def __repr__(self) -> str:
+        return f"<Detector {self.card.name!r}>"

@@ -1,0 +1,98 @@
+"""A face that was found, and the names of its landmarks."""
+
+import ctypes
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from edge_align.errors import EdgeAlignError
+from edge_align.kernels import layout
+from edge_align.kernels.layout import FaceField, PixelFormat
+from edge_align.runtime.binding import Library
+from edge_align.runtime.pixels import view_of
+
+IBUG, IBUG_CUT = "ibug-68", "ibug-68-cut"
+
+# Left and right are the person's own.
+IBUG_GROUPS = {
+    "jaw": range(17),
+    "right_brow": range(17, 22),
+    "left_brow": range(22, 27),
+    "brows": range(17, 27),
+    "nose": range(27, 36),
+    "right_eye": range(36, 42),
+    "left_eye": range(42, 48),
+    "eyes": range(36, 48),
+    "outer_lips": range(48, 60),
+    "inner_lips": range(60, 68),
+    "mouth": range(48, 68),
+}
+
+
+class Groups(dict[str, list[int]]):
+    """For each named group that a model gives whole, its rows of `points`."""
+
+    def __init__(self, scheme: str, kept: Sequence[int]) -> None:
+        self.ibug, rows = scheme in (IBUG, IBUG_CUT), {landmark: row for row, landmark in enumerate(kept)}
+        for name, group in IBUG_GROUPS.items() if self.ibug else ():
+            if rows.keys() >= set(group):
+                self[name] = [rows[landmark] for landmark in group]
+
+
+class Pose(NamedTuple):
+    """In degrees, as the upright picture shows it: turned to its right, looking up, and leaning clockwise."""
+
+    yaw: float
+    pitch: float
+    roll: float
+
+
+class Openness(NamedTuple):
+    """Each one's height over its width."""
+
+    right_eye: float
+    left_eye: float
+    mouth: float
+
+
+@dataclass(frozen=True, eq=False)
+class Face:
+    id: int
+    box: tuple[float, ...]  # Left, top, width, height.
+    points: np.ndarray = field(repr=False)
+    confidence: float  # The chance that the points' mean error is under 10% of the eye distance.
+    pose: Pose
+    openness: Openness
+    crop_frame: tuple[float, ...] = field(repr=False)  # The levelled crop's centre, and from there to its right edge.
+    _groups: Groups = field(repr=False)
+    _library: Library = field(repr=False)
+
+    def group(self, name: str) -> np.ndarray:
+        if name not in self._groups:
+            raise EdgeAlignError(f"this model has no group {name!r}. It has {', '.join(self._groups) or 'none'}.")
+        return self.points[self._groups[name]]
+
+    def crop(self, image: np.ndarray, size: int = 112, pixel_format: str | None = None) -> np.ndarray:
+        """The face levelled, as recognition models take it: in the image's three colours, or else in grey."""
+        if not isinstance(size, int) or size % layout.CROP_BLOCK or not 0 < size <= layout.MAX_CROP_SIDE:
+            raise EdgeAlignError(f"a crop's size is a multiple of 16, up to {layout.MAX_CROP_SIDE}, not {size!r}.")
+        view, scratch = view_of(image, pixel_format), np.empty(size * size // 2, np.uint32)
+        out = np.empty((size, size, 3) if view[5] >= PixelFormat.RGB else (size, size), np.uint8)
+        frame = (ctypes.c_float * 4)(*self.crop_frame)
+        if status := self._library.ea_crop_face(
+            *view[1:], frame, size, scratch.ctypes.data, scratch.nbytes, out.ctypes.data
+        ):
+            raise EdgeAlignError(f"the face cannot be cropped: {self._library.message(status)}.")
+        # The kernel read the bytes in their order in memory, which a view such as `[..., ::-1]` reverses.
+        return out[..., ::-1].copy() if out.ndim == 3 and image.shape[2] == 3 and image.strides[2] == -1 else out
+
+
+def read_face(
+    number: int, facts: list[float], points: np.ndarray, groups: Groups, library: Library, box: tuple[float, ...] = ()
+) -> Face:
+    """From the floats of an `ea_face`."""
+    pose, openness = Pose(*facts[FaceField.POSE : FaceField.EYES]), Openness(*facts[FaceField.EYES : FaceField.CROP])
+    box, frame = box or tuple(facts[FaceField.BOX : FaceField.CONFIDENCE]), tuple(facts[FaceField.CROP :])
+    return Face(number, box, points, facts[FaceField.CONFIDENCE], pose, openness, frame, groups, library)

@@ -1,0 +1,71 @@
+"""Following faces through a video."""
+
+import ctypes
+import threading
+import time
+from collections.abc import Sequence
+
+import numpy as np
+
+from edge_align.errors import EdgeAlignError
+from edge_align.files import PathLike
+from edge_align.kernels.layout import DEFAULT_INTERVAL, DEFAULT_MOST_FACES, FACE_WORDS, FaceField
+from edge_align.runtime.aligner import Aligner, KernelAligner
+from edge_align.runtime.detector import Detector
+from edge_align.runtime.face import Face, read_face
+from edge_align.runtime.loading import DEFAULT_DETECTOR, load_aligner, load_detector
+from edge_align.runtime.pixels import view_of
+from edge_align.runtime.settings import Settings
+
+
+class Tracker:
+    """One for each camera. See docs/tracking.md for the settings."""
+
+    def __init__(
+        self,
+        model: PathLike | Aligner | None = None,
+        detector: PathLike | Detector = DEFAULT_DETECTOR,
+        *,
+        smallest_face: float | None = None,
+        region: Sequence[float] | None = None,
+        most_faces: int = DEFAULT_MOST_FACES,
+        interval: int = DEFAULT_INTERVAL,
+        rotation: int = 0,
+        camera: Sequence[float] | None = None,
+        smoothing: float = 1.0,
+        strictness: float = 0.0,
+        library: PathLike | None = None,
+    ) -> None:
+        self.settings = Settings(most_faces, interval, rotation, smallest_face, strictness, smoothing, region, camera)
+        aligner = load_aligner(model, library)
+        if not isinstance(aligner, KernelAligner):
+            raise EdgeAlignError(f"{model} does not run on our kernels, as tracking needs. Use a student's .eam.")
+        self.aligner, self.detector, self._library = aligner, load_detector(detector, library), aligner.file.library
+        self._parts = aligner.file.handle, self.detector.file.handle, self.settings.words
+        self._memory = (ctypes.c_uint32 * (self._library.ea_tracker_size(*self._parts) // 4))()
+        self._faces, self._count = np.empty((most_faces, FACE_WORDS), np.float32), (ctypes.c_uint32 * 1)()
+        self._points = np.empty((most_faces, aligner.landmarks, 2), np.float32)
+        self._room = self._faces.ctypes.data, self._points.ctypes.data, most_faces, self._count
+        self._lock = threading.Lock()
+        self.reset()
+
+    def reset(self) -> None:
+        """Forget every face. Ids begin again from 1."""
+        with self._lock:
+            if status := self._library.ea_tracker_start(self._memory, ctypes.sizeof(self._memory), *self._parts):
+                raise EdgeAlignError(f"the tracker cannot start: {self._library.message(status)}.")
+
+    def update(self, frame: np.ndarray, seconds: float | None = None, pixel_format: str | None = None) -> list[Face]:
+        """The faces in the next frame, by id. `seconds` is when it was taken, by any clock; the default is now."""
+        view = view_of(frame, pixel_format)
+        try:
+            microseconds = round(float(time.monotonic() if seconds is None else seconds) * 1e6)
+        except (TypeError, ValueError, OverflowError):
+            raise EdgeAlignError(f"a frame's time must be a finite number of seconds, not {seconds!r}.") from None
+        with self._lock:
+            if status := self._library.ea_track(self._memory, *view[1:], microseconds, *self._room):
+                raise EdgeAlignError(f"a {view[2]} x {view[3]} frame: {self._library.message(status)}.")
+            facts = self._faces[: self._count[0]]
+            ids, points = facts.view(np.uint32)[:, FaceField.ID].tolist(), self._points[: len(facts)].copy()
+            found = sorted(zip(ids, facts.tolist(), points, strict=True), key=lambda each: each[0])
+        return [read_face(*each, self.aligner.groups, self._library) for each in found]

@@ -1,0 +1,123 @@
+import ctypes
+
+import cv2
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import edge_align
+from edge_align import Camera, EdgeAlignError, find_faces
+from edge_align.kernels.layout import FACE_WORDS, FaceField
+from edge_align.kernels.pose import HEAD
+from edge_align.runtime.binding import desktop_library
+from edge_align.runtime.settings import Settings
+
+WIDE = Camera.from_field_of_view(110, 1280, 720)
+
+
+def pose_of(angles, place, camera=None):
+    """Of the average head at that place, in millimetres, seen through a wide lens."""
+    yaw, pitch, roll = np.radians(angles)
+    head = np.zeros((68, 3))
+    head[list(HEAD)] = list(HEAD.values())
+    for turn in ((-pitch, 0, 0), (0, -yaw, 0), (0, 0, roll)):
+        head = head @ cv2.Rodrigues(np.array(turn, float))[0].T
+    seen = head + place
+    points, face = (seen[:, :2] / seen[:, 2:] * WIDE.fx + WIDE[2:]).astype(np.float32), (ctypes.c_float * FACE_WORDS)()
+    desktop_library().ea_describe(
+        points.ctypes.data, 1, (ctypes.c_float * 4)(0, 0, 1, 0), Settings(camera=camera).words, face
+    )
+    return face[FaceField.POSE : FaceField.EYES]
+
+
+@given(
+    st.tuples(st.floats(-40, 40), st.floats(-30, 30), st.floats(-175, 175)), st.floats(-500, 500), st.floats(-250, 250)
+)
+def test_with_intrinsics_the_pose_is_right_anywhere_in_a_wide_lens(angles, x, y):
+    np.testing.assert_allclose(pose_of(angles, (x, y, 500), WIDE), angles, atol=1)
+
+
+def test_without_them_a_face_at_the_edge_seems_turned():
+    assert abs(pose_of((0, 0, 0), (400, 0, 500))[0]) > 20
+    np.testing.assert_allclose(pose_of((20, -10, 5), (0, 0, 3000)), (20, -10, 5), atol=1)
+
+
+def test_the_axes_are_as_documented(slim, face):
+    level, ys, xs = slim.measure(face.image, face.box), *np.mgrid[:270, :320].astype(np.float32)
+    x, y = level.points[30]
+    bump = 9 * np.exp(-((xs - x) ** 2 + (ys - y) ** 2) / 45**2)
+    nose_right, nose_up = (
+        cv2.remap(face.image, *maps, cv2.INTER_LINEAR) for maps in ((xs - bump, ys), (xs, ys + bump))
+    )
+    clockwise = cv2.warpAffine(face.image, cv2.getRotationMatrix2D((float(x), float(y)), -15, 1), (320, 270))
+    changes = [
+        np.subtract(slim.measure(image, face.box).pose, level.pose) for image in (nose_right, nose_up, clockwise)
+    ]
+    assert (np.diagonal(changes) > 4).all() and np.abs(changes).argmax(1).tolist() == [0, 1, 2]
+
+
+@pytest.mark.parametrize("model", ["ert", "dsn-slim", "dsn-medium", "dan"])
+def test_every_kind_is_sure_of_a_face_and_not_of_a_wall(model, face, stage):
+    aligner = edge_align.load(model)
+    measured = aligner.measure(face.image, face.box)
+    np.testing.assert_array_equal(measured.points, aligner.align(face.image, face.box))
+    assert measured.confidence > 0.9
+    for wall in (
+        stage(),
+        np.zeros((300, 300), np.uint8),
+        np.random.default_rng(0).integers(256, size=(300, 300), dtype=np.uint8),
+    ):
+        assert 0 <= aligner.measure(wall, (80, 80, 140, 140)).confidence < 0.5
+
+
+@pytest.mark.parametrize("model", ["ert", "dsn-slim", "dan"])
+def test_find_faces_gives_each_face_largest_first_and_takes_a_rotation(stage, model):
+    frame = stage((470 + 300j, 90, 0), (170 + 200j, 160, -10))
+    faces = find_faces(frame, model)
+    assert [face.id for face in faces] == [1, 2]
+    np.testing.assert_allclose([face.points[27:48].mean(0) for face in faces], [(170, 200), (470, 300)], atol=16)
+    turned = find_faces(np.rot90(frame, 2), model, rotation=180, most_faces=1)
+    assert len(turned) == 1 and abs((639, 479) - turned[0].points - faces[0].points).mean() < 2.5
+    assert find_faces(stage(), model) == []
+
+
+def test_groups_are_the_persons_own_left_and_right(slim, face):
+    found = slim.measure(face.image, face.box)
+    assert (
+        found.group("right_eye")[:, 0].max() < found.group("left_eye")[:, 0].min() and len(found.group("mouth")) == 20
+    )
+    with pytest.raises(EdgeAlignError, match="left_brow"):
+        found.group("ear")
+
+
+def test_the_crop_is_level_and_keeps_the_images_colours(slim, face):
+    leaning = cv2.warpAffine(face.colour, cv2.getRotationMatrix2D((160, 135), 25, 1), (320, 270))
+    (found,) = find_faces(leaning)
+    crop = found.crop(leaning)
+    eyes = slim.align(crop, (10, 12, 92, 92))[36:48].reshape(2, 6, 2).mean(1)
+    np.testing.assert_allclose(eyes, [(38.3, 51.7), (73.5, 51.5)], atol=3)
+    np.testing.assert_array_equal(found.crop(leaning[..., ::-1], pixel_format="rgb"), crop[..., ::-1])
+    np.testing.assert_array_equal(found.crop(np.ascontiguousarray(leaning[..., 1])), crop[..., 1])
+
+
+def test_a_named_framing_gives_the_usual_answer(ert, face):
+    points = ert.align(face.image, face.box)
+    tight = np.concatenate([points.min(0), np.ptp(points, axis=0)])
+    assert abs(ert.align(face.image, tight, framing="tight") - points).mean() < 2
+    with pytest.raises(EdgeAlignError, match="dlib, yunet"):
+        ert.align(face.image, tight, framing="loose")
+
+
+@pytest.mark.parametrize("out", ["board", "cut.tflite", "cut.onnx"])
+def test_a_cut_student_gives_just_its_landmarks_and_still_a_pose(cli, refused, slim, face, out):
+    assert "names no landmarks" in refused("export", "dsn-slim", "--landmarks", "eyes,68", "--out", out)
+    assert cli("export", "dsn-slim", "--landmarks", "30, Left-Eye,47-49", "--out", out).status == 0
+    cut, kept = edge_align.load("board/model.eam" if out == "board" else out), [30, *range(42, 50)]
+    some, whole = cut.measure(face.image, face.box), slim.measure(face.image, face.box)
+    np.testing.assert_allclose(cut.align(face.image, face.box), whole.points[kept], atol=0 if out == "board" else 1)
+    np.testing.assert_allclose(some.pose, whole.pose, atol=1)
+    np.testing.assert_array_equal(some.group("left_eye"), some.points[1:7])
+    if out == "board":
+        (tracked,), (expected,) = (edge_align.Tracker(each, interval=1).update(face.image) for each in (cut, slim))
+        np.testing.assert_array_equal(tracked.points, expected.points[kept])
