@@ -4,8 +4,8 @@ from typing import Annotated
 import typer
 
 from edge_align.cli import output
-from edge_align.cli.output import JsonOption, plural
-from edge_align.runtime.loading import DEFAULT_MODEL, load
+from edge_align.cli.output import DetectorOption, Framing, FramingOption, JsonOption, SmallestFaceOption, plural
+from edge_align.runtime.loading import DEFAULT_DETECTOR, DEFAULT_MODEL, load_aligner
 
 
 def align(
@@ -13,13 +13,17 @@ def align(
     model: Annotated[str, typer.Option(help="A bundled name or a model file.")] = DEFAULT_MODEL,
     out: Annotated[Path | None, typer.Option(help="A folder for a .pts file for each face.")] = None,
     draw: Annotated[bool, typer.Option("--draw", help="Write drawn pictures too, to --out or ./aligned.")] = False,
+    detector: DetectorOption = DEFAULT_DETECTOR,
+    smallest_face: SmallestFaceOption = None,
+    framing: FramingOption = Framing.OURS,
     json: JsonOption = False,
 ) -> None:
     """Find the landmarks of the faces in pictures."""
+    from edge_align.data.detection import Finder
     from edge_align.evaluation.aligning import align_pictures
 
     out = Path("aligned") if draw and out is None else out
-    report = align_pictures(load(model), inputs, out, draw)
+    report = align_pictures(load_aligner(model), inputs, out, draw, Finder(detector, smallest_face, framing.value))
     output.warn_tally(report.tally)
     if json:
         output.print_json(vars(report.tally) | {"faces": [vars(face) for face in report.faces]})

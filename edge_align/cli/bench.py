@@ -11,7 +11,7 @@ from edge_align.cli import output
 from edge_align.cli.export import CcOption, CpuOption, FloatAbiOption, TargetName
 from edge_align.cli.output import JsonOption
 from edge_align.files import PLOT_SUFFIXES, check_output, write_atomically
-from edge_align.runtime.loading import DEFAULT_MODEL
+from edge_align.runtime.loading import DEFAULT_DETECTOR, DEFAULT_MODEL
 
 if TYPE_CHECKING:
     from edge_align.benchmarks.results import Run
@@ -46,6 +46,9 @@ def bench(
         bool | None, typer.Option(help="Measure MediaPipe's mesh too. Default: if installed, on this machine.")
     ] = None,
     mediapipe_model: Annotated[Path | None, typer.Option(help="MediaPipe's face_landmark.tflite.")] = None,
+    track: Annotated[Path | None, typer.Option(help="Measure the whole tracking loop on this clip.")] = None,
+    detector: Annotated[str, typer.Option(help="The detector for --track.")] = DEFAULT_DETECTOR,
+    yunet_model: Annotated[Path | None, typer.Option(exists=True, help="YuNet's .onnx, as a detector's peer.")] = None,
     python: Annotated[str, typer.Option(help="The board's Python, for TFLite and ONNX.")] = "python3",
     root: Annotated[Path | None, typer.Option(help="For those under QEMU: the target's Python and runtimes.")] = None,
     ssh: Annotated[
@@ -65,12 +68,15 @@ def bench(
     from edge_align.benchmarks.board import Board
     from edge_align.benchmarks.faces import FaceChoice
     from edge_align.benchmarks.results import Run
+    from edge_align.benchmarks.subjects import is_detector
 
-    measuring = not results and (not compare or any((models, target, ssh, bundle, data)))
+    measuring = not results and (not compare or any((models, target, ssh, bundle, data, track)))
     if sum(each is not None for each in (ssh, bundle, results)) > 1:
         raise typer.BadParameter("give only one of --ssh, --bundle and --results.")
     if (bundle and (save or plot or compare)) or (save and not measuring and not results):
         raise typer.BadParameter("there is no new run to save, plot or compare.")
+    if track and data:
+        raise typer.BadParameter("give --track or --data, not both.")
     if bundle and target is None:
         raise typer.BadParameter("--bundle needs the board's --target.")
     for path, suffixes in ((save, (".json",)), (plot, PLOT_SUFFIXES)):
@@ -84,7 +90,9 @@ def bench(
     new = [harness.read_bundle(results)] if results else []
 
     if measuring:
-        faces = FaceChoice(data or (), limit, _frame_size(frame), colour)
+        detecting = not track and any(map(is_detector, models or ()))
+        size = _frame_size(frame) or ((640, 480) if detecting else None)
+        faces = FaceChoice(data or (), limit, size, colour, track)
         board = None if ssh is None else Board(ssh, remote_dir, ssh_config)
         target_name = target.value if target else board.target() if board else "host"
         request = harness.Request(
@@ -99,6 +107,8 @@ def bench(
             [each.value for each in backend or [Backend.KERNELS]],
             mediapipe,
             mediapipe_model,
+            yunet_model,
+            detector,
             python,
             root,
         )

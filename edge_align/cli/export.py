@@ -7,6 +7,7 @@ import typer
 
 from edge_align.cli import output
 from edge_align.cli.output import JsonOption, ModelArgument
+from edge_align.runtime.loading import DEFAULT_DETECTOR
 
 
 class Format(StrEnum):
@@ -46,7 +47,11 @@ def export(
     cpu: CpuOption = None,
     cc: CcOption = None,
     float_abi: FloatAbiOption = None,
-    embed: Annotated[bool, typer.Option("--embed", help="Write the model as linkable bytes too.")] = False,
+    embed: Annotated[bool, typer.Option("--embed", help="Write the models as linkable bytes too.")] = False,
+    detector: Annotated[
+        str | None, typer.Option(help="The detector to ship in a C export. Default: the bundled.")
+    ] = None,
+    landmarks: Annotated[str | None, typer.Option(help="Give only these, such as eyes,30,48-54.")] = None,
     precision: Annotated[Precision | None, typer.Option(help="For TFLite and ONNX. Default: int8.")] = None,
     data: Annotated[list[Path] | None, typer.Option(help="Pictures to check int8 on, in place of a portrait.")] = None,
     max_drift: Annotated[
@@ -59,18 +64,27 @@ def export(
     if format == Format.C:
         if precision or data or max_drift is not None:
             raise typer.BadParameter("--precision, --data and --max-drift are for TFLite and ONNX.")
-        _export_c(model, out, (target or TargetName.HOST).value, cpu, cc, float_abi and float_abi.value, embed, json)
-        return
-    if cpu or cc or float_abi or embed:
-        raise typer.BadParameter(
-            "--cpu, --cc, --float-abi and --embed are for C. A TFLite or ONNX file suits any target."
+        _export_c(
+            model,
+            out,
+            (target or TargetName.HOST).value,
+            cpu,
+            cc,
+            float_abi and float_abi.value,
+            embed,
+            detector,
+            landmarks,
+            json,
         )
+        return
+    if cpu or cc or float_abi or embed or detector:
+        raise typer.BadParameter("--cpu, --cc, --float-abi, --embed and --detector are for --format c.")
     if (format, target, precision) == (Format.TFLITE, TargetName.CORTEX_A9, Precision.FLOAT):
         raise typer.BadParameter("tflite-runtime crashes on float models on a Cortex-A9. Use int8.")
     from edge_align.converters.graph_export import MOST_DRIFT, export_graph
 
     limit = MOST_DRIFT if max_drift is None else max_drift
-    report = export_graph(model, format.value, out, precision != Precision.FLOAT, data or (), limit)
+    report = export_graph(model, format.value, out, precision != Precision.FLOAT, data or (), limit, landmarks)
     output.warn_tally(report.tally)
     if json:
         output.print_json(output.report_document(report))
@@ -85,12 +99,23 @@ def export(
 
 
 def _export_c(
-    model: str, out: Path, target: str, cpu: str | None, cc: str | None, float_abi: str | None, embed: bool, json: bool
+    model: str,
+    out: Path,
+    target: str,
+    cpu: str | None,
+    cc: str | None,
+    float_abi: str | None,
+    embed: bool,
+    detector: str | None,
+    landmarks: str | None,
+    json: bool,
 ) -> None:
     from edge_align.converters.c_library import export_c
     from edge_align.converters.toolchain import find_toolchain
 
-    report = export_c(model, find_toolchain(target, cpu, cc, float_abi), out, embed)
+    report = export_c(
+        model, find_toolchain(target, cpu, cc, float_abi), out, embed, detector or DEFAULT_DETECTOR, landmarks
+    )
     if json:
         output.print_json(asdict(report))
         return

@@ -5,21 +5,37 @@ from typing import Annotated
 import typer
 
 from edge_align.cli import output
-from edge_align.cli.output import JsonOption, TeacherOption, plural
-from edge_align.runtime.loading import DEFAULT_TEACHER
+from edge_align.cli.output import (
+    DetectorOption,
+    JsonOption,
+    RawOption,
+    RotateOption,
+    SmallestFaceOption,
+    TeacherOption,
+    plural,
+)
+from edge_align.runtime.loading import DEFAULT_DETECTOR, DEFAULT_TEACHER
 
 
 def label(
-    folder: Annotated[Path, typer.Argument(help="A folder of pictures.")],
+    folder: Annotated[Path, typer.Argument(help="A folder of pictures and videos, or one video.")],
     out: Annotated[Path, typer.Option(help="The folder for .pts files and contact sheets.")],
     teacher: TeacherOption = None,
+    detector: DetectorOption = DEFAULT_DETECTOR,
+    smallest_face: SmallestFaceOption = None,
+    raw: RawOption = None,
+    rotate: RotateOption = 0,
     json: JsonOption = False,
 ) -> None:
     """Write the teacher's labels to inspect or correct. Run it again to resume."""
+    from edge_align.data.detection import Finder
+    from edge_align.data.video import Raw
+    from edge_align.training.clips import ClipOptions
     from edge_align.training.labelling import label_folder
     from edge_align.training.teacher import find_teacher
 
-    report = label_folder(folder, out, find_teacher(teacher or DEFAULT_TEACHER))
+    options = ClipOptions(None if raw is None else Raw.parse(raw), rotate, Finder(detector, smallest_face))
+    report = label_folder(folder, out, find_teacher(teacher or DEFAULT_TEACHER), options)
     output.warn_tally(report.tally)
     output.warn_list("Doubtful, and left out of training until you correct them:", report.doubtful)
     if json:

@@ -7,13 +7,14 @@ from typing import Annotated
 import typer
 
 from edge_align import __version__
-from edge_align.cli import align, bench, distill, evaluate, export, info, label, train
+from edge_align.cli import align, bench, distill, evaluate, export, info, label, track, train
 from edge_align.cli.output import printable
 from edge_align.errors import EdgeAlignError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 for command in (
     align.align,
+    track.track,
     label.label,
     distill.distill,
     train.train,

@@ -4,12 +4,22 @@ import json
 import sys
 from collections.abc import Sequence
 from dataclasses import asdict
+from enum import StrEnum
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 if TYPE_CHECKING:
     from edge_align.data.faces import Tally
+
+
+class Framing(StrEnum):
+    OURS = "ours"
+    DLIB = "dlib"
+    YUNET = "yunet"
+    TIGHT = "tight"
+    HEAD = "head"
+
 
 JsonOption = Annotated[
     bool, typer.Option("--json", help="Print one JSON document, and nothing else, on standard output.")
@@ -18,6 +28,15 @@ SeedOption = Annotated[int, typer.Option(min=0, help="The same seed gives the sa
 TeacherOption = Annotated[
     str | None, typer.Option(help="A model (default: dan), or module:name of an object with align(image, box).")
 ]
+DetectorOption = Annotated[
+    str, typer.Option(help="For pictures with no boxes: detector, an .eam file, or viola-jones.")
+]
+SmallestFaceOption = Annotated[
+    float | None, typer.Option(min=16, max=16384, help="The smallest face to seek, in pixels.")
+]
+FramingOption = Annotated[Framing, typer.Option(help="How the boxes that you give frame a face.")]
+RawOption = Annotated[str | None, typer.Option(metavar="FORMAT:WxH", help="Read raw dumps, such as yuyv:640x480.")]
+RotateOption = Annotated[int, typer.Option(help="The clockwise turn that sets frames upright: 0, 90, 180 or 270.")]
 ModelArgument = Annotated[str, typer.Argument(help="A bundled name or a model file.")]
 
 

@@ -16,6 +16,7 @@ class Kind(StrEnum):
     DSN = "dsn"
     DSN_STN = "dsn-stn"
     DSN_CASCADE = "dsn-cascade"
+    DETECTOR = "detector"
 
 
 class OptimiserName(StrEnum):
@@ -35,7 +36,7 @@ def train(
     optimiser: Annotated[OptimiserName | None, typer.Option(help="Networks. Default: muon.")] = None,
     rate: Annotated[float | None, typer.Option(min=1e-9, max=1, help="Networks: the peak learning rate.")] = None,
     start: Annotated[
-        str | None, typer.Option(help="Networks: a slim model, a checkpoint or safetensors to go on from.")
+        list[str] | None, typer.Option(help="Networks: a slim model, a checkpoint or safetensors to go on from.")
     ] = None,
     freeze: Annotated[list[str] | None, typer.Option(help="Networks: a part that does not learn.")] = None,
     device: Annotated[str | None, typer.Option(help="Networks: cpu, cuda, ... Default: a GPU if there is one.")] = None,
@@ -47,7 +48,9 @@ def train(
     from edge_align.training.networks.recipes import NetworkOptions
     from edge_align.training.training import train_model
 
-    options = NetworkOptions(width, optimiser and optimiser.value, rate, start, tuple(freeze or ()), device, resume)
+    options = NetworkOptions(
+        width, optimiser and optimiser.value, rate, tuple(start or ()), tuple(freeze or ()), device, resume
+    )
     if kind == Kind.ERT and options != NetworkOptions():
         raise typer.BadParameter(
             "--width, --optimiser, --rate, --start, --freeze, --device and --resume are for networks."
@@ -60,7 +63,8 @@ def train(
         output.print_json(output.report_document(report))
     else:
         output.say(
-            f"Trained {kind} on {plural(report.faces, 'face')} with {report.landmarks} landmarks.",
+            f"Trained {kind} on {plural(report.faces, 'face')}"
+            + (f" with {report.landmarks} landmarks." if report.landmarks else "."),
             f"Wrote {report.out} in {report.seconds:.0f} s.",
             *([f"{report.checkpoint} is kept, for --start or a longer --resume."] if report.checkpoint else []),
         )

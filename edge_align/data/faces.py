@@ -8,8 +8,8 @@ from typing import TypeVar
 
 import numpy as np
 
-from edge_align.data.boxes import same_face
-from edge_align.data.detection import detect_faces
+from edge_align.data.boxes import BoxRow, same_face
+from edge_align.data.detection import DEFAULT_FINDER, Finder
 from edge_align.data.images import read_image
 from edge_align.data.journal import Record, file_digest, pixel_digest
 from edge_align.data.pictures import DataSet, Picture
@@ -18,6 +18,7 @@ from edge_align.errors import EdgeAlignError
 from edge_align.parallel import in_threads
 from edge_align.progress import progress
 from edge_align.runtime.frames import box_around
+from edge_align.runtime.framing import reframed
 
 Result = TypeVar("Result")
 
@@ -41,13 +42,16 @@ class Label:
 class OpenPicture:
     """A decoded picture. Each member raises EdgeAlignError if the file behind it is bad."""
 
-    def __init__(self, picture: Picture) -> None:
-        self.picture = picture
+    def __init__(self, picture: Picture, finder: Finder = DEFAULT_FINDER) -> None:
+        self.picture, self.finder = picture, finder
         self.image = read_image(picture.path)
 
     @cached_property
     def boxes(self) -> list[np.ndarray]:
-        return [row.box(self.image.shape) for row in self.picture.rows] or detect_faces(self.image)
+        return [self._given(row) for row in self.picture.rows] or self.finder.find(self.image)
+
+    def _given(self, row: BoxRow) -> np.ndarray:
+        return np.array(reframed(row.box(self.image.shape).tolist(), self.finder.framing))
 
     @cached_property
     def digest(self) -> str:
@@ -65,17 +69,22 @@ class OpenPicture:
 
     @cached_property
     def labels(self) -> list[Label]:
+        labels = self.unboxed_labels
+        return labels if self.picture.annotations else [self._with_box(each, alone=len(labels) == 1) for each in labels]
+
+    @cached_property
+    def unboxed_labels(self) -> list[Label]:
         """Where labels share a face, a correction wins over a `.pts` beside the picture, and that over a teacher's."""
         picture = self.picture
         if picture.annotations:
-            return [Label(each.points(), each.row.box(self.image.shape)) for each in picture.annotations if each.parts]
+            return [Label(each.points(), self._given(each.row)) for each in picture.annotations if each.parts]
         stored = [label for path in picture.journal_files if (label := self._stored_label(path))]
         beside = [Label(read_pts(path), file=path) for path in picture.pts_files]
         labels = [label for label in stored if label.teacher is None]
         for group in (beside, [label for label in stored if label.teacher is not None]):
             taken = [np.array(box_around(label.points)) for label in labels]
             labels += [label for label in group if same_face(np.array(box_around(label.points)), taken) is None]
-        return [self._with_box(label, alone=len(labels) == 1) for label in labels]
+        return labels
 
     def _stored_label(self, path: Path) -> Label | None:
         assert self.picture.journal is not None
@@ -109,7 +118,7 @@ class OpenPicture:
         """What the detector finds around a labelled face, which may be a small one in a large picture."""
         left, top = np.maximum(box[:2] - box[2:] / 2, 0).astype(int)
         right, bottom = np.maximum(box[:2] + 1.5 * box[2:], 0).astype(int) + 1
-        found = detect_faces(self.image[top : max(bottom, top + 1), left : max(right, left + 1)], search_side=240)
+        found = self.finder.find(self.image[top : max(bottom, top + 1), left : max(right, left + 1)], search_side=240)
         return [each + np.array([left, top, 0, 0]) for each in found]
 
 
@@ -138,16 +147,22 @@ class Tally:
 
 
 def each_picture(
-    data_sets: Iterable[DataSet], work: Callable[[OpenPicture], Result], tally: Tally, description: str
+    data_sets: Iterable[DataSet],
+    work: Callable[[OpenPicture], Result],
+    tally: Tally,
+    description: str,
+    finder: Finder = DEFAULT_FINDER,
 ) -> Iterator[tuple[Picture, Result]]:
     """`work` on every picture, in threads. A bad picture is noted in the tally and passed over."""
 
     def attempt(picture: Picture) -> Result | EdgeAlignError:
         try:
-            return work(OpenPicture(picture))
+            return work(OpenPicture(picture, finder))
         except EdgeAlignError as error:
             return error
 
+    if finder is not DEFAULT_FINDER:
+        _ = finder.model  # A detector that cannot be opened is no picture's fault.
     pictures = []
     for data in data_sets:
         pictures += data.pictures

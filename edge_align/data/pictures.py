@@ -14,6 +14,7 @@ from edge_align.data.imglab import Annotation, read_imglab
 from edge_align.data.journal import Journal
 from edge_align.errors import EdgeAlignError
 
+VIDEO_FRAMES = "video-frames"  # In a label folder: the frames chosen from videos, labelled in place.
 _OUR_PICTURES = re.compile(r"contact-sheet(-\d+)?\.jpg|.*\.(before-after|drawn)\.jpg")
 _PTS_NAME = re.compile(r"(.*?)(\.face\d+)?\.pts", re.IGNORECASE | re.DOTALL)
 _OTHER_PICTURES = (".avif", ".dng", ".gif", ".heic", ".heif")
@@ -50,7 +51,7 @@ class DataSet:
         return self.source.resolve().name
 
 
-def find_pictures(source: Path, journal: Journal | None = None) -> DataSet:
+def find_pictures(source: Path, journal: Journal | None = None, may_be_empty: bool = False) -> DataSet:
     """`source` is a folder of pictures, a folder that `label` wrote, an imglab XML file or one picture."""
     if not source.exists():
         raise EdgeAlignError(f"{source} does not exist.")
@@ -63,13 +64,17 @@ def find_pictures(source: Path, journal: Journal | None = None) -> DataSet:
                     f"Run `edge-align label PICTURES --out {source}` with their new place."
                 )
             data = replace(_from_folder(journal.pictures, journal), source=source)
+            if Journal.is_in(frames := source / VIDEO_FRAMES):
+                more = _from_folder(frames, None)
+                data.pictures += [replace(each, name=f"{VIDEO_FRAMES}/{each.name}") for each in more.pictures]
+                data.problems += more.problems
         else:
             data = _from_folder(source, journal)
     elif source.suffix.lower() == ".xml":
         data = _from_imglab(source)
     else:
         data = _from_files([source])
-    if not data.pictures:
+    if not data.pictures and not may_be_empty:
         reason = data.problems[0] if data.problems else f"Pictures end in {', '.join(IMAGE_SUFFIXES)}."
         raise EdgeAlignError(f"{source} holds no pictures. {reason}")
     return data
@@ -123,7 +128,7 @@ def _from_folder(root: Path, journal: Journal | None) -> DataSet:
     data, boxes_files = DataSet(root, []), []
     journals = [journal] if journal else []
     journals += [Journal.read(folder) for folder in root.resolve().parents if Journal.is_in(folder)]
-    for folder, names in _walk(root, data.problems):
+    for folder, names in walk(root, data.problems):
         if Journal.is_in(folder):
             journals.append(Journal.read(folder))
         boxes_files += _boxes_files(folder, names)
@@ -134,7 +139,7 @@ def _from_folder(root: Path, journal: Journal | None) -> DataSet:
     return data
 
 
-def _walk(root: Path, problems: list[str]) -> Iterator[tuple[Path, list[str]]]:
+def walk(root: Path, problems: list[str]) -> Iterator[tuple[Path, list[str]]]:
     def unreadable(error: OSError) -> None:
         problems.append(f"{error.filename} cannot be read: {error.strerror}.")
 

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from edge_align.runtime.face import IBUG
 from edge_align.runtime.frames import as_complex, fit_frame
 
 
@@ -39,7 +40,7 @@ _MIRRORED_RUNS = [(16, 0), (26, 17), (27, 30), (35, 31), (45, 42), (47, 46), (39
 _MIRRORED_RUNS += [(54, 48), (59, 55), (64, 60), (67, 65)]
 
 IBUG_68 = Scheme(
-    "ibug-68",
+    IBUG,
     mirror=tuple(index for run in _MIRRORED_RUNS for index in _run(*run)),
     outer_eye_corners=(36, 45),
     eyes=(range(36, 42), range(42, 48)),

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from edge_align.data.detection import detect_faces
+from edge_align.data.detection import DEFAULT_FINDER, Finder
 from edge_align.data.faces import OpenPicture, Tally, each_picture
 from edge_align.data.images import write_image
 from edge_align.data.journal import Journal
@@ -15,6 +15,7 @@ from edge_align.data.pts import format_pts
 from edge_align.data.schemes import scheme_named
 from edge_align.errors import EdgeAlignError
 from edge_align.evaluation.drawing import GREEN, draw_points, in_colour
+from edge_align.evaluation.tracking import named_numbers
 from edge_align.files import check_output, write_atomically
 from edge_align.runtime.aligner import Aligner
 
@@ -27,6 +28,8 @@ class AlignedFace:
     box: list[float]
     points: list[list[float]]
     pts: str | None
+    confidence: float
+    pose: dict[str, float | None]
 
 
 @dataclass
@@ -35,7 +38,9 @@ class AlignReport:
     tally: Tally = field(default_factory=Tally)
 
 
-def align_pictures(aligner: Aligner, sources: Sequence[Path], out: Path | None, draw: bool) -> AlignReport:
+def align_pictures(
+    aligner: Aligner, sources: Sequence[Path], out: Path | None, draw: bool, finder: Finder = DEFAULT_FINDER
+) -> AlignReport:
     report = AlignReport()
     data_sets = find_all_pictures(sources, report.tally.skipped)
     folders = {} if out is None else _output_folders(data_sets, out)
@@ -44,8 +49,9 @@ def align_pictures(aligner: Aligner, sources: Sequence[Path], out: Path | None, 
     def work(opened: OpenPicture) -> list[AlignedFace]:
         picture, folder = opened.picture, folders.get(opened.picture.path)
         # Nothing checks these finds, as the teacher's doubt does for labels, so the detector must be sure.
-        boxes = opened.boxes if picture.rows else detect_faces(opened.image, sure=True)
-        shapes = [aligner.align(opened.image, box) for box in boxes]
+        boxes = opened.boxes if picture.rows else finder.find(opened.image, sure=True)
+        faces = [aligner.measure(opened.image, box) for box in boxes]
+        shapes = [face.points for face in faces]
         files = [folder / picture.pts_name(face) if folder else None for face in range(len(shapes))]
         for points, file in zip(shapes, files, strict=True):
             if file:
@@ -56,12 +62,19 @@ def align_pictures(aligner: Aligner, sources: Sequence[Path], out: Path | None, 
                 draw_points(canvas, points, scheme, GREEN)
             write_image(folder / f"{picture.stem}.drawn.jpg", canvas)
         return [
-            AlignedFace(str(picture.path), _rounded(box), _rounded(points), str(file) if file else None)
-            for box, points, file in zip(boxes, shapes, files, strict=True)
+            AlignedFace(
+                str(picture.path),
+                _rounded(box),
+                _rounded(face.points),
+                str(file) if file else None,
+                round(face.confidence, 3),
+                named_numbers(face.pose, 2),
+            )
+            for box, face, file in zip(boxes, faces, files, strict=True)
         ]
 
     read = 0
-    for picture, faces in each_picture(data_sets, work, report.tally, "Aligning"):
+    for picture, faces in each_picture(data_sets, work, report.tally, "Aligning", finder):
         read += 1
         report.faces += faces
         report.tally.no_face += [] if faces else [str(picture.path)]

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
+from edge_align.data.detection import DEFAULT_FINDER, Finder
 from edge_align.data.faces import Tally
 from edge_align.data.layout_300w import test_sets
 from edge_align.data.schemes import scheme_named
@@ -25,13 +26,15 @@ class Evaluation:
     plot: str | None
 
 
-def evaluate_model(aligner: Aligner, sources: Sequence[Path], plot: Path | None = None) -> Evaluation:
+def evaluate_model(
+    aligner: Aligner, sources: Sequence[Path], plot: Path | None = None, finder: Finder = DEFAULT_FINDER
+) -> Evaluation:
     data_sets = {name: data for source in sources for name, data in test_sets(source).items()}
     if plot is not None:
         check_output(plot, (picture.path for data in data_sets.values() for picture in data.pictures), PLOT_SUFFIXES)
     tally, scheme, errors = Tally(), scheme_named(aligner.card.scheme), {}
     for name, data in data_sets.items():
-        answers = answer_labelled(data, [aligner.align], aligner.landmarks, tally)
+        answers = answer_labelled(data, [aligner.align], aligner.landmarks, tally, finder)
         errors[f"./{name}" if name == ALL_SETS else name] = face_errors(answers.predicted[0], answers.truth, scheme)
     normalisations = list(next(iter(errors.values())))
     if len(errors) > 1:

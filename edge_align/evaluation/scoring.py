@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
+from edge_align.data.detection import DEFAULT_FINDER, Finder
 from edge_align.data.faces import Label, OpenPicture, Tally, each_picture
 from edge_align.data.pictures import DataSet
 from edge_align.errors import EdgeAlignError
@@ -31,7 +32,9 @@ def check_landmarks(opened: OpenPicture, label: Label, landmarks: int) -> None:
         )
 
 
-def answer_labelled(data: DataSet, predictors: Sequence[Predictor], landmarks: int, tally: Tally) -> Answers:
+def answer_labelled(
+    data: DataSet, predictors: Sequence[Predictor], landmarks: int, tally: Tally, finder: Finder = DEFAULT_FINDER
+) -> Answers:
     """Each model starts from the face's given or detected box. A face with neither is left out, and tallied."""
 
     def work(opened: OpenPicture) -> tuple[list[Label], list[tuple[np.ndarray, np.ndarray, list[np.ndarray]]]]:
@@ -42,7 +45,7 @@ def answer_labelled(data: DataSet, predictors: Sequence[Predictor], landmarks: i
         return labels, [(box, points, [each(opened.image, box) for each in predictors]) for box, points in boxed]
 
     paths, faces = [], []
-    for picture, (labels, found) in each_picture([data], work, tally, f"Scoring {data.name}"):
+    for picture, (labels, found) in each_picture([data], work, tally, f"Scoring {data.name}", finder):
         if not labels:
             tally.unlabelled.append(str(picture.path))
         elif len(found) < len(labels):

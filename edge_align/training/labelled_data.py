@@ -5,7 +5,7 @@ from collections.abc import Container, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from edge_align.data.faces import OpenPicture, Tally, each_picture
+from edge_align.data.faces import Label, OpenPicture, Tally, each_picture
 from edge_align.data.layout_300w import training_set
 from edge_align.data.pictures import Picture
 from edge_align.data.terms import TERMS_300W
@@ -57,13 +57,12 @@ class LabelledData:
     def _read(source: Path, tally: Tally, how: Shrinking, left_out: Container[Picture]) -> list["_Face"]:
         def work(opened: OpenPicture) -> list[_Face]:
             path = opened.picture.path
-            from_300w = _named_after_300w(source, opened.picture)
             return [
                 _Face(
                     make_example(opened.image, label.some_box, label.points, how),
                     label.file or path,
                     label.teacher is not None,
-                    (TERMS_300W,) if from_300w and len(label.points) == 68 else label.terms,
+                    terms_of(source, opened.picture, label),
                 )
                 for label in opened.labels
                 if not label.doubtful
@@ -76,6 +75,10 @@ class LabelledData:
             if not found:
                 tally.unlabelled.append(str(picture.path))
         return faces
+
+
+def terms_of(source: Path, picture: Picture, label: Label) -> tuple[str, ...]:
+    return (TERMS_300W,) if len(label.points) == 68 and _named_after_300w(source, picture) else label.terms
 
 
 def _named_after_300w(source: Path, picture: Picture) -> bool:

@@ -7,13 +7,15 @@ from pathlib import Path
 import numpy as np
 
 from edge_align.data.boxes import same_face
+from edge_align.data.detection import Finder
 from edge_align.data.faces import Label, OpenPicture, Tally, each_picture
 from edge_align.data.journal import Journal, Record, Written, pixel_digest, points_digest
-from edge_align.data.pictures import Picture, find_pictures
+from edge_align.data.pictures import VIDEO_FRAMES, Picture, find_pictures
 from edge_align.data.pts import format_pts, parse_pts
 from edge_align.errors import EdgeAlignError
 from edge_align.evaluation.sheets import Thumbnail, thumbnail, write_contact_sheets
 from edge_align.files import check_output, write_atomically
+from edge_align.training.clips import ClipOptions, find_videos, write_frames
 from edge_align.training.teacher import Teacher
 
 
@@ -59,16 +61,34 @@ class LabelReport:
     contact_sheets: list[str] = field(default_factory=list)
 
 
-def label_folder(folder: Path, out: Path, teacher: Teacher) -> LabelReport:
-    """Write a `.pts` for each face, and contact sheets. What a user wrote, changed or deleted in `out` stays so."""
-    if folder.is_file():
-        raise EdgeAlignError(f"{folder} is a file. Name a folder of pictures.")
-    if Journal.is_in(folder) and Journal.read(folder).pictures != folder.resolve():
-        raise EdgeAlignError(f"{folder} holds labels. Name the folder of pictures, and give this one as --out.")
-    find_pictures(folder)  # An empty folder is refused before anything is written.
+def label_folder(source: Path, out: Path, teacher: Teacher, options: ClipOptions | None = None) -> LabelReport:
+    """Write a `.pts` for each face, and contact sheets. What a user wrote, changed or deleted in `out` stays so.
+
+    `source` is a video, or a folder of pictures and videos. The frames chosen from videos are written into `out`.
+    """
+    options, report, frames = options or ClipOptions(), LabelReport(str(out)), out / VIDEO_FRAMES
+    videos = find_videos(source, options.raw)
+    options.check_used(videos)
+    if source.is_file() and not videos:
+        raise EdgeAlignError(f"{source} is a file. Name a folder of pictures, or a video; for a raw dump, give --raw.")
+    if Journal.is_in(source) and Journal.read(source).pictures != source.resolve():
+        raise EdgeAlignError(f"{source} holds labels. Name the folder of pictures, and give this one as --out.")
+    # An empty folder is refused before anything is written.
+    has_pictures = source not in videos and bool(find_pictures(source, may_be_empty=bool(videos)).pictures)
     check_output(out / "contact-sheet.jpg")
+    write_frames(videos, frames, options, report.tally)
+    has_frames, within = bool(videos) and frames.is_dir(), frames.resolve().is_relative_to(source.resolve())
+    if has_pictures or (has_frames and within):
+        _label_pictures(source, out, teacher, options.finder, report)
+    if has_frames and not within:
+        _label_pictures(frames, frames, teacher, options.finder, report)
+    if not report.contact_sheets:
+        raise EdgeAlignError(f"{source} gave no face to label.{report.tally.why_so_few()}")
+    return report
+
+
+def _label_pictures(folder: Path, out: Path, teacher: Teacher, finder: Finder, report: LabelReport) -> None:
     journal = Journal.open(out, folder)
-    report = LabelReport(str(out))
 
     def work(opened: OpenPicture) -> tuple[list[Label], list[Thumbnail], Record | None]:
         record = None
@@ -80,7 +100,7 @@ def label_folder(folder: Path, out: Path, teacher: Teacher) -> LabelReport:
 
     thumbnails: list[Thumbnail] = []
     for picture, (labels, small, record) in each_picture(
-        [find_pictures(folder, journal)], work, report.tally, "Labelling"
+        [find_pictures(folder, journal)], work, report.tally, "Labelling", finder
     ):
         if record is not None:
             _write(journal, picture, record, labels)
@@ -92,10 +112,7 @@ def label_folder(folder: Path, out: Path, teacher: Teacher) -> LabelReport:
         if not labels and not journal.done[picture.journal_name].faces:
             report.tally.no_face.append(str(picture.path))
         thumbnails += small
-    if not thumbnails:
-        raise EdgeAlignError(f"{folder} gave no face to label.{report.tally.why_so_few()}")
-    report.contact_sheets = [str(path) for path in write_contact_sheets(thumbnails, out)]
-    return report
+    report.contact_sheets += [str(path) for path in write_contact_sheets(thumbnails, out)] if thumbnails else []
 
 
 def _plan_files(opened: OpenPicture, labels: list[Label], teacher: Teacher) -> tuple[list[Label], Record]:

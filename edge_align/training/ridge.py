@@ -56,3 +56,27 @@ def solve_ridge(design: Design, targets: np.ndarray, prior: Prior, steps: int) -
         slope, last = (gradient * downhill).sum(0), slope
         direction = downhill + slope / (last + 1e-30) * direction
     return values
+
+
+@dataclass(frozen=True)
+class DenseDesign:
+    features: np.ndarray
+    weights: np.ndarray
+
+    def spread(self, rows: np.ndarray) -> np.ndarray:
+        return self.features.T @ (rows * self.weights[:, None])
+
+    def gram(self, values: np.ndarray) -> np.ndarray:
+        return self.spread(self.features @ values)
+
+    def diagonal(self) -> np.ndarray:
+        return self.weights @ self.features**2
+
+
+def solve_dense(features: np.ndarray, targets: np.ndarray, weights: np.ndarray, remembered: np.ndarray) -> np.ndarray:
+    """The same for a dense layer, whose prior is the whole Gram matrix of what it once learnt from."""
+    # Where that matrix is the identity, the prior is plain and the solver quick.
+    floor = np.diag(1e-3 * remembered.diagonal() + 1e-6)
+    whitening = np.linalg.inv(np.linalg.cholesky(remembered + floor)).T
+    design = DenseDesign((features @ whitening).astype(np.float32), weights.astype(np.float32))
+    return whitening @ solve_ridge(design, targets.astype(np.float32), Prior.plain(1, len(floor)), steps=60)

@@ -7,10 +7,9 @@ from dataclasses import replace
 from edge_align.converters.network_file import read_network, write_network
 from edge_align.data.schemes import scheme_named
 from edge_align.errors import EdgeAlignError, needing
-from edge_align.files import PathLike
 from edge_align.kernels.layout import Engine, Tag
 from edge_align.runtime.card import Card
-from edge_align.runtime.loading import DEFAULT_MODEL, open_file
+from edge_align.runtime.loading import DEFAULT_MODEL
 from edge_align.runtime.model_file import ModelFile
 from edge_align.training.examples import FOR_TREES, Example, Shrinking
 from edge_align.training.networks.last_layer import refit_last_layer
@@ -88,8 +87,10 @@ class _Network(Student):
         return write_network(model, card, self.file.section(Tag.GRAM))
 
 
-def open_student(name: PathLike, with_base: bool, whole_network: bool) -> Student:
-    file = open_file(name)
+def open_student(file: ModelFile, with_base: bool, whole_network: bool) -> Student:
+    name = file.card.name
+    if file.section(Tag.KEPT):
+        raise EdgeAlignError(f"{file.origin} is cut to some of its landmarks. Use the model that it was cut from.")
     if file.engine == Engine.NETWORK:
         return _Network(file, with_base or whole_network)
     if file.engine != Engine.TREES:

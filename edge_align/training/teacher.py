@@ -17,7 +17,7 @@ from edge_align.data.schemes import recognise_scheme, scheme_named
 from edge_align.errors import EdgeAlignError
 from edge_align.files import PathLike
 from edge_align.runtime.aligner import Aligner
-from edge_align.runtime.loading import load
+from edge_align.runtime.loading import load_aligner
 
 DOUBT_LIMIT = 2.0
 
@@ -78,7 +78,7 @@ def find_teacher(teacher: PathLike | Aligns) -> Teacher:
     if isinstance(teacher, str) and re.fullmatch(r"[\w.]{2,}:[\w.]+", teacher) and not Path(teacher).exists():
         name, model = teacher, _import_plug_in(teacher)
     else:
-        model = load(teacher) if isinstance(teacher, str | os.PathLike) else teacher
+        model = load_aligner(teacher) if isinstance(teacher, str | os.PathLike) else teacher
     if isinstance(model, Aligner):
         return Teacher(model, model.identity, model.card.terms, model.card.scheme)
     if not callable(getattr(model, "align", None)):

@@ -1,7 +1,7 @@
 """A new model from labelled data."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -14,6 +14,7 @@ from edge_align.errors import EdgeAlignError, needing
 from edge_align.files import check_output, write_atomically
 from edge_align.runtime.card import Card
 from edge_align.runtime.loading import model_path
+from edge_align.training.detector.marked_data import MarkedData
 from edge_align.training.examples import FOR_TREES, Shrinking
 from edge_align.training.labelled_data import LabelledData
 from edge_align.training.networks.recipes import RECIPES, NetworkOptions, checkpoint_path
@@ -43,10 +44,11 @@ def train_model(
     options: NetworkOptions | None = None,
 ) -> TrainReport:
     began, tally, options, saved = time.perf_counter(), Tally(), options or NetworkOptions(), checkpoint_path(out)
-    inputs = [*sources, *([model_path(options.start)] if options.start else [])]
+    inputs = [*sources, *map(model_path, options.start)]
     check_output(out, inputs, (".eam",))
-    if kind in RECIPES:
+    if kind != "ert":
         with needing(f"training a {kind}", "torch safetensors onnx", "train"):
+            from edge_align.training.detector.training import train_detector
             from edge_align.training.networks.training import train_network
         check_output(saved, inputs)
         if saved.exists() != options.resume:
@@ -55,15 +57,16 @@ def train_model(
                 if saved.exists()
                 else f"there is no {saved} to resume from. Leave out --resume to start afresh."
             )
+    if kind == "detector":
+        if options.start:
+            raise EdgeAlignError("a detector cannot --start from another. Adapt one with `distill --student detector`.")
+        marked = MarkedData(sources, tally)
+        card = _card(kind, "boxes", name, credit or marked.descriptions, marked.terms, terms)
+        write_atomically(out, train_detector(marked.scenes, card, effort, seed, options, saved), durable=True)
+        return TrainReport(str(out), tally, marked.faces, 0, time.perf_counter() - began, str(saved))
     data = LabelledData(sources, tally, Shrinking(RECIPES[kind].box_side) if kind in RECIPES else FOR_TREES)
     scheme = recognise_scheme(np.array([example.points for example in data.examples]))
-    card = Card(
-        name=name or f"trained {kind}",
-        kind=kind,
-        scheme=scheme.name,
-        training_data=tuple(credit or dict.fromkeys(data.descriptions)),
-        terms=(*data.terms, *([terms] if terms else [])) or (UNSTATED_TERMS,),
-    )
+    card = _card(kind, scheme.name, name, credit or data.descriptions, data.terms, terms)
     if kind in RECIPES:
         content = train_network(data.examples, scheme, card, effort, seed, options, saved)
     else:
@@ -73,3 +76,10 @@ def train_model(
     write_atomically(out, content, durable=True)
     landmarks, seconds = len(data.examples[0].points), time.perf_counter() - began
     return TrainReport(str(out), tally, len(data.examples), landmarks, seconds, str(saved) if kind in RECIPES else None)
+
+
+def _card(
+    kind: str, scheme: str, name: str | None, data: Iterable[str], known_terms: Iterable[str], terms: str | None
+) -> Card:
+    all_terms = (*known_terms, *([terms] if terms else [])) or (UNSTATED_TERMS,)
+    return Card(name or f"trained {kind}", kind, scheme, tuple(dict.fromkeys(data)), all_terms)

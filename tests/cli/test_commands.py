@@ -12,12 +12,12 @@ def pictures(make_pictures, tmp_path):
     return make_pictures(tmp_path / "pictures", 3)
 
 
-def test_align_writes_points_and_drawings_that_match_the_api(pictures, cli, ert, tmp_path):
+def test_align_writes_points_and_drawings_that_match_the_api(pictures, cli, slim, tmp_path):
     faces = cli("align", "pictures", "--out", "out", "--draw", "--json").json["faces"]
     assert len(faces) == 3
     for face in faces:
         image = read_image(tmp_path / face["image"])
-        np.testing.assert_allclose(face["points"], ert.align(image, face["box"]), atol=1e-3)
+        np.testing.assert_allclose(face["points"], slim.align(image, face["box"]), atol=1e-3)
         np.testing.assert_allclose(read_pts(tmp_path / face["pts"]), face["points"], atol=1e-3)
     assert len(list((tmp_path / "out").glob("*.drawn.jpg"))) == 3
 
@@ -61,7 +61,7 @@ def test_a_name_cannot_steer_the_terminal(refused, tmp_path):
 
 
 def test_evaluate_names_both_errors_and_plots(pictures, cli, refused, tmp_path):
-    for face in cli("align", "pictures", "--json").json["faces"]:
+    for face in cli("align", "pictures", "--model", "ert", "--json").json["faces"]:
         (tmp_path / face["image"]).with_suffix(".pts").write_text(format_pts(np.add(face["points"], (1, 0))))
     done = cli("evaluate", "ert", "pictures", "--plot", "curve.png")
     assert all(word in done.out for word in ("inter-ocular error", "inter-pupil error", "failures", "AUC"))
@@ -70,7 +70,7 @@ def test_evaluate_names_both_errors_and_plots(pictures, cli, refused, tmp_path):
     assert "is an input" in refused("evaluate", "ert", "pictures", "--plot", "pictures/000.png")
 
 
-@pytest.mark.parametrize("model", ["ert", "dan"])
+@pytest.mark.parametrize("model", ["ert", "dsn-slim", "dan"])
 def test_info_states_the_terms(cli, model):
     assert "non-commercial" in cli("info", model).out
     assert cli("info", model, "--json").json["landmarks"] == 68

@@ -5,7 +5,7 @@ import pytest
 from edge_align import EdgeAlignError
 from edge_align.data import layout_300w
 from edge_align.data.boxes import same_face
-from edge_align.data.detection import detect_faces
+from edge_align.data.detection import Finder
 from edge_align.data.faces import OpenPicture
 from edge_align.data.images import read_image, write_image
 from edge_align.data.pictures import find_pictures
@@ -104,7 +104,9 @@ def test_a_cut_picture_is_refused(tmp_path, face, suffix, kept):
         read_image(tmp_path / f"cut{suffix}")
 
 
-def test_the_detector_finds_a_dark_face_in_a_large_frame_and_none_in_a_blank(face):
+@pytest.mark.parametrize("detector", ["detector", "viola-jones"])
+def test_each_detector_finds_a_dark_face_in_a_large_frame_and_none_in_a_blank(face, detector):
+    detect_faces = Finder(detector).find
     frame = cv2.copyMakeBorder(face.image, 300, 150, 700, 260, cv2.BORDER_REPLICATE)
     dark = np.random.default_rng(0).normal(frame * 0.06 + 4, 1.5).clip(0, 255).astype(np.uint8)
     assert same_face(face.box + np.array([700, 300, 0, 0]), detect_faces(dark)) is not None

@@ -1,4 +1,7 @@
+import os
 import shutil
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -8,9 +11,10 @@ from hypothesis import strategies as st
 import edge_align
 from edge_align.data.images import read_image, write_image
 from edge_align.runtime.loading import model_path
-from edge_align.training import distillation
+from edge_align.training import students
 from edge_align.training.holdback import keep_back
 from edge_align.training.labelling import label_folder
+from edge_align.training.networks import fine_tuning
 from edge_align.training.teacher import find_teacher
 from edge_align.training.trees.recipe import ert_recipe
 
@@ -61,15 +65,35 @@ def test_a_plugged_in_teachers_terms_are_inherited_and_a_holdout_scores_both(cam
 
 
 def test_base_data_trains_a_new_student(camera, labelled, tmp_path, monkeypatch):
-    monkeypatch.setattr(distillation, "ert_recipe", lambda: ert_recipe(0.1))
-    report = edge_align.distill(camera, out=tmp_path / "my.eam", base=labelled)
+    monkeypatch.setattr(students, "ert_recipe", lambda: ert_recipe(0.1))
+    report = edge_align.distill(camera, "ert", out=tmp_path / "my.eam", base=labelled)
     assert report.improved
     assert "from labels" in edge_align.load(tmp_path / "my.eam").card.training_data[0]
 
 
+@pytest.mark.parametrize("how", ["last layer", "every layer", "base data"])
+def test_a_network_adapts_and_keeps_its_size(camera, labelled, slim, cli, monkeypatch, how):
+    monkeypatch.setattr(fine_tuning, "STEPS", 60)
+    options = {"last layer": [], "every layer": ["--whole-network"], "base data": ["--base", labelled]}[how]
+    report = cli("distill", camera, "--out", "my.eam", *options, "--json").json
+    assert report["error_after"] < 0.9 * report["error_before"]
+    student = edge_align.load("my.eam")
+    assert how in student.card.method and student.file.size == slim.file.size
+    assert cli("export", "my.eam", "--out", "my.tflite").status == 0
+
+
+def test_the_last_layer_is_refitted_without_pytorch_and_by_the_seed_alone(labelled, cli, tmp_path):
+    program = "import sys; sys.modules['torch'] = None; from edge_align.cli.main import main; main()"
+    command = [sys.executable, "-c", program, "distill", labelled, "--out", "one.eam"]
+    subprocess.run(command, check=True, env=os.environ | {"NUMBA_NUM_THREADS": "3"})
+    cli("distill", labelled, "--out", "two.eam")
+    assert (tmp_path / "one.eam").read_bytes() == (tmp_path / "two.eam").read_bytes()
+    assert "pip install torch" in subprocess.run([*command, "--whole-network"], capture_output=True, text=True).stderr
+
+
 def test_it_says_when_the_student_got_no_better(labelled, cli, monkeypatch):
-    monkeypatch.setattr(distillation, "adapt_leaves", lambda cascade, *_: cascade)
-    assert "got no better" in cli("distill", labelled, "--out", "my.eam").out
+    monkeypatch.setattr(students, "adapt_leaves", lambda cascade, *_: cascade)
+    assert "got no better" in cli("distill", labelled, "--student", "ert", "--out", "my.eam").out
 
 
 def test_bad_input_is_named_and_nothing_is_lost(camera, make_pictures, refused, ert, tmp_path):
@@ -82,6 +106,10 @@ def test_bad_input_is_named_and_nothing_is_lost(camera, make_pictures, refused, 
     assert "is an input" in refused("distill", camera, "--student", "mine.eam", "--out", "./mine.eam")
     assert "must end in .eam" in refused("distill", camera, "--out", camera / "000.png")
     assert "cannot be a student" in refused("distill", camera, "--student", "dan", "--out", "mine.eam")
+    assert "no network to fine-tune" in refused(
+        "distill", camera, "--student", "ert", "--whole-network", "--out", "mine.eam"
+    )
+    assert "--empty is for the detector" in refused("distill", camera, "--empty", camera, "--out", "mine.eam")
     assert "exported" in refused("distill", camera, "--student", "deployed.eam", "--out", "mine.eam")
     assert "no labels" in refused("distill", camera, "--holdout", "few", "--out", "mine.eam")
     assert (tmp_path / "mine.eam").read_bytes() == model_path("ert").read_bytes()
@@ -114,7 +142,7 @@ def test_one_folder_keeps_back_its_last_frames():
 
 
 def test_many_tiny_folders_still_leave_faces_to_score(make_pictures, tmp_path, monkeypatch):
-    monkeypatch.setattr(distillation, "adapt_leaves", lambda cascade, *_: cascade)
+    monkeypatch.setattr(students, "adapt_leaves", lambda cascade, *_: cascade)
     folders = [make_pictures(tmp_path / f"person{index}", 2, seed=index) for index in range(6)]
-    report = edge_align.distill(folders, out=tmp_path / "my.eam")
+    report = edge_align.distill(folders, "ert", out=tmp_path / "my.eam")
     assert (report.learnt_from, report.scored) == (10, 2)

@@ -63,7 +63,8 @@ class _Heatmaps(nn.Module):
 
 class Dan(parts.Network):
     def __init__(self, mean: np.ndarray, zoom: float = 1.0, width: float = 0.5) -> None:
-        super().__init__(mean, VIEW_SIDE, _VIEW_CONTEXT * zoom)
+        super().__init__()
+        self.look_at(mean, VIEW_SIDE, _VIEW_CONTEXT * zoom)
         self.contexts = [context * zoom for context in _STAGE_CONTEXTS]
         widths = [max(round(channels * width), 4) for channels in (64, 128, 256, 512)]
         self.first, self.second = _Stage(1, widths, len(mean)), _Stage(3, widths, len(mean))

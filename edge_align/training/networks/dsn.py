@@ -66,7 +66,8 @@ class Regressor(nn.Module):
 
 class Dsn(parts.Network):
     def __init__(self, shapes: np.ndarray, context: float, width: float) -> None:
-        super().__init__(mean_shape(shapes), SIDE, context)
+        super().__init__()
+        self.look_at(mean_shape(shapes), SIDE, context)
         self.regressor = Regressor(shapes, width)
 
     def forward(self, views: Tensor) -> Tensor:
@@ -80,7 +81,8 @@ class _Compound(parts.Network):
     """Several networks, each with a crop of one view."""
 
     def __init__(self, shapes: np.ndarray, context: float) -> None:
-        super().__init__(mean_shape(shapes), 320, context * _VIEW_MARGIN)
+        super().__init__()
+        self.look_at(mean_shape(shapes), 320, context * _VIEW_MARGIN)
         self.reach = context
 
     def crop(self, views: Tensor, frame: Tensor | None = None) -> Tensor:

@@ -1,6 +1,7 @@
 """Adapting every layer of a slim network. It needs PyTorch."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 import numpy as np
 import torch
@@ -28,10 +29,17 @@ def fine_tune(
     viewer = Viewer(examples, scheme, as_complex(model.decoder.mean), model.side, model.decoder.context)
     norms = [f"body.{index}.norm" for index in range(len(model.layers))]
     frozen = (*norms, "heatmaps", "from_centroids", "from_summary", "bias")
-    steps, variety = (STEPS, ADAPTING) if memory else (3 * STEPS, Variety(lost=0.02))
-    schedule = Schedule(steps * _BATCH, _BATCH, "muon", _RATE, 1, variety, frozen, weight_decay=0)
+    steps, variety = (STEPS, replace(ADAPTING, lost=0.02)) if memory else (3 * STEPS, Variety(lost=0.02))
+    schedule = Schedule(steps * _BATCH, _BATCH, "muon", _RATE, 1, frozen, weight_decay=0)
     device = choose_device(None)
-    fit(network, viewer, schedule, seed, device, after_step=_pull_back(network.to(device), memory) if memory else None)
+    fit(
+        network,
+        lambda count, seeds: viewer.draw(count, variety, seeds),
+        schedule,
+        seed,
+        device,
+        after_step=_pull_back(network.to(device), memory) if memory else None,
+    )
     # The tensors keep their scales: these pictures do not show how far other faces reach.
     return fold(
         network, model.passes, [np.full(layer.channels, top) for layer, top in zip(model.layers, tops, strict=True)]

@@ -4,10 +4,12 @@ import ctypes
 import math
 import platform
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Protocol
 
+import numpy as np
 import torch
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
@@ -15,13 +17,16 @@ from safetensors.torch import save
 from edge_align.errors import EdgeAlignError
 from edge_align.files import write_atomically
 from edge_align.progress import progress
-from edge_align.runtime.frames import as_points
 from edge_align.training.networks.optimisers import Optimiser
 from edge_align.training.networks.parts import Network
-from edge_align.training.networks.views import Variety, Viewer
 
 CHECKPOINT_SECONDS = 60
 _WARM_UP = 200  # Steps.
+
+
+class Batch(Protocol):
+    def arrays(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """What a network's `loss` takes."""
 
 
 @dataclass(frozen=True)
@@ -31,7 +36,6 @@ class Schedule:
     optimiser: str
     rate: float
     decay: float  # The share of the run, at its end, over which the rate falls to nothing.
-    variety: Variety
     frozen: tuple[str, ...] = ()  # Parts of the network that do not learn.
     weight_decay: float = 0.03  # Of the layers that Muon trains.
 
@@ -89,7 +93,7 @@ def choose_device(name: str | None) -> torch.device:
 
 def fit(
     network: Network,
-    viewer: Viewer,
+    draw: Callable[[int, Sequence[int]], Batch],
     schedule: Schedule,
     seed: int,
     device: torch.device,
@@ -98,16 +102,15 @@ def fit(
 ) -> None:
     """Each step's views and dropout follow from the seed and its number, so a resumed run is the unbroken one."""
     _keep_freed_memory()
-    network.to(device=device, memory_format=torch.channels_last).train()  # type: ignore[call-overload]
+    network.to(device).train()
     _freeze(network, schedule.frozen)
     optimiser = Optimiser(network, schedule.optimiser, schedule.weight_decay)
     first = checkpoint.restore(network, optimiser) if checkpoint and checkpoint.path.exists() else 0
     saved_at = time.monotonic()
     for step in progress(range(first, schedule.steps), "Training"):
-        drawn = viewer.draw(schedule.batch, schedule.variety, (seed, step))
+        drawn = draw(schedule.batch, (seed, step))
         torch.manual_seed(hash((seed, step)))
-        batch = (drawn.levels[:, None], as_points(drawn.points), drawn.lost)
-        views, truth, lost = (torch.from_numpy(each).to(device) for each in batch)
+        views, truth, lost = (torch.from_numpy(each).to(device) for each in drawn.arrays())
         network.zero_grad()
         loss = network.loss(views, truth, lost, step / schedule.steps)
         if not loss.isfinite():

@@ -9,6 +9,7 @@ from edge_align.converters.network import Filters, SlimModel
 from edge_align.kernels.layout import LEVELS_PER_SPREAD, TOP_LEVEL
 from edge_align.runtime.decoder import Decoder
 from edge_align.runtime.frames import as_complex
+from edge_align.training.networks.layered import Layered
 from edge_align.training.networks.memory import Memory
 from edge_align.training.networks.plans import Plan
 from edge_align.training.networks.slim import CENTROID_GAIN, SUMMARY_GAIN, USUAL_LOG_ERROR, SlimNetwork
@@ -18,9 +19,8 @@ _CLIPPED_SHARE = 0.02  # Of views, in which a channel passes its top level somew
 
 
 @torch.no_grad()
-def fold(network: SlimNetwork, passes: int, tops: list[np.ndarray]) -> SlimModel:
-    """With batch norm folded into the weights, and these tops of each layer's channels at the top level."""
-    network.eval()
+def folded_filters(network: Layered) -> tuple[Filters, ...]:
+    """With batch norm folded into the weights."""
     filters = []
     for layer, convolution in zip(network.plan.layers, network.convolutions, strict=True):
         norm = convolution.norm
@@ -29,17 +29,25 @@ def fold(network: SlimNetwork, passes: int, tops: list[np.ndarray]) -> SlimModel
         weights = (convolution.matrix * gain[:, None]).view(convolution.shape).double().numpy()
         biases = (norm.bias - gain * norm.running_mean).double().numpy()
         filters.append(Filters(weights / (1 if layer.source else LEVELS_PER_SPREAD), biases, float(layer.skip > 0)))
+    return tuple(filters)
+
+
+@torch.no_grad()
+def fold(network: SlimNetwork, passes: int, tops: list[np.ndarray]) -> SlimModel:
+    """With these tops of each layer's channels at the top level."""
     matrix, bias = network.dense()
     bias[-1] += USUAL_LOG_ERROR
     basis = np.pad(network.shape_layer.basis.numpy(), ((0, 1), (0, 0)))
     dense = torch.vstack([matrix.T, bias]).numpy()
     decoder = Decoder(network.context, network.mean.numpy(), network.heatmaps.T.numpy(), dense, basis)
-    model = SlimModel(network.side, passes, tuple(network.plan.layers), tuple(filters), network.plan.summary, decoder)
+    model = SlimModel(
+        network.side, tuple(network.plan.layers), folded_filters(network), passes, network.plan.summary, decoder
+    )
     return model.in_levels(tops)
 
 
 @torch.no_grad()
-def channel_tops(network: SlimNetwork, views: np.ndarray) -> list[np.ndarray]:
+def channel_tops(network: Layered, views: np.ndarray) -> list[np.ndarray]:
     """What each layer's channels reach on the views. A clipped cell matters less the more cells there are."""
     peaks = zip(*([tensor.amax((2, 3)) for tensor in tensors] for tensors in _tensors(network, views)), strict=True)
     shares = [1 - _CLIPPED_SHARE * min(layer.side / 8, 1) ** 2 for layer in network.plan.layers]
@@ -59,7 +67,7 @@ def remember(model: SlimModel, views: np.ndarray) -> Memory:
     return Memory(grams, inputs.T @ inputs / len(inputs))
 
 
-def _tensors(network: SlimNetwork, views: np.ndarray) -> Iterator[list[torch.Tensor]]:
+def _tensors(network: Layered, views: np.ndarray) -> Iterator[list[torch.Tensor]]:
     """Each layer's output, for a batch at a time."""
     return (network.eval().tensors(batch[:, None])[1:] for batch in torch.from_numpy(views).split(64))
 

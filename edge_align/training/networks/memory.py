@@ -20,20 +20,24 @@ class Memory:
     dense: np.ndarray  # For one view.
 
     def to_bytes(self) -> bytes:
-        return b"".join(
-            gram[np.tril_indices(len(gram))].astype("<f4").tobytes() for gram in (*self.tensors, self.dense)
-        )
+        return pack_grams([*self.tensors, self.dense])
 
     @classmethod
     def read(cls, file: ModelFile, model: SlimModel) -> "Memory":
-        sizes = [*(layer.channels for layer in model.layers), len(model.decoder.dense)]
-        content, ends = file.section(Tag.GRAM), np.cumsum([size * (size + 1) // 2 for size in sizes])
-        numbers = np.frombuffer(content if len(content) == 4 * ends[-1] else b"", "<f4")
-        if not len(numbers) or not np.isfinite(numbers).all():
-            raise EdgeAlignError(
-                f"{file.origin}: its memory of its training data is missing or corrupt. Copy it again."
-            )
-        grams = [np.zeros((size, size)) for size in sizes]
-        for gram, triangle in zip(grams, np.split(numbers, ends[:-1]), strict=True):
-            gram[np.tril_indices(len(gram))] = gram.T[np.tril_indices(len(gram))] = triangle
-        return cls(grams[:-1], grams[-1])
+        *tensors, dense = read_grams(file, [*(layer.channels for layer in model.layers), len(model.decoder.dense)])
+        return cls(tensors, dense)
+
+
+def pack_grams(grams: list[np.ndarray]) -> bytes:
+    return b"".join(gram[np.tril_indices(len(gram))].astype("<f4").tobytes() for gram in grams)
+
+
+def read_grams(file: ModelFile, sizes: list[int]) -> list[np.ndarray]:
+    content, ends = file.section(Tag.GRAM), np.cumsum([size * (size + 1) // 2 for size in sizes])
+    numbers = np.frombuffer(content if len(content) == 4 * ends[-1] else b"", "<f4")
+    if not len(numbers) or not np.isfinite(numbers).all():
+        raise EdgeAlignError(f"{file.origin}: its memory of its training data is missing or corrupt. Copy it again.")
+    grams = [np.zeros((size, size)) for size in sizes]
+    for gram, triangle in zip(grams, np.split(numbers, ends[:-1]), strict=True):
+        gram[np.tril_indices(len(gram))] = gram.T[np.tril_indices(len(gram))] = triangle
+    return grams

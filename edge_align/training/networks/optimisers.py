@@ -18,6 +18,7 @@ class Optimiser:
             if name == "muon" and "body" in key and each.ndim > 1 and each[0].numel() >= _FEWEST_INPUTS
         }
         others = [each for key, each in learning.items() if key not in hidden]
+        network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
         self._matrices = [(each, _as_matrix(each.detach())) for each in hidden.values()]
         self._slow = [(each, each.detach().clone()) for each in others] if name == "ranger" else []
         self._parts: list[torch.optim.Optimizer] = []

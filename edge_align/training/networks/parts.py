@@ -15,8 +15,7 @@ class Network(nn.Module):
     side: int
     context: float
 
-    def __init__(self, mean: np.ndarray, side: int, context: float) -> None:
-        super().__init__()
+    def look_at(self, mean: np.ndarray, side: int, context: float) -> None:
         self.side, self.context = side, context
         self.register_buffer("mean", torch.from_numpy(as_points(mean)))
 

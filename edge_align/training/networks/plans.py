@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from edge_align.converters.network import Layer
-from edge_align.kernels.layout import CHANNEL_BLOCK, MAX_CHANNELS
+from edge_align.kernels.layout import CHANNEL_BLOCK, LOOK_SIDE, MAX_CHANNELS, SCAN_SIDE
 
 
 @dataclass
@@ -69,4 +69,26 @@ def medium_plan(width: float = 1.0) -> Plan:
     plan.sum_up(160)
     plan.merge(96, coarse, middle)
     plan.merge(64, plan.refine(96), fine), plan.refine(64, 2)
+    return plan
+
+
+def scan_plan(width: float = 1.0) -> Plan:
+    """The detector's first network, which proposes faces in a tile."""
+    plan = Plan(SCAN_SIDE, width)
+    plan.add(16, (8, 8), 4)
+    plan.halve(32)
+    fine = plan.refine(32)
+    plan.halve(48)
+    plan.merge(32, plan.refine(48), fine)
+    return plan
+
+
+def look_plan(width: float = 1.0) -> Plan:
+    """Its second, which takes a closer look at each."""
+    plan = Plan(LOOK_SIDE, width)
+    plan.halve(16, 4)
+    plan.halve(32), plan.refine(32)
+    plan.halve(64), plan.refine(64)
+    plan.halve(96)
+    plan.sum_up(96)
     return plan

@@ -27,7 +27,7 @@ class NetworkOptions:
     width: float | None = None
     optimiser: str | None = None
     rate: float | None = None
-    start: str | None = None  # A slim model, or safetensors, to go on from.
+    start: tuple[str, ...] = ()  # A slim model, or files of tensors, to go on from.
     freeze: tuple[str, ...] = ()
     device: str | None = None
     resume: bool = False
@@ -41,13 +41,27 @@ _DSN_CONTEXT = 1.6
 RANGER_RATE = 1e-5
 
 # As published: any turn within 90 degrees, and shifts within 30 of 224 pixels.
-_PUBLISHED = Variety(0, math.pi / 2, 30 / 224 * 2 * _DSN_CONTEXT, 0, True, 0, 0, 0, 0, 0, 0, 0, 0)
+_PUBLISHED = Variety(
+    0,
+    math.pi / 2,
+    30 / 224 * 2 * _DSN_CONTEXT,
+    0,
+    uniform=True,
+    wide=0,
+    stretch=0,
+    bent=0,
+    hidden=0,
+    shaded=0,
+    blurred=0,
+    noisy=0,
+    gamma=0,
+)
 
 # The camera's own faults are in its pictures. What they lack is other people, which bends stand in for.
 ADAPTING = Variety(wide=0.1, bent=0.7, hidden=0.05, shaded=0.2, blurred=0.04, noisy=0.05, gamma=0.2)
 
 RECIPES = {
-    "dsn-slim": Recipe(1_000_000, 128, Variety(lost=0.02), 1.3, 96),
+    "dsn-slim": Recipe(1_000_000, 128, Variety(0.15, shift=0.13, wide=0.1, tight=0.06, lost=0.02), 1.3, 96),
     "dsn-medium": Recipe(1_000_000, 96, Variety(0.55, shift=0.06, wide=0.15, lost=0.02), 1.25, 144, passes=2),
     "dan": Recipe(250_000, 32, Variety(0.7, wide=0.15), 1.25, 176, width=0.5, passes=2, rate=0.003),
     "dsn": Recipe(250_000, 16, _PUBLISHED, _DSN_CONTEXT, 176, rate=0.002),

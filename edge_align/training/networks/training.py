@@ -46,16 +46,15 @@ def train_network(
     width, optimiser = options.width or recipe.width, options.optimiser or recipe.optimiser
     rate = options.rate or (RANGER_RATE if optimiser == "ranger" else recipe.rate)
     samples = round(effort * recipe.samples)
-    schedule = Schedule(
-        samples, recipe.batch, optimiser, rate, 1 / 8 if optimiser == "ranger" else 0.8, recipe.variety, options.freeze
-    )
+    schedule = Schedule(samples, recipe.batch, optimiser, rate, 1 / 8 if optimiser == "ranger" else 0.8, options.freeze)
 
     torch.manual_seed(seed)
     network = build_network(card.kind, shape_model.boxed_shapes(examples, scheme), scheme, width)
     start = None
-    if options.start and Path(options.start).suffix.lower() in (".safetensors", ".checkpoint"):
-        _load_tensors(network, Path(options.start))
-    elif options.start:
+    if all(Path(each).suffix.lower() in (".safetensors", ".checkpoint") for each in options.start):
+        for each in options.start:
+            _load_tensors(network, Path(each))
+    else:
         start = _starting_model(options, card)
         card = replace(
             card, parent=start.card.identity(start.checksum), terms=tuple(dict.fromkeys(start.card.terms + card.terms))
@@ -68,10 +67,15 @@ def train_network(
 
     labels = zlib.crc32(np.array([example.points for example in examples]).tobytes())
     run = f"{card.kind} of width {width:g} by {optimiser} with seed {seed}, on {len(examples):,} faces ({labels:08x})"
-    run += "".join(f", from {each}" for each in [options.start] if each) + "".join(
-        f", {each} frozen" for each in options.freeze
+    run += "".join(f", from {each}" for each in options.start) + "".join(f", {each} frozen" for each in options.freeze)
+    fit(
+        network,
+        lambda count, seeds: viewer.draw(count, recipe.variety, seeds),
+        schedule,
+        seed,
+        device,
+        Checkpoint(saved, run),
     )
-    fit(network, viewer, schedule, seed, device, Checkpoint(saved, run))
     method = f"Trained on {samples:,} views by {optimiser} at a rate of {rate:g}; width {width:g}, seed {seed}."
     return finish(network, viewer, recipe, replace(card, method=method), samples, seed)
 
@@ -107,10 +111,12 @@ def build_network(kind: str, shapes: np.ndarray, scheme: Scheme, width: float) -
 
 
 def _starting_model(options: NetworkOptions, card: Card) -> ModelFile:
-    file = open_file(options.start or "")
+    if len(options.start) > 1:
+        raise EdgeAlignError("--start takes one model, or any number of checkpoints and safetensors files.")
+    file = open_file(options.start[0])
     if file.engine != Engine.NETWORK or (file.card.kind, file.card.scheme) != (card.kind, card.scheme) or options.width:
         raise EdgeAlignError(
-            f"--start {options.start} is a {file.card.kind} for {file.card.scheme} points. Only a slim network goes on "
+            f"{options.start[0]} is a {file.card.kind} for {file.card.scheme} points. Only a slim network goes on "
             f"from an .eam, at its own width, kind ({card.kind}) and scheme ({card.scheme}). Others take a checkpoint."
         )
     return file

@@ -7,14 +7,14 @@ import cv2
 import numpy as np
 
 from edge_align.data.schemes import Scheme
-from edge_align.kernels.layout import BOX_WIDTH
+from edge_align.kernels.layout import BOX_WIDTH, CENTRE_DOWN
 from edge_align.parallel import over_slices
 from edge_align.runtime.frames import as_complex, as_points, box_frame, fit_frame
 from edge_align.training.bends import Bends
 from edge_align.training.examples import Example
 from edge_align.training.networks import painting
 
-_GRID = 9  # Bends and light are smooth, so they are worked out on a coarse grid.
+GRID = 9  # Bends and light are smooth, so they are worked out on a coarse grid.
 _BATCH = 256
 _PATCH_PIXELS_PER_PIXEL = 1.6  # One bilinear sample then blurs as much as the kernels' crop does.
 
@@ -33,9 +33,11 @@ class Variety:
     bent: float = 0.4
     hidden: float = 0.15
     shaded: float = 0.2
+    deepest_shadow: float = 0.85
     blurred: float = 0.12
     noisy: float = 0.15
     gamma: float = 0.25
+    tight: float = 0.0  # The share framed by a box around their points.
     lost: float = 0.0  # The share that shows no upright face, from which a network learns to doubt itself.
 
 
@@ -44,6 +46,9 @@ class Views:
     levels: np.ndarray  # Grey, 0 to 255, as floats.
     points: np.ndarray  # Complex, in each view's frame.
     lost: np.ndarray
+
+    def arrays(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        return self.levels[:, None], as_points(self.points), self.lost
 
 
 def useful_box_side(side: int, context: float) -> float:
@@ -84,7 +89,7 @@ class Viewer:
             random, size = np.random.default_rng([*seed, batch.start]), batch.stop - batch.start
             faces = random.choice(self._draws, size)
             maps, views.points[batch], views.lost[batch] = self._geometry(faces, variety, random)
-            light, faults = _light(size, variety, random), _faults(size, self.side, variety, random)
+            light, faults = random_light(size, variety, random), random_faults(size, self.side, variety, random)
             painting.paint(self._pixels, self._patches[faces], maps, light, faults, views.levels[batch])
 
         if count <= _BATCH:
@@ -107,7 +112,7 @@ class Viewer:
 
         centre, turn, lost = self._framing(points, variety, random)
         stretch = as_complex(random.normal(0, variety.stretch * 0.7, (count, 1, 2)))
-        ticks = np.linspace(-self.context, self.context, _GRID)
+        ticks = np.linspace(-self.context, self.context, GRID)
         grid = (ticks + 1j * ticks[:, None]).reshape(1, -1)
         source = (centre + turn * (grid + stretch * grid.conj())).astype(np.complex64)
         source[bent] = bends.source_of(source[bent])
@@ -116,16 +121,21 @@ class Viewer:
         maps = (source * frames[..., 2:3] + frames[..., :2]) * frames[..., 3:] - 0.5
         points = (points - centre) / turn
         points = (points - stretch * points.conj()) / (1 - abs(stretch) ** 2)
-        return maps.reshape(count, _GRID, _GRID, 2), points, lost
+        return maps.reshape(count, GRID, GRID, 2), points, lost
 
     def _framing(
         self, points: np.ndarray, variety: Variety, random: np.random.Generator
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Each view's frame within its box's frame."""
         count = len(points)
-        tracked, wide, lost = random.random((3, count)) < [[variety.tracked], [variety.wide], [variety.lost]]
+        tracked, wide, tight, lost = (
+            random.random((4, count)) < np.c_[[variety.tracked, variety.wide, variety.tight, variety.lost]]
+        )
         fitted_centre, fitted_turn = fit_frame(self.mean, points)
         centre, turn = np.where(tracked, fitted_centre, 0), np.where(tracked, fitted_turn, 1)
+        low, high = as_points(points).min(1), as_points(points).max(1)
+        centre = np.where(tight, as_complex(low + (high - low) * (0.5, CENTRE_DOWN)), centre)
+        turn, tracked = np.where(tight, (high - low)[:, 0] / BOX_WIDTH, turn), tracked | tight
         x, y, roll, scale = random.uniform(-1, 1, (4, count)) if variety.uniform else random.normal(size=(4, count))
         reach = np.where(tracked, 0.5, 1) * np.where(wide, 2, 1)
         shift = variety.shift * reach * (x + 1j * y)
@@ -138,9 +148,9 @@ class Viewer:
         return (centre + turn * shift)[:, None], (turn * change)[:, None], lost
 
 
-def _light(count: int, variety: Variety, random: np.random.Generator) -> np.ndarray:
+def random_light(count: int, variety: Variety, random: np.random.Generator) -> np.ndarray:
     """The gain at each node of the grid: blotches, and a lamp to one side."""
-    ticks = np.linspace(-1, 1, _GRID)
+    ticks = np.linspace(-1, 1, GRID)
     nearness = np.maximum(1 - 2 * abs(ticks[:, None] - np.linspace(-1, 1, 5)), 0)
     blotches = nearness @ random.normal(0, 0.5, (count, 5, 5)) @ nearness.T
     lamp = ((ticks + 1j * ticks[:, None]) * as_complex(random.normal(0, 0.6, (count, 1, 1, 2)))).real
@@ -148,7 +158,7 @@ def _light(count: int, variety: Variety, random: np.random.Generator) -> np.ndar
     return np.exp(strength * (blotches + lamp - 0.3)).astype(np.float32)
 
 
-def _faults(count: int, side: int, variety: Variety, random: np.random.Generator) -> np.ndarray:
+def random_faults(count: int, side: int, variety: Variety, random: np.random.Generator) -> np.ndarray:
     def sometimes(share: float, low: float, high: float) -> np.ndarray:
         return random.uniform(low, high, count) * (random.random(count) < share)
 
@@ -157,7 +167,7 @@ def _faults(count: int, side: int, variety: Variety, random: np.random.Generator
     faults["bearing"] = random.uniform(0, 2 * np.pi, count)
     faults["cover_x"], faults["cover_y"], faults["shadow_edge"] = random.uniform(-0.65, 0.65, (3, count))
     faults["cover_width"], faults["cover_height"] = sometimes(variety.hidden, 0.07, 0.36), sometimes(1, 0.14, 0.6)
-    faults["shadow"] = sometimes(variety.shaded / 2, 0.1, 0.85)
+    faults["shadow"] = sometimes(variety.shaded / 2, 0.1, variety.deepest_shadow)
     faults["blur"] = sometimes(variety.blurred, 0, 1) ** 2 * 2 * (side / 64) ** 2
     faults["noise"] = sometimes(variety.noisy, 0, 1) ** 2 * 0.2 * (side / 64) ** 0.5 + sometimes(1, 0, 0.01)
     faults["noise_from"] = random.integers(painting.NOISE_STARTS, size=count)

@@ -1,0 +1,63 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from edge_align.cli import output
+from edge_align.cli.output import RawOption, RotateOption, SmallestFaceOption, plural
+from edge_align.kernels.layout import DEFAULT_INTERVAL, DEFAULT_MOST_FACES
+from edge_align.runtime.loading import DEFAULT_DETECTOR, DEFAULT_MODEL
+
+
+def track(
+    source: Annotated[str, typer.Argument(help="A video, a camera's number or device, or with --raw a dump or -.")],
+    model: Annotated[str, typer.Option(help="A bundled student or an .eam file.")] = DEFAULT_MODEL,
+    out: Annotated[Path | None, typer.Option(help="A .jsonl or .csv file. Default: JSON Lines, printed.")] = None,
+    draw: Annotated[Path | None, typer.Option(help="A drawn video to write: .mp4, .avi or .mkv.")] = None,
+    detector: Annotated[str, typer.Option(help="The bundled detector or an .eam file.")] = DEFAULT_DETECTOR,
+    raw: RawOption = None,
+    rotate: RotateOption = 0,
+    smallest_face: SmallestFaceOption = None,
+    region: Annotated[str | None, typer.Option(metavar="LEFT,TOP,W,H", help="Where new faces are sought.")] = None,
+    most_faces: Annotated[int, typer.Option(help="The most faces to follow at once.")] = DEFAULT_MOST_FACES,
+    interval: Annotated[int, typer.Option(help="Frames that one search is spread over.")] = DEFAULT_INTERVAL,
+    smoothing: Annotated[float, typer.Option(help="0 is none, and 2 twice the usual.")] = 1.0,
+    strictness: Annotated[float, typer.Option(help="Above 0, fewer false faces; below, fewer missed.")] = 0.0,
+    intrinsics: Annotated[str | None, typer.Option(metavar="FX,FY,CX,CY", help="The camera's, for pose.")] = None,
+    json: Annotated[bool, typer.Option("--json", help="Print JSON Lines, also with --out or --draw.")] = False,
+) -> None:
+    """Follow the faces in a video or from a camera."""
+    from edge_align.data.video import Raw, Video
+    from edge_align.evaluation.tracking import track_video
+    from edge_align.runtime.tracker import Tracker
+
+    tracker = Tracker(
+        model,
+        detector,
+        smallest_face=smallest_face,
+        region=_four_numbers(region, "--region"),
+        most_faces=most_faces,
+        interval=interval,
+        rotation=rotate,
+        camera=_four_numbers(intrinsics, "--intrinsics"),
+        smoothing=smoothing,
+        strictness=strictness,
+    )
+    video, printing = Video(source, None if raw is None else Raw.parse(raw)), json or not (out or draw)
+    report = track_video(tracker, video, out, draw, printing)
+    written = " and ".join(str(path) for path in (out, draw) if path and report.frames)
+    (output.warn if printing else output.say)(
+        f"{plural(report.frames, 'frame')}, {report.frames_with_a_face:,} with a face; {plural(report.ids, 'id')}; "
+        f"{1e6 * report.tracking_seconds / max(report.frames, 1):,.0f} us of tracking a frame."
+        + (f" Wrote {written}." if written else "")
+    )
+    if video.cut_short:
+        output.warn(f"error: {video.cut_short} The output so far is kept.")
+        raise typer.Exit(1)
+
+
+def _four_numbers(text: str | None, option: str) -> list[float] | None:
+    try:
+        return None if text is None else [float(each) for each in text.split(",")]
+    except ValueError:
+        raise typer.BadParameter(f"{option} is four numbers with commas between them.") from None

@@ -1,0 +1,30 @@
+"""`faces.csv`: a box around every head in a folder's pictures, as detection benchmarks give them."""
+
+from collections import defaultdict
+from pathlib import Path
+
+import numpy as np
+
+from edge_align.data.boxes import BoxRow, read_boxes
+from edge_align.data.faces import OpenPicture
+from edge_align.runtime.frames import box_around
+
+HEADS_FILE = "faces.csv"
+
+
+class MarkedFaces:
+    """The faces that a data set marks: as heads, by their points, or by their boxes. No detector is asked."""
+
+    def __init__(self, source: Path) -> None:
+        files = [path for path in source.iterdir() if path.name.lower() == HEADS_FILE] if source.is_dir() else []
+        self.as_heads = bool(files)  # Then a picture with no row has no face.
+        self._heads: dict[str, list[BoxRow]] = defaultdict(list)
+        for row in read_boxes(files[0]) if files else ():
+            self._heads[Path(row.image).as_posix().lower()].append(row)
+
+    def boxes(self, opened: OpenPicture) -> list[np.ndarray]:
+        if self.as_heads:
+            return [row.box(opened.image.shape) for row in self._heads.get(opened.picture.name.lower(), ())]
+        if labels := opened.unboxed_labels:
+            return [label.some_box if label.doubtful else np.array(box_around(label.points)) for label in labels]
+        return opened.boxes if opened.picture.rows else []

@@ -1,0 +1,71 @@
+"""A detector's recall and false finds."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from edge_align.data.faces import OpenPicture, Tally, each_picture
+from edge_align.data.heads import HEADS_FILE, MarkedFaces
+from edge_align.data.pictures import find_pictures
+from edge_align.errors import EdgeAlignError
+from edge_align.runtime.detector import Detector
+
+COUNTED_WIDTH = 60
+RULE = (
+    f"Faces of {COUNTED_WIDTH} pixels and more count. A find is right if its centre is within 0.3 face widths, "
+    "and its width within a factor of 1.6."
+)
+
+
+@dataclass(frozen=True)
+class DetectionScore:
+    pictures: int
+    faces: int
+    recall: float  # In %.
+    false_finds: float  # A picture.
+
+
+@dataclass(frozen=True)
+class DetectorEvaluation:
+    model: str
+    sets: dict[str, DetectionScore]
+    tally: Tally
+
+
+def match_finds(detector: Detector, image: np.ndarray, truth: Sequence[np.ndarray]) -> tuple[np.ndarray, int]:
+    """Which of the true boxes it finds, and how many finds are false."""
+    boxes, false = np.reshape(truth, (-1, 4)), 0
+    found = np.zeros(len(boxes), bool)
+    for (left, top, side, _), _ in detector.detect(image):
+        distances = np.linalg.norm(boxes[:, :2] + boxes[:, 2:] / 2 - (left + side / 2, top + side / 2), axis=1)
+        right = np.flatnonzero(
+            (distances <= 0.3 * boxes[:, 2]) & (abs(np.log(side / boxes[:, 2])) <= np.log(1.6)) & ~found
+        )
+        found[right[:1]], false = True, false + (not len(right))
+    return found, false
+
+
+def evaluate_detector(detector: Detector, sources: Sequence[Path]) -> DetectorEvaluation:
+    def work(marked: MarkedFaces, opened: OpenPicture) -> tuple[int, int, int] | None:
+        if not (truth := marked.boxes(opened)) and not marked.as_heads:
+            return None
+        found, false = match_finds(detector, opened.image, truth)
+        counted = np.reshape(truth, (-1, 4))[:, 2] >= COUNTED_WIDTH
+        return int(counted.sum()), int(found[counted].sum()), false
+
+    tally, scores = Tally(), {}
+    for source in sources:
+        results = dict(each_picture([find_pictures(source)], partial(work, MarkedFaces(source)), tally, "Detecting"))
+        tally.unlabelled += [str(picture.path) for picture, result in results.items() if result is None]
+        counts = np.reshape([result for result in results.values() if result], (-1, 3))
+        faces, found, false = counts.sum(0).tolist()
+        if not faces:
+            raise EdgeAlignError(
+                f"{source} marks no face of {COUNTED_WIDTH} pixels or more. "
+                f"Give it a {HEADS_FILE}, a boxes.csv or .pts files.{tally.why_so_few()}"
+            )
+        scores[str(source)] = DetectionScore(len(counts), faces, 100 * found / faces, false / len(counts))
+    return DetectorEvaluation(detector.identity, scores, tally)

@@ -1,0 +1,1 @@
+"""Training the face detector, and adapting it to a camera."""

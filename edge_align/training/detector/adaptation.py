@@ -1,0 +1,66 @@
+"""Adapting the detector with no PyTorch and no base data: the last layer of each of its networks is refitted."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from edge_align.converters.network import SpotterModel
+from edge_align.kernels.layout import Tag
+from edge_align.parallel import in_threads
+from edge_align.runtime.model_file import ModelFile
+from edge_align.training.detector.scenes import Scene, SceneBank
+from edge_align.training.detector.spotters import cell_features
+from edge_align.training.detector.views import FACE, NOT_A_FACE, PLAIN, DetectorViewer, Marked, Places
+from edge_align.training.ridge import solve_dense
+
+_TILE_BATCHES, _LOOK_BATCHES, _BATCH = 8, 32, 256
+_MARGINS, _ROUNDS = {Tag.SCAN: 1.0, Tag.LOOK: 2.5}, 6  # In logits: how far past the threshold is far enough.
+_REMEMBERED_WEIGHT = {Tag.SCAN: 0.3, Tag.LOOK: 0.1}
+
+
+def adapt_detector(
+    file: ModelFile, spotters: list[SpotterModel], grams: list[np.ndarray], scenes: Sequence[Scene], seed: int
+) -> list[SpotterModel]:
+    viewer, (scan, look) = DetectorViewer(SceneBank(scenes), PLAIN), spotters
+
+    def tiles(batch: int) -> tuple[np.ndarray, np.ndarray, Places]:
+        shots, marked = viewer.scenery(_BATCH, np.random.default_rng((seed, batch)), anywhere_up=0)
+        outputs = cell_features(file, Tag.SCAN, marked) @ scan.head
+        decoys = viewer.proposals(shots, outputs, (outputs[..., 0] > -0.5) & (marked.kinds == NOT_A_FACE))
+        return *_near_threshold(file, Tag.SCAN, scan, viewer.tiles(_BATCH, (seed, batch))), decoys
+
+    with threadpool_limits(1, "blas"):
+        *scanned, found = zip(*in_threads(tiles, range(_TILE_BATCHES)), strict=True)
+        decoys = Places(*map(np.concatenate, zip(*found, strict=True)))
+
+        def looks(batch: int) -> tuple[np.ndarray, np.ndarray]:
+            return _near_threshold(file, Tag.LOOK, look, viewer.looks(_BATCH, (seed, batch), decoys))
+
+        looked = list(zip(*in_threads(looks, range(_LOOK_BATCHES)), strict=True))
+        return [
+            _refit(Tag.SCAN, scan, grams[0], _TILE_BATCHES * _BATCH, *map(np.concatenate, scanned)),
+            _refit(Tag.LOOK, look, grams[1], _LOOK_BATCHES * _BATCH, *map(np.concatenate, looked)),
+        ]
+
+
+def _near_threshold(file: ModelFile, tag: Tag, spotter: SpotterModel, marked: Marked) -> tuple[np.ndarray, np.ndarray]:
+    """The features of the cells that could end on the wrong side of it, and their signs: 1 for a face, -1 for none."""
+    features = cell_features(file, tag, marked)
+    signs = (marked.kinds == FACE) * 1.0 - (marked.kinds == NOT_A_FACE)
+    near = (signs != 0) & (signs * (features @ spotter.head[:, 0]) < _MARGINS[tag] + 2)
+    return features[near], signs[near]
+
+
+def _refit(
+    tag: Tag, spotter: SpotterModel, gram: np.ndarray, views: int, features: np.ndarray, signs: np.ndarray
+) -> SpotterModel:
+    """A squared hinge loss: each round fits the cells that are then short of the margin."""
+    logits, change = features @ spotter.head[:, 0], np.zeros((len(gram), 1))
+    for _ in range(_ROUNDS):
+        short = signs * (logits + features @ change[:, 0]) < _MARGINS[tag]
+        targets = (signs * _MARGINS[tag] - logits)[short, None]
+        solved = solve_dense(features[short], targets, np.full(short.sum(), 1 / views), _REMEMBERED_WEIGHT[tag] * gram)
+        change = (change + solved) / 2
+    return replace(spotter, head=spotter.head + change * (1, 0, 0, 0))

@@ -1,0 +1,52 @@
+"""Reading data sets into the detector's scenes."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from edge_align.data.faces import OpenPicture, Tally, each_picture
+from edge_align.data.heads import MarkedFaces
+from edge_align.data.layout_300w import training_set
+from edge_align.errors import EdgeAlignError
+from edge_align.runtime.framing import reframed
+from edge_align.training.detector.scenes import Scene, make_scene
+from edge_align.training.labelled_data import FEWEST_FACES, terms_of, too_few_faces
+
+_CLOSE_UP = 1 / 3  # Of a picture's longer side. Cuts this close often show others' faces, unmarked.
+
+
+class MarkedData:
+    """The scenes of some data sets, and what a model's card should say of them."""
+
+    def __init__(self, sources: Sequence[Path], tally: Tally) -> None:
+        self.scenes: list[Scene] = []
+        self.descriptions: list[str] = []
+        self.terms: dict[str, None] = {}
+        for source in sources:
+            work, faces = partial(_read, source, MarkedFaces(source)), 0
+            for picture, (scene, terms) in each_picture([training_set(source)], work, tally, f"Reading {source.name}"):
+                tally.unlabelled += [] if scene else [str(picture.path)]
+                self.scenes += [scene] if scene else []
+                faces, self.terms = faces + (len(scene.sizes) if scene else 0), self.terms | dict.fromkeys(terms)
+            if not faces and not MarkedFaces(source).as_heads:
+                raise EdgeAlignError(f"{source} marks no face to learn from.{tally.why_so_few()}")
+            self.descriptions.append(f"{faces:,} faces from {source.resolve().name}")
+        self.faces = sum(len(scene.sizes) for scene in self.scenes)
+        if self.faces < FEWEST_FACES:
+            raise too_few_faces(sources, self.faces, tally)
+        if not any(scene.complete for scene in self.scenes):
+            self.scenes = [replace(scene, complete=True) for scene in self.scenes]
+
+
+def _read(source: Path, marked: MarkedFaces, opened: OpenPicture) -> tuple[Scene | None, list[str]]:
+    boxes = marked.boxes(opened)
+    if marked.as_heads:
+        return make_scene(opened.image, [np.array(reframed(box.tolist(), "head")) for box in boxes], True), []
+    if not boxes:
+        return None, []
+    complete = max(box[2] for box in boxes) < _CLOSE_UP * max(opened.image.shape[:2])
+    terms = [term for label in opened.unboxed_labels for term in terms_of(source, opened.picture, label)]
+    return make_scene(opened.image, boxes, complete), terms

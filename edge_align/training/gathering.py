@@ -1,0 +1,105 @@
+"""From a user's pictures and videos to faces with the teacher's labels: some to learn from, and some to judge by."""
+
+from collections.abc import Callable, Container, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from edge_align.data.detection import Finder
+from edge_align.data.faces import Label, OpenPicture, Tally, each_picture
+from edge_align.data.pictures import DataSet, Picture, find_pictures, thin_evenly
+from edge_align.errors import EdgeAlignError
+from edge_align.evaluation.scoring import check_landmarks
+from edge_align.training.clips import ClipOptions, clip_folder_name, find_videos, part_of_clip, write_frames
+from edge_align.training.examples import Example, Shrinking, make_example
+from edge_align.training.holdback import keep_back
+
+
+@dataclass(frozen=True)
+class TaughtFace:
+    picture: Picture
+    label: Label
+    example: Example
+
+
+@dataclass
+class Gathered:
+    learning: list[TaughtFace] = field(default_factory=list)
+    kept: list[TaughtFace] = field(default_factory=list)
+    doubtful: list[str] = field(default_factory=list)  # Pictures with a face that was left out.
+
+
+def find_data(
+    sources: Sequence[Path], scratch: Path, options: ClipOptions, limit: int | None, tally: Tally
+) -> list[DataSet]:
+    """Frames chosen from videos are written into `scratch`, unless `label` has chosen them already."""
+    videos = {source: find_videos(source, options.raw) for source in sources}
+    every_video = list({path.resolve(): path for some in videos.values() for path in some}.values())
+    options.check_used(every_video)
+    data_sets = [
+        find_pictures(source, may_be_empty=bool(some)) for source, some in videos.items() if source not in some
+    ]
+    written = {part for data in data_sets for picture in data.pictures for part in picture.path.parts[-3:-2]}
+    if fresh := [path for path in every_video if clip_folder_name(path, options) not in written]:
+        write_frames(fresh, scratch, replace(options, frames=-(-limit // len(fresh))) if limit else options, tally)
+        data_sets.append(find_pictures(scratch, may_be_empty=True))
+    if not any(data.pictures for data in data_sets):
+        raise EdgeAlignError(f"{', '.join(map(str, sources))} gave no frame with a face.{tally.why_so_few()}")
+    return [data for data in data_sets if data.pictures]
+
+
+def choose_pictures(data_sets: list[DataSet], held_out: Container[Picture], limit: int | None) -> None:
+    """Drop pictures named twice or held out, then thin the rest down to the limit."""
+    seen: set[Path] = set()
+    # A label folder goes first, so that its corrections count when its pictures are named too.
+    for data in sorted(data_sets, key=lambda data: data.pictures[0].journal is None):
+        data.pictures = [each for each in data.pictures if each.path.resolve() not in seen and each not in held_out]
+        seen |= {each.path.resolve() for each in data.pictures}
+    if not any(data.pictures for data in data_sets):
+        raise EdgeAlignError(
+            "every picture is in the holdout too, which leaves none to learn from. Keep the two apart."
+        )
+    thin_evenly(data_sets, limit)
+
+
+def gather(
+    data_sets: list[DataSet],
+    labels_of: Callable[[OpenPicture], list[Label]],
+    finder: Finder,
+    landmarks: int | None,
+    shrinking: Shrinking,
+    tally: Tally,
+    keep: bool,
+) -> Gathered:
+    """Without `landmarks`, any number will do."""
+
+    def work(opened: OpenPicture) -> list[TaughtFace]:
+        labels = labels_of(opened)
+        for label in labels:
+            check_landmarks(opened, label, landmarks or len(label.points))
+        return [
+            TaughtFace(opened.picture, each, make_example(opened.image, each.some_box, each.points, shrinking))
+            for each in labels
+        ]
+
+    result = Gathered()
+    faces: list[TaughtFace] = []
+    back: set[Path] = set()
+    for data in data_sets:
+        usable = {}
+        for picture, found in each_picture([data], work, tally, f"Labelling {data.name}", finder):
+            if not found:
+                tally.no_face.append(str(picture.path))
+            result.doubtful += [str(picture.path) for face in found if face.label.doubtful]
+            if trusted := [face for face in found if not face.label.doubtful]:
+                faces += trusted
+                usable[picture.name] = picture.path
+        back |= {usable[name] for name in keep_back(list(usable))}
+    if not back:  # Each folder was too small to spare any.
+        back = set(map(Path, keep_back(list(dict.fromkeys(face.picture.path.as_posix() for face in faces)))))
+    back = back if keep else set()
+    # Neighbouring frames are nearly the same picture, so a stretch of a clip never lies on both sides.
+    stretches = set(map(part_of_clip, back)) - {None}
+    for face in faces:
+        kept = face.picture.path in back or part_of_clip(face.picture.path) in stretches
+        (result.kept if kept else result.learning).append(face)
+    return result

@@ -1,0 +1,64 @@
+"""A plan's layers in PyTorch: what the slim networks and the detector share."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from edge_align.kernels.layout import CROP_SPREADS
+from edge_align.training.networks import parts
+from edge_align.training.networks.plans import Plan
+
+
+class Convolution(nn.Module):
+    """Weights are (outputs, rows x columns x inputs), as the engine and Muon want them."""
+
+    def __init__(self, inputs: int, outputs: int, rows: int, columns: int, gain: float) -> None:
+        super().__init__()
+        self.shape = (outputs, rows, columns, inputs)
+        self.matrix = nn.Parameter(torch.randn(outputs, rows * columns * inputs) / (3 * rows * columns * inputs) ** 0.5)
+        self.norm = nn.BatchNorm2d(outputs)
+        nn.init.constant_(self.norm.weight, gain)
+
+    def forward(self, tensor: Tensor, stride: int, padding: tuple[int, int]) -> Tensor:
+        weights = self.matrix.view(self.shape).permute(0, 3, 1, 2)
+        return self.norm(functional.conv2d(tensor, weights, None, stride, padding))
+
+
+class Layered(parts.Network):
+    def __init__(self, plan: Plan) -> None:
+        super().__init__()
+        self.plan, channels = plan, [1, *(layer.channels for layer in plan.layers)]
+        self.convolutions = [
+            Convolution(channels[layer.source], layer.channels, layer.rows, layer.columns, 0.3 if layer.skip else 1)
+            for layer in plan.layers
+        ]
+        self.body = nn.ModuleList(self.convolutions)
+
+    def tensors(self, views: Tensor) -> list[Tensor]:
+        tensors = [parts.standardise(views).clamp(-CROP_SPREADS, CROP_SPREADS)]
+        with parts.reduced_precision(views):
+            for layer, convolution in zip(self.plan.layers, self.body, strict=True):
+                made = convolution(tensors[layer.source], layer.stride, layer.padding)
+                if layer.skip:
+                    skip = tensors[layer.skip]
+                    made += skip if skip.shape == made.shape else functional.interpolate(skip, made.shape[2:])
+                tensors.append(made.relu_())
+        return tensors
+
+    @torch.no_grad()
+    def settle_norms(self, views: Tensor) -> None:
+        """Give each batch norm these views' statistics without changing what it does, so that training can go on."""
+
+        def settle(norm: nn.BatchNorm2d, given: tuple[Tensor]) -> None:
+            assert norm.running_mean is not None and norm.running_var is not None
+            variance, mean = torch.var_mean(given[0], (0, 2, 3))
+            gain = norm.weight / (norm.running_var + norm.eps).sqrt()
+            norm.bias.add_(gain * (mean - norm.running_mean))
+            norm.weight.copy_(gain * (variance + norm.eps).sqrt())
+            norm.running_mean.copy_(mean)
+            norm.running_var.copy_(variance)
+
+        hooks = [each.register_forward_pre_hook(settle) for each in self.modules() if isinstance(each, nn.BatchNorm2d)]
+        self.eval().tensors(views)
+        for hook in hooks:
+            hook.remove()

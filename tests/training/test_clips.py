@@ -1,0 +1,86 @@
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import edge_align
+from edge_align.data.images import read_image, write_image
+from edge_align.data.pts import read_pts
+from edge_align.training import clips, distillation, students
+
+
+def test_varied_frames_are_chosen_and_parts_lie_apart():
+    traits = np.random.default_rng(0).normal(0, 0.02, (9000, 3))
+    rare = [100, 2000, 7000]
+    traits[rare] = 4 * np.eye(3)
+    chosen = clips._choose((clips._Candidate(at, at / 30, [], each) for at, each in enumerate(traits)), 300)
+    assert set(rare) <= chosen.keys() and len(chosen) == 30
+    for number, (part, _) in chosen.items():
+        assert all(abs(number - other) >= 30 for other, (its_part, _) in chosen.items() if its_part != part)
+
+
+def test_distill_takes_a_mounted_cameras_clip_and_keeps_neighbours_together(make_clip, cli, monkeypatch, tmp_path):
+    make_clip(tmp_path / "clip.avi", 100, rotation=90)
+    gathered, gather = [], distillation.gather
+    monkeypatch.setattr(
+        distillation, "gather", lambda *given, keep: gathered.append(gather(*given, keep)) or gathered[0]
+    )
+    monkeypatch.setattr(students, "refit_last_layer", lambda file, model, *_: model)
+    assert cli("distill", "clip.avi", "--rotate", "90", "--limit", "30", "--out", "my.eam").status == 0
+    learning, kept = (
+        np.array([int(face.picture.path.stem) for face in side]) for side in (gathered[0].learning, gathered[0].kept)
+    )
+    assert len(learning) + len(kept) == 30 and abs(learning[:, None] - kept).min() >= 10
+    assert not gathered[0].kept[0].picture.path.exists()
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["clip.avi", "my.before-after.jpg", "my.eam"]
+
+
+@pytest.mark.parametrize("out", ["labels", "camera"])
+def test_label_takes_pictures_and_a_raw_dump_together_and_resumes(
+    stage, make_pictures, cli, monkeypatch, tmp_path, out
+):
+    make_pictures(tmp_path / "camera", 3)
+    np.array([stage((200 + 240j + 9 * step, 130, step)) for step in range(24)]).tofile(tmp_path / "camera/dump.raw")
+    command = ["label", "camera", "--raw", "grey:640x480", "--out", out, "--teacher", "dsn-medium", "--json"]
+    first, again = cli(*command).json, cli(*command).json
+    assert first["labelled_now"] == again["labelled_before"] > 12 and again["labelled_now"] == 0
+    frame = next(Path(out).glob("video-frames/dump.raw.*/part1/*.jpg"))
+    (face,) = edge_align.find_faces(read_image(frame))
+    assert abs(face.points - read_pts(frame.with_suffix(".pts"))).mean() < 2
+    monkeypatch.setattr(students, "refit_last_layer", lambda file, model, *_: model)
+    report = cli("distill", out, "--out", "my.eam", "--json").json
+    assert report["learnt_from"] + report["scored"] + len(report["doubtful"]) == first["labelled_now"]
+
+
+def test_videos_with_nothing_to_give_are_named(make_clip, make_pictures, refused, tmp_path):
+    make_clip(tmp_path / "wall.avi", 5, empty=True)
+    (tmp_path / "junk.mp4").write_bytes(b"junk")
+    assert "wall.avi" in refused("distill", "wall.avi", "--out", "my.eam")
+    assert "holds no frame" in refused("label", "junk.mp4", "--out", "labels")
+    assert "for videos" in refused(
+        "label", make_pictures(tmp_path / "pictures", 1), "--rotate", "90", "--out", "labels"
+    )
+
+
+def test_the_detector_learns_to_pass_over_a_poster(stage, make_clip, cli, tmp_path):
+    make_clip(tmp_path / "clip.avi", 60)
+    for index in range(20):
+        frame = stage((-999, 99, 0), (160 + 150j + 3 * index, 100, 0))
+        write_image(tmp_path / f"empty/{index}.png", frame // 4 * 4 + index % 4)
+    report = cli(
+        "distill",
+        "clip.avi",
+        "--student",
+        "detector",
+        "--empty",
+        "empty",
+        "--teacher",
+        "dsn-medium",
+        "--out",
+        "mine.eam",
+        "--json",
+    ).json
+    assert report["improved"] and (report["false_finds_before"], report["false_finds_after"]) == (1, 0)
+    assert report["recall_after"] == 100
+    assert cli("export", "ert", "--detector", "mine.eam", "--out", "board").status == 0
+    assert edge_align.load("board/detector.eam").card.parent == edge_align.load("detector").identity
