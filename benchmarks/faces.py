@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 
 import cv2
@@ -13,9 +14,10 @@ from edge_align.data.images import to_grey
 from edge_align.data.layout_300w import test_sets
 from edge_align.data.pictures import thin_evenly
 from edge_align.data.portraits import portraits, warped_portrait
+from edge_align.data.video import Video
 from edge_align.evaluation.drawing import in_colour
 
-PORTRAIT_FACES, PORTRAIT_FACE_SIZE = 100, 150
+PORTRAIT_FACES, PORTRAIT_FACE_SIZE, CLIP_FRAMES = 100, 150, 120
 _MARGIN = 1.0  # Boxes' worth of picture kept on each side.
 
 Labelled = tuple[np.ndarray, np.ndarray, np.ndarray | None]  # Image, box and, if known, true points.
@@ -27,16 +29,25 @@ class FaceChoice:
     limit: int | None = None
     frame: tuple[int, int] | None = None  # The width and height of a frame to put each face in.
     colour: bool = False
+    clip: Path | None = None  # To track through, in place of faces.
 
     def describe(self) -> str:
         source = (
-            ", ".join(path.resolve().name for path in self.data) or f"warps of a portrait, {PORTRAIT_FACE_SIZE} pixels"
+            self.clip.name
+            if self.clip
+            else (
+                ", ".join(path.resolve().name for path in self.data)
+                or f"warps of a portrait, {PORTRAIT_FACE_SIZE} pixels"
+            )
         )
         framed = f", in {self.frame[0]} x {self.frame[1]} frames" if self.frame else ""
         return f"{source}{framed}, {'BGR' if self.colour else 'grey'}"
 
 
 def chosen_faces(choice: FaceChoice, tally: Tally) -> Iterator[tuple[Face, np.ndarray | None]]:
+    if choice.clip:
+        yield from _from_clip(choice.clip, choice)
+        return
     random = np.random.default_rng(0)
     for image, box, truth in (
         _from_data(choice, tally) if choice.data else _from_portrait(choice.limit or PORTRAIT_FACES)
@@ -53,6 +64,23 @@ def chosen_faces(choice: FaceChoice, tally: Tally) -> Iterator[tuple[Face, np.nd
             image, shift, tuple(size.tolist()), flags=cv2.INTER_NEAREST, borderMode=cv2.BORDER_REPLICATE
         )
         yield (image, (*(box[:2] - corner), *box[2:])), None if truth is None else truth - corner
+
+
+def _from_clip(clip: Path, choice: FaceChoice) -> Iterator[tuple[Face, None]]:
+    """Its first frames, scaled to fill the chosen size."""
+    for frame in islice(Video(clip.absolute()), choice.limit or CLIP_FRAMES):
+        image, own = frame.pixels if choice.colour else to_grey(frame.pixels), np.array(frame.pixels.shape[1::-1])
+        size = np.array(choice.frame or own)
+        scale = (size / own).max()
+        yield (
+            (
+                cv2.warpAffine(
+                    image, np.column_stack([np.eye(2) * scale, (size - scale * own) / 2]), tuple(size.tolist())
+                ),
+                (0, 0, 1, 1),
+            ),
+            None,
+        )
 
 
 def _from_portrait(count: int) -> Iterator[Labelled]:

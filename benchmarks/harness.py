@@ -21,6 +21,8 @@ from edge_align.errors import EdgeAlignError
 from edge_align.files import check_output
 from edge_align.kernels.targets import find_target
 from edge_align.progress import working
+from edge_align.runtime.detector import Detector
+from edge_align.runtime.loading import DEFAULT_DETECTOR, load_detector
 
 ROUNDS = 6
 
@@ -38,6 +40,8 @@ class Request:
     backends: Sequence[str] = (KERNELS,)
     mediapipe: bool | None = None  # None: where it is installed, on this machine.
     mediapipe_model: Path | None = None
+    yunet_model: Path | None = None
+    detector: str = DEFAULT_DETECTOR
     python: str = "python3"  # On a board.
     root: Path | None = None  # For QEMU: the target's Python, NumPy and runtimes.
     tally: Tally = field(default_factory=Tally)
@@ -82,12 +86,17 @@ def _plan(request: Request, here: bool) -> Plan:
             raise EdgeAlignError(
                 f"{model.name} runs on ONNX Runtime, not in the C library. Export it to .onnx, or distil a student."
             )
+    detector = load_detector(request.detector) if request.faces.clip else None
+    if detector and not all(model.on_kernels for model in models):
+        raise EdgeAlignError("tracking runs on our kernels alone. Name students' .eam files, and no other --backend.")
+    # The landmark peers neither detect nor track.
+    aligning = not detector and not any(isinstance(model.aligner, Detector) for model in models)
     asked = bool(request.mediapipe or request.mediapipe_model)
-    wanted = request.mediapipe is not False and (asked or native)
+    wanted = request.mediapipe is not False and (asked or (native and aligning))
     mesh = mediapipe_mesh(request.mediapipe_model, asked) if wanted else None
     emulator = building.counting_emulator(target) if here and not native else []
     python = [sys.executable, "-P"] if native else [request.python]
-    if emulator and (mesh or not all(model.on_kernels for model in models)):
+    if emulator and (mesh or request.yunet_model or not all(model.on_kernels for model in models)):
         python = building.emulated_python(emulator, request.root)
     try:
         toolchain = find_toolchain(request.target, request.cpu, request.cc, request.float_abi)
@@ -99,7 +108,7 @@ def _plan(request: Request, here: bool) -> Plan:
 
     dlib_model, interfaces = request.dlib_model or DLIB_MODEL, []
     asked = request.dlib or request.dlib_model is not None
-    if request.dlib is not False and (asked or here):
+    if request.dlib is not False and (asked or (here and aligning)):
         interfaces += ["Python"] if native and importlib.util.find_spec("dlib") else []
         interfaces += ["C"] if toolchain and building.can_build_dlib(toolchain) else []
         if not (interfaces and dlib_model.is_file()):
@@ -122,6 +131,8 @@ def _plan(request: Request, here: bool) -> Plan:
         python,
         native and request.cpu is not None,
         mesh,
+        request.yunet_model,
+        detector,
         dlib_model if interfaces else None,
         interfaces,
         emulator,

@@ -13,7 +13,8 @@ import numpy as np
 
 from edge_align.benchmarks import building
 from edge_align.benchmarks.faces import FaceChoice, chosen_faces
-from edge_align.benchmarks.protocol import Face, read_faces, write_faces
+from edge_align.benchmarks.protocol import TRACKING_DETECTOR, Face, read_faces, write_faces
+from edge_align.benchmarks.python_runner import Subject, tracking
 from edge_align.benchmarks.subjects import RUNTIME_NAMES, Deployed
 from edge_align.converters.board_package import board_package
 from edge_align.converters.c_library import build_libraries
@@ -23,9 +24,10 @@ from edge_align.data.schemes import IBUG_68
 from edge_align.errors import EdgeAlignError
 from edge_align.files import write_atomically
 from edge_align.runtime.binding import SHARED_LIBRARY
+from edge_align.runtime.detector import Detector
 
 SCRIPT, MANIFEST, REFERENCE, RESULTS = "run.sh", "job.json", "reference.npz", "results.txt"
-DLIB_NAME, MEDIAPIPE_NAME = "dlib", "MediaPipe"
+DLIB_NAME, MEDIAPIPE_NAME, YUNET_NAME = "dlib", "MediaPipe", "YuNet"
 NETWORK_ALONE = "TFLite, one pass alone"
 
 
@@ -49,6 +51,7 @@ class Manifest:
     faces: str
     count: int
     entries: list[Entry] = field(default_factory=list)
+    tracking: bool = False
 
     @classmethod
     def read(cls, folder: Path) -> "Manifest":
@@ -69,6 +72,8 @@ class Plan:
     python: Sequence[str]  # The command for the target's interpreter.
     own_library: bool  # Whether Python runs the toolchain's build of the kernels, and not this machine's.
     mediapipe_model: Path | None
+    yunet_model: Path | None
+    detector: Detector | None  # To track with.
     dlib_model: Path | None
     dlib_interfaces: Sequence[str]
     emulator: Sequence[str]
@@ -86,7 +91,9 @@ def write_job(folder: Path, plan: Plan, choice: FaceChoice, tally: Tally) -> Non
     write_faces(folder / "faces.bin", faces())
     if not truths:
         raise EdgeAlignError(f"{', '.join(map(str, choice.data))} gave no face to run on.{tally.why_so_few()}")
-    manifest = Manifest(os.urandom(8).hex(), plan.target, plan.cpu, choice.describe(), len(truths))
+    manifest = Manifest(
+        os.urandom(8).hex(), plan.target, plan.cpu, choice.describe(), len(truths), tracking=bool(plan.detector)
+    )
     reference = (
         {"truth": np.array(truths)}
         if len({None if truth is None else truth.shape for truth in truths}) == 1 and truths[0] is not None
@@ -107,6 +114,8 @@ def write_job(folder: Path, plan: Plan, choice: FaceChoice, tally: Tally) -> Non
         shutil.copy(built, folder / name)
         return [*plan.emulator, f"./{name}"]
 
+    if plan.detector:
+        (folder / TRACKING_DETECTOR).write_bytes(plan.detector.file.deployed())
     choosing_library = []
     if plan.own_library and plan.toolchain:
         with TemporaryDirectory() as scratch:
@@ -121,12 +130,18 @@ def write_job(folder: Path, plan: Plan, choice: FaceChoice, tally: Tally) -> Non
         entry = Entry(
             model.name, RUNTIME_NAMES.get(model.suffix, "Python"), model.aligner.card.scheme, len(model.content)
         )
+        entry = replace(entry, answers=not isinstance(model.aligner, Detector))
         if plan.native or not model.on_kernels:
             add(entry, [*(choosing_library if model.on_kernels else ()), *python_runner("edge-align")], file)
         if plan.toolchain and model.on_kernels:
             add(replace(entry, interface="C"), native_runner(building.our_runner(plan.toolchain), "runner"), file)
-        desktop = np.array([model.aligner.align(*face) for face in read_faces(folder / "faces.bin")])
-        reference |= {f"desktop{run}": desktop for run in range(first, len(commands))}
+        if not isinstance(model.aligner, Detector):
+            call, arguments, points = (
+                tracking(model.aligner, plan.detector) if plan.detector else Subject(model.aligner.align)
+            )
+            assert points is not None
+            desktop = np.array([points(call(*arguments(*face))) for face in read_faces(folder / "faces.bin")])
+            reference |= {f"desktop{run}": desktop for run in range(first, len(commands))}
         if model.suffix == ".tflite":
             add(replace(entry, interface=NETWORK_ALONE, answers=False), python_runner("network"), file)
 
@@ -137,6 +152,10 @@ def write_job(folder: Path, plan: Plan, choice: FaceChoice, tally: Tally) -> Non
             python_runner("network"),
             "mesh.tflite",
         )
+
+    if plan.yunet_model:
+        size = Path(shutil.copyfile(plan.yunet_model, folder / "yunet.onnx")).stat().st_size
+        add(Entry(YUNET_NAME, "Python", "", size, peer=True, answers=False), python_runner("yunet"), "yunet.onnx")
 
     if plan.dlib_model:
         shutil.copyfile(plan.dlib_model, folder / "dlib.dat")

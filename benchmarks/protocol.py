@@ -18,6 +18,7 @@ import numpy as np
 from edge_align.errors import EdgeAlignError
 from edge_align.kernels.layout import PixelFormat
 
+TRACKING_DETECTOR = "detector.eam"  # In a job that has this file, the faces are a clip's frames, and runners track.
 _HEADER = struct.Struct("<4i4f")  # face_header in runner.h.
 
 Face = tuple[np.ndarray, tuple[float, ...]]

@@ -3,6 +3,7 @@
 It needs only NumPy and the runtime that it measures, so it runs on boards too.
 """
 
+import itertools
 import os
 import re
 import sys
@@ -13,7 +14,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from edge_align.benchmarks.protocol import read_faces
+from edge_align.benchmarks.protocol import TRACKING_DETECTOR, read_faces
 from edge_align.errors import EdgeAlignError
 
 
@@ -26,7 +27,34 @@ class Subject(NamedTuple):
 def _open_ours(model: str) -> Subject:
     import edge_align
 
-    return Subject(edge_align.load(model).align)
+    loaded = edge_align.load(model)
+    if isinstance(loaded, edge_align.Detector):
+        return Subject(loaded.detect, lambda image, box: (image,), None)
+    return tracking(loaded, TRACKING_DETECTOR) if Path(TRACKING_DETECTOR).exists() else Subject(loaded.align)
+
+
+def tracking(aligner: Any, detector: Any) -> Subject:
+    """As the native runner tracks: its points are those of the face with the lowest id, or zeros."""
+    import edge_align
+
+    times, nothing = (frame * 0.033333 for frame in itertools.count(1)), np.zeros((aligner.landmarks, 2))
+    update = edge_align.Tracker(aligner, detector).update
+    return Subject(update, lambda image, box: (image, next(times)), lambda faces: faces[0].points if faces else nothing)
+
+
+def _open_yunet(model: str) -> Subject:
+    """At half size, at which it finds faces of 60 pixels. Shrinking the frame is not timed."""
+    import cv2
+
+    cv2.setNumThreads(1)
+    detector = cv2.FaceDetectorYN.create(model, "", (320, 240))
+
+    def shrunk(image: np.ndarray, box: Any) -> tuple[np.ndarray]:
+        small = cv2.resize(image if image.ndim == 3 else cv2.cvtColor(image, cv2.COLOR_GRAY2BGR), None, fx=0.5, fy=0.5)
+        detector.setInputSize(small.shape[1::-1])
+        return (small,)
+
+    return Subject(detector.detect, shrunk, None)
 
 
 def _open_dlib(model: str) -> Subject:
@@ -71,7 +99,9 @@ def main(name: str, model: str, faces: str, rounds: str, mark: str = "") -> None
     # Under emulation, the counter notes the instructions so far at this system call.
     now = os.getppid if mark else time.perf_counter_ns
     start = now()
-    subject = {"edge-align": _open_ours, "dlib": _open_dlib, "network": _open_network}[name](model)
+    subject = {"edge-align": _open_ours, "dlib": _open_dlib, "network": _open_network, "yunet": _open_yunet}[name](
+        model
+    )
     lines, answers, call = [f"load {now() - start}"], [], subject.call
     for round_ in range(int(rounds)):
         for face in read_faces(Path(faces)):

@@ -13,7 +13,7 @@ def heading(run: Run) -> list[str]:
     else:
         clock = f"{run.clock_mhz:.0f} MHz" if run.clock_mhz else "clock unknown"
         machine = f"{run.cpu}, {clock}, governor {run.governor or 'unknown'}; one core"
-    return [machine, f"{run.faces} faces: {run.face_source}"]
+    return [machine, f"{run.faces} {'faces' if run.rows[0].held is None else 'frames'}: {run.face_source}"]
 
 
 def table(run: Run) -> list[list[str]]:
@@ -26,6 +26,10 @@ def table(run: Run) -> list[list[str]]:
         ("via", "", [row.interface for row in run.rows]),
         (f"median {unit}", style, [row.median for row in run.rows]),
         (f"p99 {unit}", style, [row.p99 for row in run.rows]),
+        (f"mean {unit}", style, [row.mean for row in run.rows]),
+        (f"worst {unit}", style, [row.worst for row in run.rows]),
+        ("% with a face", ".1f", [row.held for row in run.rows]),
+        ("x YuNet", ".1f", [row.times_yunet for row in run.rows]),
         ("x dlib", ".1f", [row.times_dlib for row in run.rows]),
         ("x MediaPipe", ".1f", [row.times_mediapipe for row in run.rows]),
         ("load ms" if timed else "load instr.", style, [row.load / (1000 if timed else 1) for row in run.rows]),

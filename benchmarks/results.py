@@ -8,7 +8,7 @@ from zipfile import BadZipFile
 
 import numpy as np
 
-from edge_align.benchmarks.job import DLIB_NAME, MEDIAPIPE_NAME, REFERENCE, Entry, Manifest
+from edge_align.benchmarks.job import DLIB_NAME, MEDIAPIPE_NAME, REFERENCE, YUNET_NAME, Entry, Manifest
 from edge_align.benchmarks.protocol import Measurements, parse_run, split_transcript
 from edge_align.data.schemes import scheme_named
 from edge_align.data.text import read_text
@@ -36,6 +36,10 @@ class Row:
     desktop_difference_px: float | None  # The largest, over all faces and points.
     times_dlib: float | None = None  # dlib's median over this one, through the same interface.
     times_mediapipe: float | None = None  # One pass of its network alone, over this median.
+    times_yunet: float | None = None
+    mean: float | None = None  # These three are for tracking.
+    worst: float | None = None  # With several rounds, each frame counts at its median.
+    held: float | None = None  # The frames with a face, in %.
 
 
 @dataclass(frozen=True)
@@ -95,11 +99,18 @@ def score_job(job: Path, transcript: str, emulated: bool) -> Run:
                 reference.get(f"desktop{index}"),
             )
         )
+        if manifest.tracking and entry.answers:
+            frames = np.median(np.reshape(found.calls, (-1, manifest.count)), 0) / (1 if emulated else 1000)
+            held = 100 * float(np.mean([points.any() for points in found.points]))
+            mean = float(np.mean(found.calls[manifest.count :] or found.calls)) / (1 if emulated else 1000)
+            rows[-1] = replace(rows[-1], mean=mean, worst=float(frames.max()), held=held)
     peers = [row for row, entry in zip(rows, manifest.entries, strict=True) if entry.peer]
     for peer in peers:
         for index, row in enumerate(rows):
             if peer.model == MEDIAPIPE_NAME:
                 rows[index] = replace(row, times_mediapipe=peer.median / row.median)
+            elif peer.model == YUNET_NAME:
+                rows[index] = replace(row, times_yunet=peer.median / row.median)
             elif peer.model == DLIB_NAME and peer.interface == row.interface:
                 rows[index] = replace(row, times_dlib=peer.median / row.median)
     machine = (

@@ -9,6 +9,7 @@ from edge_align.converters.graph_export import to_graph
 from edge_align.errors import EdgeAlignError
 from edge_align.kernels.layout import Engine
 from edge_align.runtime.aligner import Aligner
+from edge_align.runtime.detector import Detector
 from edge_align.runtime.loading import GRAPH_SUFFIXES, load, model_path, open_file, open_graph
 from edge_align.runtime.model_file import read_model
 
@@ -24,8 +25,12 @@ class Deployed:
     name: str
     suffix: str
     content: bytes
-    aligner: Aligner
+    aligner: Aligner | Detector
     on_kernels: bool
+
+
+def is_detector(model: str) -> bool:
+    return model_path(model).suffix.lower() not in GRAPH_SUFFIXES and open_file(model).engine == Engine.DETECTOR
 
 
 def deploy(model: str, backends: Sequence[str]) -> list[Deployed]:

@@ -8,6 +8,8 @@ import edge_align
 from edge_align.converters.graph_export import export_graph
 from edge_align.evaluation.evaluating import evaluate_model
 from edge_align.runtime.loading import BUNDLED, open_file
+from edge_align.training.labelling import label_folder
+from edge_align.training.teacher import find_teacher
 
 
 @cache
@@ -22,8 +24,9 @@ def full_error(model, data):
 
 def test_sizes(ert, slim):
     assert len(ert.file.deployed()) <= 3e6 and len(slim.file.deployed()) <= 0.5e6
+    assert len(open_file("detector").deployed()) < 0.3e6
     assert max(ert.workspace_size, slim.workspace_size) < 64_000
-    for name, megabytes in {"ert": 4, "dsn-slim": 1.5, "dsn-medium": 4, "dan": 10.5}.items():
+    for name, megabytes in {"ert": 4, "dsn-slim": 1.5, "dsn-medium": 4, "dan": 10.5, "detector": 1}.items():
         assert open_file(name).size <= megabytes * 1e6 and "non-commercial" in open_file(name).card.terms[0]
     assert sum(path.stat().st_size for path in BUNDLED.glob("*.eam")) <= 24e6
 
@@ -50,9 +53,6 @@ def test_int8_costs_little_on_each_back_end(shared_data, tmp_path, model):
 
 @pytest.fixture(scope="module")
 def shadow_labels(shared_data, tmp_path_factory):
-    from edge_align.training.labelling import label_folder
-    from edge_align.training.teacher import find_teacher
-
     folder = tmp_path_factory.mktemp("shadow")
     label_folder(shared_data / "domains/shadow/unlabelled", folder, find_teacher("dan"))
     return folder

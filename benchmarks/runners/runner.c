@@ -39,7 +39,7 @@ int main(int argc, char **argv) {
     FILE *faces = fopen(argv[2], "rb");
     check(faces ? NULL : "the faces cannot be opened");
 
-    uint32_t landmarks;
+    uint32_t landmarks = 0;
     long long start = now();
     const char *problem = subject_open(argv[1], &landmarks);
     printf("load %lld\n", now() - start);
@@ -57,7 +57,7 @@ int main(int argc, char **argv) {
             problem = subject_align(&face, pixels, points);
             printf("call %lld\n", now() - start);
             check(problem);
-            if (round > 0) continue;
+            if (round > 0 || !landmarks) continue;
             printf("points");
             for (uint32_t i = 0; i < 2 * landmarks; i++) printf(" %.9g", points[i]);
             printf("\n");

@@ -121,3 +121,22 @@ def test_a_bundle_brings_the_python_runner_to_a_board(cli, board_python, tmp_pat
     subprocess.run(["sh", "job/run.sh"], check=True)
     whole, _ = cli("bench", "--results", "job", "--json").json["runs"][0]["rows"]
     assert whole["interface"] == "TFLite" and whole["desktop_difference_px"] < 1
+
+
+def test_the_a9_tracking_budget(need, cli, shared_data):
+    need("qemu-arm")
+    command = ["bench", "dsn-slim", "ert", "--track", shared_data / "video/moving.mp4", "--frame", "640x480"]
+    slim, ert = cli(*command, "--limit", "60", "--target", "cortex-a9", "--json").json["runs"][0]["rows"]
+    assert slim["mean"] <= 5e6 and ert["mean"] <= 2e6
+    for row in (slim, ert):
+        assert row["worst"] <= 2 * row["mean"] and row["held"] > 75 and row["desktop_difference_px"] == 0
+
+
+def test_tracking_and_detecting_are_measured_through_python_and_c(cli, make_clip, tmp_path):
+    rows = cli("bench", "--track", make_clip(tmp_path / "clip.avi", 20), "--json").json["runs"][0]["rows"]
+    assert [(row["interface"], row["desktop_difference_px"], row["held"] > 50) for row in rows] == [
+        ("Python", 0, True),
+        ("C", 0, True),
+    ]
+    (run,) = cli("bench", "detector", "--limit", "2", "--json").json["runs"]
+    assert "640 x 480" in run["face_source"] and [row["interface"] for row in run["rows"]] == ["Python", "C"]

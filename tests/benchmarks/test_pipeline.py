@@ -1,0 +1,74 @@
+"""What the docs state of the detector, other boxes, confidence and steadiness, on the face data."""
+
+import pytest
+
+import edge_align
+from edge_align.benchmarks import pipeline
+from edge_align.data.video import Video
+
+
+@pytest.fixture(scope="module")
+def common(shared_data):
+    return pipeline.labelled(shared_data / "300w/common")
+
+
+@pytest.fixture(scope="module")
+def full(shared_data, common):
+    return common + pipeline.labelled(shared_data / "300w/challenging")
+
+
+@pytest.fixture(scope="module")
+def hog_boxes(full):
+    pytest.importorskip("dlib")
+    return pipeline.hog_boxes(full)
+
+
+def test_the_detector_on_whole_photos_and_hard_faces(shared_data, cli):
+    (score,) = cli("evaluate", "detector", shared_data / "frames/test", "--json").json["sets"].values()
+    assert score["faces"] == 832 and score["recall"] >= 92 and score["false_finds"] <= 0.05
+    photos = sorted((shared_data / "frames/test").glob("*.jpg"))
+    for domain in pipeline.HARD_DOMAINS:
+        faces = pipeline.labelled(shared_data / "domains" / domain)
+        assert pipeline.pasted_recall(edge_align.load("detector"), faces, photos) >= 90
+
+
+@pytest.mark.parametrize("model", ["ert", "dsn-slim", "dsn-medium"])
+def test_other_boxes_do_as_well_as_the_given_ones(full, hog_boxes, model):
+    aligner = edge_align.load(model)
+    assert pipeline.from_find_faces(aligner, full) < 1.1
+    assert pipeline.from_boxes(aligner, full, hog_boxes, None) < 1.1
+    assert pipeline.from_boxes(aligner, full, pipeline.tight_boxes(full), "tight" if model == "ert" else None) < 1.1
+
+
+def test_the_default_model_barely_depends_on_its_box(slim, full):
+    assert max(pipeline.from_moved_boxes(slim, full).values()) < 1.05
+
+
+@pytest.mark.parametrize(("model", "least"), [("ert", 0.9), ("dsn-slim", 0.95), ("dsn-medium", 0.95)])
+def test_confidence_sorts_out_failures_and_means_what_it_says(full, model, least):
+    area, good, stated = pipeline.confidence_quality(edge_align.load(model), full)
+    assert area >= least and stated == pytest.approx(good, abs=0.04)
+
+
+@pytest.mark.parametrize("model", ["ert", "dsn-slim"])
+def test_tracked_faces_are_steady_and_prompt(common, model):
+    assert pipeline.jitter(edge_align.load(model), common[::40]) <= 0.2
+    assert pipeline.lag(edge_align.load(model), common[::40]) < 1
+
+
+def test_eye_openness_follows_the_true_points(slim, common):
+    assert pipeline.eye_correlation(slim, common) >= 0.85
+
+
+@pytest.mark.parametrize("clip", ["talking", "moving", "no-face"])
+def test_the_clips(shared_data, clip):
+    trackers = [edge_align.Tracker(model) for model in ("dsn-slim", "ert")]
+    frames = Video(shared_data / f"video/{clip}.mp4")
+    for ids in zip(
+        *(
+            [tuple(face.id for face in each.update(frame.pixels, frame.seconds)) for each in trackers]
+            for frame in frames
+        ),
+        strict=True,
+    ):
+        assert ids.count(()) == len(ids) if clip == "no-face" else ids.count((1,)) >= 0.98 * len(ids)
