@@ -34,14 +34,24 @@ lint: dev-setup
 	cp -r edge_align build/tree/ && cp -r converters benchmarks build/tree/edge_align/
 	cd build/tree && ../../$(BIN)/mypy --config-file ../../pyproject.toml -p edge_align
 
-# The bundled models, from the face data and the teacher's trained weights; see docs/models.md.
-models: setup
-	$(BIN)/python -m edge_align.converters.dan edge_align/models/dan.eam $(WEIGHTS)/dan.*.safetensors
-	rm -rf build/wild
+# The bundled models' recipes, from the face data and the teacher's first weights; see docs/models.md.
+TRAIN := $(BIN)/edge-align train
+FACES := $(foreach repeat,1 2 3,$(DATA)/300w/train) build/wild
+CREDIT := --credit "2,012 faces of 300W's training set (AFW, LFPW, HELEN), with the iBUG group's points" \
+    --credit "7,813 model-labelled faces from Faces in the Wild (Berg et al.)"
+PITCH := build/pitch --credit "600 model-labelled tilted heads from Faces in the Wild and Pointing'04"
+models: dev-setup
+	rm -rf build/wild build/models
 	$(BIN)/python -m edge_align.converters.npz_labels $(DATA)/wild-labels.npz $(DATA)/wild build/wild
-	$(BIN)/edge-align train ert $(foreach repeat,1 2 3 4,$(DATA)/300w/train) build/wild --effort 40 --name ert \
-	    --credit "2,012 faces of 300W's training set (AFW, LFPW, HELEN), with the iBUG group's points" \
-	    --credit "7,813 model-labelled faces from Faces in the Wild (Berg et al.)" --out edge_align/models/ert.eam
+	$(foreach name,pitch lowlight shadow,$(BIN)/edge-align label $(DATA)/domains/$(name)/unlabelled --out build/$(name) &&) true
+	$(TRAIN) ert $(DATA)/300w/train $(FACES) $(CREDIT) --effort 40 --name ert --out build/models/ert.eam
+	$(TRAIN) dsn-slim $(FACES) $(CREDIT) $(PITCH) --effort 6 --name dsn-slim --out build/models/dsn-slim.eam
+	$(TRAIN) dsn-medium $(FACES) $(CREDIT) $(PITCH) --effort 2 --name dsn-medium --out build/models/dsn-medium.eam
+	$(TRAIN) dan $(DATA)/300w/train $(FACES) $(CREDIT) $(PITCH) --effort 0.88 --rate 0.0015 --name dan \
+	    $(foreach stage,first second,--start $(WEIGHTS)/dan.$(stage).safetensors) --freeze first --freeze feature_image \
+	    $(foreach layer,0 1 3 4,--freeze second.body.$(layer)) --out build/models/dan.eam
+	$(TRAIN) detector $(DATA)/frames/train $(DATA)/300w/train build/wild build/lowlight build/pitch build/pitch \
+	    $(foreach repeat,1 2 3 4,build/shadow) --name detector --out build/models/detector.eam
 
 clean:
 	rm -rf .venv build *.egg-info
