@@ -41,10 +41,11 @@ def label(
     if json:
         output.print_json(output.report_document(report))
         return
+    sheets = " and ".join(each for each in report.contact_sheets if each.endswith("sheet.jpg"))
     output.say(
         output.tally_line(report.tally),
         f"{plural(report.labelled_now, 'face')} model-labelled now, {report.labelled_before} before, "
         f"{report.own} with your own points; {len(report.doubtful)} doubtful.",
-        f"Look over {report.contact_sheets[0]}, correct or delete any .pts, then run:",
+        f"Look over {sheets}, correct or delete any .pts, then run:",
         f"  edge-align distill {shlex.quote(str(out))} --out my.eam",
     )

@@ -1,3 +1,4 @@
+import signal
 from pathlib import Path
 from typing import Annotated
 
@@ -44,7 +45,12 @@ def track(
         strictness=strictness,
     )
     video, printing = Video(source, None if raw is None else Raw.parse(raw)), json or not (out or draw)
-    report = track_video(tracker, video, out, draw, printing)
+    # A service is stopped by SIGTERM, and a video that is not closed cannot be played.
+    handler = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        report = track_video(tracker, video, out, draw, printing)
+    finally:
+        signal.signal(signal.SIGTERM, handler)
     written = " and ".join(str(path) for path in (out, draw) if path and report.frames)
     (output.warn if printing else output.say)(
         f"{plural(report.frames, 'frame')}, {report.frames_with_a_face:,} with a face; {plural(report.ids, 'id')}; "

@@ -27,6 +27,12 @@ class Finder:
         """None for Viola-Jones."""
         return None if self.detector == VIOLA_JONES else load_detector(kept_open(self.detector))  # type: ignore[arg-type]
 
+    @property
+    def choices(self) -> list[str]:
+        """What sets its finds apart from the default's."""
+        own = [] if self.detector == DEFAULT_DETECTOR else [self.model.identity if self.model else VIOLA_JONES]
+        return own + ([f"from {self.smallest_face:g} pixels"] if self.smallest_face else [])
+
     def find(self, image: np.ndarray, sure: bool = False, search_side: int = SEARCH_SIDE) -> list[np.ndarray]:
         """Boxes, largest first. Failing any, it tries smaller faces and, unless it must be `sure`, weaker finds."""
         if self.model is None:

@@ -112,7 +112,10 @@ class Video:
             what = f"camera {self.name} gives no frames. Check that it is plugged in and free."
             raise EdgeAlignError(what if self.is_camera else f"{self.name} holds no frame that can be read. {hint}")
         yield first
-        yield from frames
+        try:
+            yield from frames
+        except OSError as error:
+            self.cut_short = f"{self.name} can be read no further: {error.strerror}."
 
     def _dumped(self, raw: Raw) -> Iterator[Frame]:
         size = int(np.prod(raw.shape))

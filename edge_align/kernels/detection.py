@@ -36,6 +36,7 @@ class Search(NamedTuple):
     width: float32
     height: float32
     pitch: float32
+    largest_face: float32
 
 
 @kernel
@@ -52,7 +53,14 @@ def plan_search(image: Image, settings: Pointer, usual_smallest: float32) -> Sea
         width, height = min(region[0] + region[2], width) - left, min(region[1] + region[3], height) - top
     smallest = numbers(settings, Setting.SMALLEST_FACE)[0]
     smallest = smallest if smallest > zero else max(usual_smallest, float32(layout.SCAN_SMALLEST))
-    return Search(left, top, width, height, smallest / float32(layout.SCAN_SMALLEST))
+    return Search(
+        left,
+        top,
+        width,
+        height,
+        smallest / float32(layout.SCAN_SMALLEST),
+        float32(1.1) * float32(min(image.width, image.height)),
+    )
 
 
 @kernel
@@ -75,7 +83,9 @@ def find_tile(search: Search, index: int32) -> tuple[complex64, float32, int32]:
     """A tile's centre and pitch, counting from the coarsest, and how many tiles there are."""
     not_inlined()
     levels, pitch = int32(0), search.pitch
-    while pitch * float32(layout.SCAN_SMALLEST) <= min(search.width, search.height) * float32(1.1):
+    while pitch * float32(layout.SCAN_SMALLEST) <= search.largest_face and min(search.width, search.height) > float32(
+        0
+    ):
         levels, pitch = int32(levels + 1), pitch * float32(layout.SCAN_STEP)
     centre, its_pitch, passed = point(0, 0), pitch, int32(0)
     for _ in range(levels):

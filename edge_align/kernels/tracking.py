@@ -6,9 +6,11 @@ from edge_align.kernels import layout
 from edge_align.kernels.describing import describe
 from edge_align.kernels.detection import (
     FIND_FLOATS,
+    MOST_PROPOSALS,
     centre_of,
     find_tile,
     look_closely,
+    merge_find,
     overlap,
     plan_search,
     scan_tile,
@@ -35,8 +37,10 @@ from edge_align.kernels.tracks import (
     Tracker,
     Word,
     begin_track,
+    decoys_of,
     floats,
     move_track,
+    new_id,
     pairs,
     smoothed_points,
     track_at,
@@ -45,6 +49,8 @@ from edge_align.kernels.tracks import (
 _DOUBTED, _ADRIFT = 0.7, 0.3  # Under these confidences a face gets a close look, and starts from that look's box.
 _STILL_A_FACE, _SURELY_NONE, _SURELY_A_FACE = -1.5, -3.0, 2.0  # Logits, from the threshold for a new face.
 _REMEMBERED_SECONDS, _LONGEST_STEP = 1.0, 0.1
+_STRANGER_SECONDS = 10.0  # After such a gap between frames, a face in the same place may be another person's.
+_DECOY_SWEEPS = 64  # A power of 2. Decoys are then looked at again.
 _BOX_DROP = (layout.CENTRE_DOWN - 0.5) * layout.BOX_WIDTH  # From a box's centre to its frame's.
 
 
@@ -197,18 +203,19 @@ def slot_for(tracker: Tracker, centre: complex64, turn: complex64) -> Pointer:
 
 
 @separate_kernel
-def try_face(tracker: Tracker, image: Image, centre: complex64, turn: complex64, least: float32) -> None:
-    """Begin to track what is here, if the detector and then the model take it for a face, and for a new one."""
+def try_face(tracker: Tracker, image: Image, centre: complex64, turn: complex64) -> float32:
+    """Begin to track what is here, if it is a new face. Returns the close look's logit."""
     not_inlined()
     centre, turn, logit = look_at(tracker, image, centre, turn)
-    if not logit > least or live_track_near(tracker, centre, turn, float32(1), -1) >= 0:
-        return
+    if not logit > float32(0) or live_track_near(tracker, centre, turn, float32(1), -1) >= 0:
+        return logit
     centre, turn, confidence = answer(tracker, image, centre, turn)
     believed = confidence >= float32(0 if logit > float32(_SURELY_A_FACE) else _ADRIFT)
     if believed and live_track_near(tracker, centre, turn, float32(1), -1) < 0:
         track = slot_for(tracker, centre, turn)
         begin_track(tracker, track, centre, turn)
         floats(track)[Mark.CONFIDENCE] = confidence
+    return logit
 
 
 @kernel
@@ -229,29 +236,45 @@ def seek_lost(tracker: Tracker, image: Image, seconds: float32) -> None:
                 and has_room(tracker)
                 and on_image(image, state[Pair.COURSE], float32(0))
             ):
-                try_face(tracker, image, state[Pair.COURSE], state[Pair.START_TURN], float32(0))
+                try_face(tracker, image, state[Pair.COURSE], state[Pair.START_TURN])
                 sought = True
 
 
 @kernel
-def take_proposal(tracker: Tracker, image: Image) -> bool:
-    """Look at the best proposal that is not a tracked face. False if there is none."""
-    words = tracker.words
+def is_decoy(tracker: Tracker, find: Pointer) -> bool:
+    """Still clutter gives the same proposal in each sweep. A face that comes before it would change that."""
+    same = False
+    for index in range(int32(tracker.words[Word.DECOYS])):
+        decoy = advance(decoys_of(tracker), FIND_FLOATS * index)
+        moved = length(centre_of(find) - centre_of(decoy)) + abs(find[2] - decoy[2])
+        same |= moved < float32(0.15) * find[2] and abs(find[3] - decoy[3]) < float32(0.5)
+    return same
+
+
+@kernel
+def take_proposal(tracker: Tracker, image: Image) -> tuple[bool, bool]:
+    """Look at the best proposal that is new. Returns whether there was one, and whether it was no face."""
+    words, find = tracker.words, on_stack(float32, 4)
     while words[Word.PROPOSALS]:
         words[Word.PROPOSALS] -= uint32(1)
         best = last = advance(tracker.proposals, FIND_FLOATS * words[Word.PROPOSALS])
         for index in range(int32(words[Word.PROPOSALS])):
             other = advance(tracker.proposals, FIND_FLOATS * index)
             best = other if other[3] > best[3] else best
-        centre, turn = frame_of_find(best, rightwards(tracker.settings))
-        best[0], best[1], best[2], best[3] = last[0], last[1], last[2], last[3]
+        for index in range(FIND_FLOATS):
+            find[index], best[index] = best[index], last[index]
+        centre, turn = frame_of_find(find, rightwards(tracker.settings))
         known = live_track_near(tracker, centre, turn, float32(1), -1)
         if known >= 0:
             track_at(tracker, known)[Mark.UNSEEN] = 0
-        elif has_room(tracker):
-            try_face(tracker, image, centre, turn, float32(0))
-            return True
-    return False
+        elif has_room(tracker) and not is_decoy(tracker, find):
+            logit, decoys = try_face(tracker, image, centre, turn), int32(words[Word.DECOYS])
+            if logit < float32(-1):
+                words[Word.DECOYS] = merge_find(
+                    find, decoys_of(tracker), decoys, int32(MOST_PROPOSALS), int32(FIND_FLOATS)
+                )
+            return True, bool(logit <= float32(0))
+    return False, False
 
 
 @kernel
@@ -276,15 +299,24 @@ def sweep(tracker: Tracker, image: Image, looks_taken: int32) -> None:
     tiles = find_tile(search, int32(-1))[2]
     if words[Word.NEXT_TILE] >= tiles and words[Word.SWEEP_AGE] >= interval:
         words[Word.NEXT_TILE] = words[Word.SWEEP_AGE] = 0
+        words[Word.SWEEPS] += uint32(1)
+        if words[Word.SWEEPS] & _DECOY_SWEEPS - 1 == 0:
+            words[Word.DECOYS] = 0
         for slot in range(tracker.slots):
             track_at(tracker, slot)[Mark.UNSEEN] += uint32(1)
     words[Word.SWEEP_AGE] += uint32(1)
     share = 1 + whole((exactly(tiles) - float32(0.5)) / exactly(interval))
     # A face that is always in doubt must not stop the search.
     units = int32(share - (looks_taken > 0 and words[Word.SWEEP_AGE] & 1 == 0))
+    # When clutter has put the sweep behind, one fruitless look a frame does not count.
+    behind = (tiles - int32(words[Word.NEXT_TILE])) + int32(words[Word.PROPOSALS]) > share * (
+        interval - int32(words[Word.SWEEP_AGE])
+    )
+    spare = behind and looks_taken == 0
     while units > 0 or interval == 1:
-        units = int32(units - 1)
-        if take_proposal(tracker, image) or verify_unseen(tracker, image):
+        taken, fruitless = take_proposal(tracker, image)
+        units, spare = int32(units - (not (fruitless and spare))), spare and not fruitless
+        if taken or verify_unseen(tracker, image):
             continue
         if not has_room(tracker):
             words[Word.NEXT_TILE] = tiles
@@ -323,7 +355,7 @@ def update(tracker: Tracker, image: Image, now: int64) -> None:
     words, seconds, looks = tracker.words, seconds_since_last(tracker.words, now), int32(0)
     if words[Word.WIDTH] != image.width or words[Word.HEIGHT] != image.height:
         words[Word.WIDTH], words[Word.HEIGHT] = image.width, image.height
-        words[Word.NEXT_TILE] = words[Word.SWEEP_AGE] = words[Word.PROPOSALS] = 0
+        words[Word.NEXT_TILE] = words[Word.SWEEP_AGE] = words[Word.PROPOSALS] = words[Word.DECOYS] = 0
         for slot in range(tracker.slots):
             track_at(tracker, slot)[Mark.STATE] = State.FREE.value
     before = count_live(tracker)
@@ -332,6 +364,7 @@ def update(tracker: Tracker, image: Image, now: int64) -> None:
         if track[Mark.STATE] != State.FREE:
             state[Pair.COURSE] += times(state[Pair.VELOCITY], min(seconds, float32(_REMEMBERED_SECONDS)))
         if track[Mark.STATE] == State.LIVE:
+            track[Mark.ID] = new_id(tracker) if seconds > float32(_STRANGER_SECONDS) else track[Mark.ID]
             looks = int32(looks + follow(tracker, image, int32(slot), seconds))
     part_doubles(tracker)
     if count_live(tracker) < before:  # The next sweep does not wait.

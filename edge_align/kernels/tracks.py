@@ -15,7 +15,7 @@ from edge_align.kernels.smoothing import smooth
 
 
 class Word(IntEnum):
-    """A tracker's first words. Its settings, its two models, its proposals and its tracks follow."""
+    """A tracker's first words. Its settings, its two models, proposals, decoys and tracks follow."""
 
     STARTED = 0
     WIDTH = 1
@@ -27,6 +27,8 @@ class Word(IntEnum):
     NEXT_TILE = 7
     SWEEP_AGE = 8  # In frames.
     PROPOSALS = 9
+    DECOYS = 10
+    SWEEPS = 11
 
 
 class Mark(IntEnum):
@@ -63,7 +65,7 @@ _SETTINGS_AT = 16
 _MODEL_AT = _SETTINGS_AT + layout.SETTINGS_WORDS
 _DETECTOR_AT = _MODEL_AT + layout.HANDLE_WORDS
 _PROPOSALS_AT = _DETECTOR_AT + layout.HANDLE_WORDS
-_TRACKS_AT = _PROPOSALS_AT + FIND_FLOATS * MOST_PROPOSALS
+_TRACKS_AT = _PROPOSALS_AT + 2 * FIND_FLOATS * MOST_PROPOSALS
 
 # The speeds, in half-faces a second, that each engine's noise stays under.
 _CALM_NETWORK, _CALM_TREES = 0.08, 0.25
@@ -118,6 +120,18 @@ def start_tracker(words: Pointer, model: Pointer, detector: Pointer, settings: P
 
 
 @kernel
+def decoys_of(tracker: Tracker) -> Pointer:
+    """Proposals that a close look has lately refused."""
+    return advance(tracker.proposals, FIND_FLOATS * MOST_PROPOSALS)
+
+
+@kernel
+def new_id(tracker: Tracker) -> uint32:
+    tracker.words[Word.LAST_ID] += uint32(1)
+    return tracker.words[Word.LAST_ID]
+
+
+@kernel
 def track_at(tracker: Tracker, slot: int) -> Pointer:
     return advance(tracker.words, _TRACKS_AT + slot * track_words(tracker.model))
 
@@ -138,8 +152,7 @@ def begin_track(tracker: Tracker, track: Pointer, centre: complex64, turn: compl
     not_inlined()
     state, still = pairs(track), point(0, 0)
     if track[Mark.STATE] != State.LOST:
-        tracker.words[Word.LAST_ID] += uint32(1)
-        track[Mark.ID], state[Pair.VELOCITY] = tracker.words[Word.LAST_ID], still
+        track[Mark.ID], state[Pair.VELOCITY] = new_id(tracker), still
     track[Mark.STATE], track[Mark.UNSEEN], track[Mark.REFUSALS] = State.LIVE.value, 0, 0
     state[Pair.CENTRE] = state[Pair.START] = state[Pair.COURSE] = centre
     state[Pair.TURN] = state[Pair.START_TURN] = turn

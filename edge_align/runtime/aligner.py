@@ -48,9 +48,8 @@ class Aligner(ABC):
         camera: Camera | None = None,
     ) -> Face:
         """The same landmarks, with their confidence, the head's pose and the rest of a `Face`."""
-        return self.measure_view(
-            view_of(image, pixel_format), _as_c_box(box, framing), Settings(rotation=rotation, camera=camera)
-        )
+        settings = Settings(rotation=rotation, camera=camera)
+        return self.measure_view(view_of(image, pixel_format), _as_c_box(box, framing, rotation), settings)
 
     @abstractmethod
     def _align(self, view: View, box: ctypes.Array[ctypes.c_float]) -> np.ndarray: ...
@@ -67,13 +66,13 @@ class Aligner(ABC):
         return f"<Aligner {self.card.name!r}: {self.card.kind}, {self.landmarks} landmarks>"
 
 
-def _as_c_box(box: Box, framing: str | None) -> ctypes.Array[ctypes.c_float]:
+def _as_c_box(box: Box, framing: str | None, rotation: int = 0) -> ctypes.Array[ctypes.c_float]:
     try:
         left, top, width, height = box.tolist() if isinstance(box, np.ndarray) else box
         corners = CBox(left, top, width, height)
     except (TypeError, ValueError, OverflowError):
         raise EdgeAlignError(f"the box must be 4 numbers (left, top, width, height), not {box!r}.") from None
-    return corners if framing is None else CBox(*reframed(list(corners), framing))
+    return corners if framing is None else CBox(*reframed(list(corners), framing, rotation))
 
 
 class KernelAligner(Aligner):

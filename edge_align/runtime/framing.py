@@ -7,24 +7,19 @@ from edge_align.kernels.layout import BOX_WIDTH, CENTRE_DOWN
 
 FRAMINGS = ("ours", "dlib", "yunet", "tight", "head")
 
+# Our box's side over the root of theirs' area, and how far its centre lies below theirs, in its sides.
+_MEASURED = {"dlib": (1.14, -0.073), "yunet": (1.06, -0.012), "head": (0.9, 0.083)}
 
-def reframed(box: Sequence[float], framing: str) -> tuple[float, float, float, float]:
+
+def reframed(box: Sequence[float], framing: str, rotation: int = 0) -> tuple[float, float, float, float]:
     left, top, width, height = box
-    x, y = left + width / 2, top + height / 2
-    if framing == "ours":
-        return left, top, width, height
-    if framing == "dlib":  # Its HOG detector's.
-        side = 1.14 * width
-        y -= 0.073 * side
-    elif framing == "yunet":  # From the hairline to the chin, as wide as the cheeks.
-        side = 1.06 * abs(width * height) ** 0.5
-        y -= 0.012 * side
-    elif framing == "tight":  # Around the landmarks.
-        side = max(width, height) / 2 * BOX_WIDTH
-        y -= (CENTRE_DOWN - 0.5) * side
-    elif framing == "head":  # Around the whole head's ellipse, as in FDDB.
-        side = 0.9 * abs(width * height) ** 0.5
-        y += 0.083 * side
-    else:
+    if framing not in FRAMINGS:
         raise EdgeAlignError(f"{framing!r} is not a framing. Choose one of {', '.join(FRAMINGS)}.")
-    return x - side / 2, y - side / 2, side, side
+    if framing == "ours" or not (width > 0 and height > 0):
+        return left, top, width, height
+    if framing == "tight":
+        side, drop = max(width, height) / 2 * BOX_WIDTH, 0.5 - CENTRE_DOWN
+    else:
+        side, drop = _MEASURED[framing][0] * (width * height) ** 0.5, _MEASURED[framing][1]
+    centre = complex(left + width / 2, top + height / 2) + 1j * (-1j) ** (rotation // 90) * drop * side
+    return centre.real - side / 2, centre.imag - side / 2, side, side

@@ -64,14 +64,18 @@ def load(model: PathLike | None = None, library: PathLike | None = None) -> Alig
 def load_aligner(model: PathLike | Aligner | None, library: PathLike | None = None) -> Aligner:
     found = model if isinstance(model, Aligner | Detector) else load(model, library)
     if not isinstance(found, Aligner):
-        raise EdgeAlignError(f"{model} finds faces, not landmarks. Name a landmark model, such as {DEFAULT_MODEL}.")
+        raise EdgeAlignError(
+            f"{found.card.name} finds faces, not landmarks. Name a landmark model, such as {DEFAULT_MODEL}."
+        )
     return found
 
 
 def load_detector(model: PathLike | Detector, library: PathLike | None = None) -> Detector:
     found = model if isinstance(model, Aligner | Detector) else load(model, library)
     if not isinstance(found, Detector):
-        raise EdgeAlignError(f"{model} is a landmark model, not a detector. The bundled one is {DEFAULT_DETECTOR!r}.")
+        raise EdgeAlignError(
+            f"{found.card.name} is a landmark model, not a detector. The bundled one is {DEFAULT_DETECTOR!r}."
+        )
     return found
 
 

@@ -1,6 +1,7 @@
 """Choosing the frames of a video that are worth labelling, and writing them as pictures."""
 
 import hashlib
+import os
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -27,6 +28,7 @@ FRAMES_A_CLIP = 300
 _POOL = 4000  # Frames held while a clip is read. Past it, the half that is least varied goes.
 _ALIKE, _FEWEST = 0.5, 30  # Frames this alike are taken only to make up that number.
 _PARTS, _GAP_SECONDS = 6, 1.0
+_SOURCE_FILE = "source.txt"
 _PART = re.compile(r".*\.[0-9a-f]{6}/part\d+(?=/\d+\.jpg)")
 
 
@@ -38,6 +40,7 @@ class ClipOptions:
     frames: int = FRAMES_A_CLIP
 
     def check_used(self, videos: Sequence[Path]) -> None:
+        _ = self.finder.model  # A detector that cannot be opened is no video's fault.
         if self.rotation not in (0, 90, 180, 270):
             raise EdgeAlignError(f"the rotation must be 0, 90, 180 or 270, not {self.rotation!r}.")
         if (self.raw or self.rotation) and not videos:
@@ -74,7 +77,9 @@ def part_of_clip(picture: Path) -> str | None:
 def clip_folder_name(path: Path, options: ClipOptions) -> str:
     """It differs for another video of that name, and for another way of reading it."""
     with path.open("rb") as stream:
-        facts = repr((path.stat().st_size, options.raw, options.rotation)).encode() + stream.read(1 << 22)
+        facts = repr(
+            (path.stat().st_size, options.raw, options.rotation, options.finder.choices)
+        ).encode() + stream.read(1 << 22)
     return f"{path.name.lstrip('.')}.{hashlib.sha256(facts).hexdigest()[:6]}"
 
 
@@ -82,6 +87,7 @@ def write_frames(videos: Sequence[Path], out: Path, options: ClipOptions, tally:
     """Each clip gets a folder in `out`, with its faces' boxes. A clip that has one already is left alone."""
     for path in videos:
         folder = out / clip_folder_name(path, options)
+        _set_aside_others(path, folder, tally)
         if (folder / BOXES_FILE).exists():
             continue
         try:
@@ -98,9 +104,29 @@ def write_frames(videos: Sequence[Path], out: Path, options: ClipOptions, tally:
                     )
                     rows += [",".join([name, *(f"{each:.1f}" for each in box)]) for box in boxes]
             if chosen:
+                write_atomically(folder / _SOURCE_FILE, os.fsencode(path.resolve()))
                 write_atomically(folder / BOXES_FILE, "\n".join([*rows, ""]).encode())
         except EdgeAlignError as error:
             tally.skipped.append(str(error))
+
+
+def source_of(folder: Path) -> Path | None:
+    """The video whose frames we wrote there."""
+    note = folder / _SOURCE_FILE
+    return (
+        Path(os.fsdecode(note.read_bytes())) if note.is_file() and _PART.match(f"{folder.name}/part1/0.jpg") else None
+    )
+
+
+def _set_aside_others(video: Path, folder: Path, tally: Tally) -> None:
+    """Frames from an earlier reading of the video go into a hidden folder, with any corrections, and can come back."""
+    hidden = folder.with_name(f".{folder.name}")
+    if hidden.is_dir() and not folder.exists():
+        hidden.rename(folder)
+    for other in sorted(folder.parent.glob("[!.]*")):
+        if other != folder and source_of(other) == video.resolve():
+            aside = other.rename(other.with_name(f".{other.name}"))
+            tally.skipped.append(f"{aside} now holds the frames from before {video.name} or the options changed.")
 
 
 def open_clip(path: Path, options: ClipOptions) -> Video:

@@ -27,7 +27,7 @@ from edge_align.runtime.aligner import KernelAligner
 from edge_align.runtime.card import Card
 from edge_align.runtime.loading import DEFAULT_DETECTOR, DEFAULT_MODEL, DEFAULT_TEACHER, model_path, open_file
 from edge_align.runtime.model_file import ModelFile
-from edge_align.training.clips import ClipOptions
+from edge_align.training.clips import ClipOptions, find_videos
 from edge_align.training.detector.distillation import SHRINKING, DetectorReport, DetectorStudent
 from edge_align.training.examples import Shrinking
 from edge_align.training.gathering import Gathered, TaughtFace, choose_pictures, find_data, gather
@@ -103,6 +103,7 @@ def distill(
         )
     finder = Finder(detector or (student if finds_faces else DEFAULT_DETECTOR), smallest_face)
     options = ClipOptions(None if raw is None else Raw.parse(raw), rotate, finder)
+    options.check_used([video for source in sources + _paths(empty) for video in find_videos(source, options.raw)])
     report: DistillReport | DetectorReport
     with TemporaryDirectory(prefix="edge-align-frames-") as scratch:
         job = _Job(sources, teacher, options, limit, seed, Path(scratch))

@@ -9,7 +9,7 @@ from edge_align.data.faces import Label, OpenPicture, Tally, each_picture
 from edge_align.data.pictures import DataSet, Picture, find_pictures, thin_evenly
 from edge_align.errors import EdgeAlignError
 from edge_align.evaluation.scoring import check_landmarks
-from edge_align.training.clips import ClipOptions, clip_folder_name, find_videos, part_of_clip, write_frames
+from edge_align.training.clips import ClipOptions, find_videos, part_of_clip, source_of, write_frames
 from edge_align.training.examples import Example, Shrinking, make_example
 from edge_align.training.holdback import keep_back
 
@@ -34,12 +34,12 @@ def find_data(
     """Frames chosen from videos are written into `scratch`, unless `label` has chosen them already."""
     videos = {source: find_videos(source, options.raw) for source in sources}
     every_video = list({path.resolve(): path for some in videos.values() for path in some}.values())
-    options.check_used(every_video)
     data_sets = [
         find_pictures(source, may_be_empty=bool(some)) for source, some in videos.items() if source not in some
     ]
-    written = {part for data in data_sets for picture in data.pictures for part in picture.path.parts[-3:-2]}
-    if fresh := [path for path in every_video if clip_folder_name(path, options) not in written]:
+    folders = {each.path.parents[1] for data in data_sets for each in data.pictures if part_of_clip(each.path)}
+    written = set(map(source_of, folders))
+    if fresh := [path for path in every_video if path.resolve() not in written]:
         write_frames(fresh, scratch, replace(options, frames=-(-limit // len(fresh))) if limit else options, tally)
         data_sets.append(find_pictures(scratch, may_be_empty=True))
     if not any(data.pictures for data in data_sets):

@@ -18,9 +18,13 @@ from edge_align.files import check_output, write_atomically
 from edge_align.training.clips import ClipOptions, find_videos, write_frames
 from edge_align.training.teacher import Teacher
 
+_FOUND = "found by"
 
-def _given_boxes(picture: Picture) -> list[list[str]]:
-    return [list(row.fields) for row in picture.rows]
+
+def _given_boxes(opened: OpenPicture) -> list[list[str]]:
+    """Or, for a picture with none, how its faces were sought, if not in the usual way."""
+    rows, choices = [list(row.fields) for row in opened.picture.rows], opened.finder.choices
+    return rows or ([[_FOUND, *choices]] if choices else [])
 
 
 def _settled(opened: OpenPicture, by: Teacher | None) -> bool:
@@ -28,7 +32,10 @@ def _settled(opened: OpenPicture, by: Teacher | None) -> bool:
     picture, record = opened.picture, opened.record
     if record is None or picture.journal is None or picture.journal.interrupted(picture.journal_name):
         return False
-    return record.given_boxes == _given_boxes(picture) and (by is None or record.teacher == by.identity)
+    wanted = _given_boxes(opened)
+    # Only options that are given call for a new search.
+    same_boxes = record.given_boxes == wanted or (not wanted and record.given_boxes[0][0] == _FOUND)
+    return same_boxes and (by is None or record.teacher == by.identity)
 
 
 def _rejected(opened: OpenPicture) -> list[Written]:
@@ -142,7 +149,7 @@ def _plan_files(opened: OpenPicture, labels: list[Label], teacher: Teacher) -> t
         picture.journal_name,
         opened.digest,
         pixel_digest(opened.image),
-        _given_boxes(picture),
+        _given_boxes(opened),
         teacher.identity,
         list(teacher.terms),
         faces + rejected,

@@ -61,6 +61,29 @@ def test_a_camera_that_goes_away_and_ctrl_c_keep_the_output(clip, cli, monkeypat
     assert len((tmp_path / "stopped.jsonl").read_text().splitlines()) == 5
 
 
+def test_sigterm_leaves_a_video_that_plays(stage, tmp_path):
+    command = [
+        sys.executable,
+        "-m",
+        "edge_align",
+        "track",
+        "-",
+        "--raw",
+        "grey:640x480",
+        "--json",
+        "--draw",
+        tmp_path / "drawn.mp4",
+    ]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
+        for _ in range(4):
+            process.stdin.write(stage().tobytes())
+            process.stdin.flush()
+            assert process.stdout.readline()
+        process.terminate()
+        assert process.wait() == 0
+    assert len(list(Video(tmp_path / "drawn.mp4"))) >= 3
+
+
 def test_bad_input_is_named_and_costs_no_earlier_output(clip, refused, tmp_path):
     (tmp_path / "junk.mp4").write_bytes(b"junk" * 99)
     (tmp_path / "old.csv").write_text("mine")

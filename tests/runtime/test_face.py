@@ -105,6 +105,9 @@ def test_a_named_framing_gives_the_usual_answer(ert, face):
     points = ert.align(face.image, face.box)
     tight = np.concatenate([points.min(0), np.ptp(points, axis=0)])
     assert abs(ert.align(face.image, tight, framing="tight") - points).mean() < 2
+    turned_box = [tight[1], 319 - tight[0] - tight[2], tight[3], tight[2]]
+    turned = ert.measure(np.rot90(face.image), turned_box, framing="tight", rotation=90).points
+    assert abs(np.column_stack([319 - turned[:, 1], turned[:, 0]]) - points).mean() < 2
     with pytest.raises(EdgeAlignError, match="dlib, yunet"):
         ert.align(face.image, tight, framing="loose")
 

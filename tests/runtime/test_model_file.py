@@ -62,8 +62,17 @@ def test_the_deployed_file_drops_only_the_trainers_section(ert):
     assert (deployed.card, deployed.section(Tag.TREES)) == (ert.card, ert.file.section(Tag.TREES))
 
 
-def test_a_format_1_model_still_gives_its_answer():
+@pytest.mark.parametrize(
+    ("model", "answer"), [("model", "points"), ("network", "network-points"), ("detector", "detector-boxes")]
+)
+def test_a_format_1_model_still_gives_its_answer(model, answer):
     stored = Path(__file__).with_name("format-1")
-    image = (np.arange(96 * 96) ** 2 % 251).astype(np.uint8).reshape(96, 96)
-    points = edge_align.load(stored / "model.eam").align(image, (20.5, 18.25, 50, 56))
-    np.testing.assert_array_equal(points, np.loadtxt(stored / "points.txt", np.float32))
+    image, loaded = (
+        (np.arange(96 * 96) ** 2 % 251).astype(np.uint8).reshape(96, 96),
+        edge_align.load(stored / f"{model}.eam"),
+    )
+    if model == "detector":
+        found = np.float32([each.box for each in loaded.detect(image, smallest_face=50)])
+    else:
+        found = loaded.align(image, (20.5, 18.25, 50, 56))
+    np.testing.assert_array_equal(found, np.loadtxt(stored / f"{answer}.txt", np.float32, ndmin=2))

@@ -94,6 +94,7 @@ def test_the_settings_bound_the_search(stage):
 
     assert sizes(smallest_face=30) == [1, 2, 4] and sizes(smallest_face=130) == [4]
     assert sizes(region=(380, 0, 260, 250)) == [2] and len(sizes(most_faces=1)) == 1
+    assert sizes(region=(0, 105, 250, 30)) == [4]
     assert len(Tracker(interval=1).update(frames[0])) == 2
 
 
@@ -121,7 +122,12 @@ def test_no_timestamp_loses_a_still_face(stage, times):
     first = play(tracker, [frame] * 5)[-1]
     for seconds in times:
         (face,) = tracker.update(frame, seconds)
-        assert face.id == 1 and abs(face.points - first[0].points).max() < 4
+        assert abs(face.points - first[0].points).max() < 4
+
+
+def test_after_a_long_gap_a_face_may_be_another_persons(stage):
+    tracker, frame = Tracker(interval=1), stage((MIDDLE, 140, 0))
+    assert [ids(tracker.update(frame, seconds)) for seconds in (0, 0, 5, 3600)] == [[1], [1], [1], [2]]
 
 
 def test_months_of_uptime_change_nothing(stage):

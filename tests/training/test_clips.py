@@ -1,5 +1,6 @@
 from pathlib import Path
 
+import cv2
 import numpy as np
 import pytest
 
@@ -52,35 +53,50 @@ def test_label_takes_pictures_and_a_raw_dump_together_and_resumes(
     assert report["learnt_from"] + report["scored"] + len(report["doubtful"]) == first["labelled_now"]
 
 
+def test_other_options_label_anew_and_set_a_clips_old_frames_aside(stage, make_clip, cli, tmp_path):
+    write_image(tmp_path / "camera/two.png", stage((200 + 200j, 150, 0), (500 + 400j, 28, 0)))
+    make_clip(tmp_path / "camera/clip.avi", 8)
+    command = ["label", "camera", "--out", "labels", "--teacher", "dsn-medium", "--json"]
+    first, second = cli(*command).json, cli(*command, "--smallest-face", "22").json
+    assert (tmp_path / "labels/two.face2.pts").exists() and "now holds the frames from before" in second["skipped"][0]
+    assert second["pictures"] <= first["pictures"] + 1 and len(list(tmp_path.glob("labels/video-frames/.clip*"))) == 1
+
+
 def test_videos_with_nothing_to_give_are_named(make_clip, make_pictures, refused, tmp_path):
     make_clip(tmp_path / "wall.avi", 5, empty=True)
     (tmp_path / "junk.mp4").write_bytes(b"junk")
     assert "wall.avi" in refused("distill", "wall.avi", "--out", "my.eam")
     assert "holds no frame" in refused("label", "junk.mp4", "--out", "labels")
+    assert "nor a bundled model" in refused("label", "wall.avi", "--detector", "nope", "--out", "labels")
     assert "for videos" in refused(
         "label", make_pictures(tmp_path / "pictures", 1), "--rotate", "90", "--out", "labels"
     )
 
 
-def test_the_detector_learns_to_pass_over_a_poster(stage, make_clip, cli, tmp_path):
-    make_clip(tmp_path / "clip.avi", 60)
-    for index in range(20):
-        frame = stage((-999, 99, 0), (160 + 150j + 3 * index, 100, 0))
-        write_image(tmp_path / f"empty/{index}.png", frame // 4 * 4 + index % 4)
-    report = cli(
-        "distill",
-        "clip.avi",
-        "--student",
-        "detector",
-        "--empty",
-        "empty",
-        "--teacher",
-        "dsn-medium",
-        "--out",
-        "mine.eam",
-        "--json",
-    ).json
-    assert report["improved"] and (report["false_finds_before"], report["false_finds_after"]) == (1, 0)
-    assert report["recall_after"] == 100
+def doll(random):
+    """A blurred drawing that the bundled detector takes for a face."""
+    image, (x, y) = np.full((240, 320), random.integers(60, 120), np.uint8), random.integers(70, 170, 2).tolist()
+    parts = [
+        (0, 0, 38, 50, 190),
+        (-16, -10, 8, 4, 70),
+        (16, -10, 8, 4, 70),
+        (0, 25, 14, 4, 90),
+        (0, 10, 6, 3, 130),
+        (0, -42, 36, 12, 30),
+    ]
+    for across, down, width, height, shade in parts:
+        cv2.ellipse(image, (x + across, y + down), (width, height), 0, 0, 360, shade, -1)
+    return cv2.GaussianBlur(image, (0, 0), 4)
+
+
+def test_the_detector_learns_what_is_in_an_empty_scene_and_forgets_little(make_clip, face, cli, tmp_path):
+    make_clip(tmp_path / "clip.avi", 40)
+    random = np.random.default_rng(0)
+    for index in range(60):
+        write_image(tmp_path / f"empty/{index}.png", doll(random))
+    command = ["distill", "clip.avi", "--student", "detector", "--empty", "empty", "--teacher", "dsn-medium"]
+    report = cli(*command, "--out", "mine.eam", "--json").json
+    assert report["improved"] and report["false_finds_after"] <= report["false_finds_before"] / 2
+    assert report["recall_after"] == 100 and len(edge_align.find_faces(face.image, detector="mine.eam")) == 1
     assert cli("export", "ert", "--detector", "mine.eam", "--out", "board").status == 0
     assert edge_align.load("board/detector.eam").card.parent == edge_align.load("detector").identity

@@ -17,7 +17,10 @@ from edge_align.training.ridge import solve_dense
 
 _TILE_BATCHES, _LOOK_BATCHES, _BATCH = 8, 32, 256
 _MARGINS, _ROUNDS = {Tag.SCAN: 1.0, Tag.LOOK: 2.5}, 6  # In logits: how far past the threshold is far enough.
-_REMEMBERED_WEIGHT = {Tag.SCAN: 0.3, Tag.LOOK: 0.1}
+_FALSE_FIND_WEIGHT = 3.0  # It comes back in every frame, where a missed face gets more chances.
+# How far logits may fall and rise (their mean change, and one sd more) on the training views near the threshold.
+# Most faces score far above it, so a fall costs less than a rise.
+_MOST_DRIFT = {Tag.SCAN: (0.5, 0.6), Tag.LOOK: (2.0, 0.8)}
 
 
 def adapt_detector(
@@ -56,11 +59,25 @@ def _near_threshold(file: ModelFile, tag: Tag, spotter: SpotterModel, marked: Ma
 def _refit(
     tag: Tag, spotter: SpotterModel, gram: np.ndarray, views: int, features: np.ndarray, signs: np.ndarray
 ) -> SpotterModel:
-    """A squared hinge loss: each round fits the cells that are then short of the margin."""
-    logits, change = features @ spotter.head[:, 0], np.zeros((len(gram), 1))
+    """With the weakest prior under which the detector's other answers drift no more than is allowed."""
+    logits = features @ spotter.head[:, 0]
+    for strength in 0.03 * 2.0 ** np.arange(16):
+        change = _fit_hinge(features, signs, logits, _MARGINS[tag], views * strength * gram)
+        mean, (fall, rise) = (gram[-1] @ change).item(), _MOST_DRIFT[tag]
+        spread = max((change.T @ gram @ change).item() - mean**2, 0) ** 0.5
+        if spread - fall <= mean <= rise - spread:
+            return replace(spotter, head=spotter.head + change * (1, 0, 0, 0))
+    return spotter
+
+
+def _fit_hinge(
+    features: np.ndarray, signs: np.ndarray, logits: np.ndarray, margin: float, prior: np.ndarray
+) -> np.ndarray:
+    """Each round fits the cells that are then short of the margin."""
+    change, weights = np.zeros((len(prior), 1)), np.where(signs > 0, 1, _FALSE_FIND_WEIGHT)
     for _ in range(_ROUNDS):
-        short = signs * (logits + features @ change[:, 0]) < _MARGINS[tag]
-        targets = (signs * _MARGINS[tag] - logits)[short, None]
-        solved = solve_dense(features[short], targets, np.full(short.sum(), 1 / views), _REMEMBERED_WEIGHT[tag] * gram)
-        change = (change + solved) / 2
-    return replace(spotter, head=spotter.head + change * (1, 0, 0, 0))
+        short = signs * (logits + features @ change[:, 0]) < margin
+        change = (
+            change + solve_dense(features[short], (signs * margin - logits)[short, None], weights[short], prior)
+        ) / 2
+    return change

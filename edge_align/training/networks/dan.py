@@ -97,8 +97,8 @@ class Dan(parts.Network):
         return rough + 0.3 * second + last
 
     def _look(self, views: Tensor, frame: Tensor, reach: float) -> Tensor:
-        places = parts.place(frame, parts.lattice(2 * _SIDE, views.device) * reach) / self.context
-        return parts.standardise(functional.avg_pool2d(parts.resample(views, places, 2 * _SIDE), 2))
+        axes = parts.as_axes(frame) * views.new_tensor([[reach], [reach], [1]]) / self.context
+        return parts.standardise(functional.avg_pool2d(parts.resample(views, axes, 2 * _SIDE), 2))
 
 
 def _nearness(points: Tensor) -> Tensor:

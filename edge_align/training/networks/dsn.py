@@ -15,12 +15,25 @@ from edge_align.training.networks.shape_model import mean_shape, principal_compo
 SIDE, COMPONENTS = 224, 25
 _BLOCKS = ((7, 64, 128), (7, 128, 256), (5, 256, 256), (5, 256, 128))  # Kernel, and channels within and after.
 _VGG16 = ((64, 2), (128, 2), (256, 3), (512, 3), (512, 3))
+_UNMOVED = ((1, 0), (0, 1), (0, 0))
 _TOGETHER_FROM = 0.8  # The share of training after which a transformer and its DSN learn end to end.
 _VIEW_MARGIN = 1.25  # The later networks look through frames of their own, so the view is larger than a crop.
 
 
+class _ChannelsLast(nn.Module):
+    """Instance norm leaves the other layout, in which PyTorch's convolutions are slow."""
+
+    def forward(self, tensor: Tensor) -> Tensor:
+        return tensor.permute(0, 2, 3, 1).contiguous().permute(0, 3, 1, 2)
+
+
 def _scaled(channels: int, width: float) -> int:
     return max(round(channels * width), 4)
+
+
+def _standardised(crops: Tensor) -> Tensor:
+    """With strides that say channels-last."""
+    return parts.standardise(crops).reshape(-1, SIDE, SIDE, 1).permute(0, 3, 1, 2)
 
 
 def _initialised(layers: nn.Sequential) -> nn.Sequential:
@@ -44,14 +57,20 @@ class Regressor(nn.Module):
             within, after = _scaled(within, width), _scaled(after, width)
             layers += [
                 nn.Conv2d(inputs, within, (kernel, 1)),
-                nn.ReLU(),
+                nn.ReLU(inplace=True),
                 nn.Conv2d(within, within, (1, kernel)),
-                nn.ReLU(),
+                nn.ReLU(inplace=True),
             ]
-            layers += [nn.Conv2d(within, after, kernel, 2), nn.ReLU(), nn.InstanceNorm2d(after), nn.Dropout(dropout)]
+            layers += [
+                nn.Conv2d(within, after, kernel, 2),
+                nn.ReLU(inplace=True),
+                nn.InstanceNorm2d(after),
+                _ChannelsLast(),
+                nn.Dropout(dropout),
+            ]
             inputs = after
         for shape in ((3, 1), (1, 3)) * 2:
-            layers += [nn.Conv2d(inputs, inputs, shape), nn.ReLU()]
+            layers += [nn.Conv2d(inputs, inputs, shape), nn.ReLU(inplace=True)]
         stack = _initialised(nn.Sequential(*layers, nn.Conv2d(inputs, 4 + COMPONENTS, 2)))
         self.body, self.head = stack[:-1], stack[-1]
         mean = mean_shape(shapes)
@@ -59,7 +78,7 @@ class Regressor(nn.Module):
 
     def forward(self, crops: Tensor) -> Tensor:
         with parts.reduced_precision(crops):
-            features = self.body(parts.standardise(crops))
+            features = self.body(_standardised(crops))
         outputs = self.head(features.float()).flatten(1)
         return self.shape_layer(outputs[:, 4:], 0.3 * outputs[:, :4] + outputs.new_tensor([0, 0, 1, 0]))
 
@@ -85,9 +104,9 @@ class _Compound(parts.Network):
         self.look_at(mean_shape(shapes), 320, context * _VIEW_MARGIN)
         self.reach = context
 
-    def crop(self, views: Tensor, frame: Tensor | None = None) -> Tensor:
-        places = parts.lattice(SIDE, views.device).expand(views.shape[0], -1, -1) * self.reach
-        return parts.resample(views, (places if frame is None else parts.place(frame, places)) / self.context, SIDE)
+    def crop(self, views: Tensor, axes: Tensor | None = None) -> Tensor:
+        axes = views.new_tensor([_UNMOVED]).expand(views.shape[0], 3, 2) if axes is None else axes
+        return parts.resample(views, axes * views.new_tensor([[self.reach], [self.reach], [1]]) / self.context, SIDE)
 
     def shaken(self, frame: Tensor, degrees: float, pixels: float) -> Tensor:
         x, y, angle = (2 * torch.rand(3, len(frame), device=frame.device) - 1).unbind()
@@ -104,10 +123,16 @@ class DsnWithTransformer(_Compound):
         inputs, hidden = 1, _scaled(4096, width)
         for channels, count in _VGG16:
             for _ in range(count):
-                layers += [nn.Conv2d(inputs, _scaled(channels, width), 3, padding=1), nn.ReLU()]
+                layers += [nn.Conv2d(inputs, _scaled(channels, width), 3, padding=1), nn.ReLU(inplace=True)]
                 inputs = _scaled(channels, width)
             layers.append(nn.MaxPool2d(2))
-        layers += [nn.Flatten(), nn.Linear(49 * inputs, hidden), nn.ReLU(), nn.Linear(hidden, hidden), nn.ReLU()]
+        layers += [
+            nn.Flatten(),
+            nn.Linear(49 * inputs, hidden),
+            nn.ReLU(inplace=True),
+            nn.Linear(hidden, hidden),
+            nn.ReLU(inplace=True),
+        ]
         stack = _initialised(nn.Sequential(*layers, nn.Linear(hidden, 6)))
         self.body, self.head = stack[:-1], stack[-1]
         self.regressor = Regressor(shapes, width, dropout=0.05)
@@ -116,12 +141,11 @@ class DsnWithTransformer(_Compound):
     def transform(self, views: Tensor) -> Tensor:
         """(faces, 3, 2): where the levelled frame's x axis, y axis and origin lie."""
         with parts.reduced_precision(views):
-            features = self.body(parts.standardise(self.crop(views)))
-        return self.head(features.float()).unflatten(1, (3, 2)) + views.new_tensor([[1, 0], [0, 1], [0, 0]])
+            features = self.body(_standardised(self.crop(views)))
+        return self.head(features.float()).unflatten(1, (3, 2)) + views.new_tensor(_UNMOVED)
 
     def through(self, views: Tensor, transform: Tensor) -> Tensor:
-        places = parts.lattice(SIDE, views.device) * self.reach @ transform[:, :2] + transform[:, 2:]
-        return self.regressor(parts.resample(views, places / self.context, SIDE)) @ transform[:, :2] + transform[:, 2:]
+        return self.regressor(self.crop(views, transform)) @ transform[:, :2] + transform[:, 2:]
 
     def forward(self, views: Tensor) -> Tensor:
         return self.through(views, self.transform(views))
@@ -130,8 +154,8 @@ class DsnWithTransformer(_Compound):
         if done >= _TOGETHER_FROM:
             return functional.l1_loss(self(views), truth)
         level = parts.fit_frame(self.mean[self.anchors], truth[:, self.anchors])
-        points = self.through(views, _as_affine(self.shaken(level, 10, 0)))
-        return functional.l1_loss(self.transform(views), _as_affine(level)) + functional.l1_loss(points, truth)
+        points = self.through(views, parts.as_axes(self.shaken(level, 10, 0)))
+        return functional.l1_loss(self.transform(views), parts.as_axes(level)) + functional.l1_loss(points, truth)
 
 
 class DsnCascade(_Compound):
@@ -163,7 +187,9 @@ class DsnCascade(_Compound):
     def forward(self, views: Tensor) -> Tensor:
         whole = self.whole(self.crop(views))
         pieces = zip(self.locals, self.part_frames(whole), strict=True)
-        found = torch.cat([whole, *(parts.place(frame, local(self.crop(views, frame))) for local, frame in pieces)], 1)
+        found = torch.cat(
+            [whole, *(parts.place(frame, local(self.crop(views, parts.as_axes(frame)))) for local, frame in pieces)], 1
+        )
         refitted = {index: place for place, index in enumerate(sum(self.groups, []), len(self.mean))}  # noqa: RUF017
         return found[:, [refitted.get(index, index) for index in range(len(self.mean))]]
 
@@ -171,15 +197,12 @@ class DsnCascade(_Compound):
         total = functional.l1_loss(self.whole(self.crop(views)), truth)
         for local, group, exact in zip(self.locals, self.groups, self.part_frames(truth), strict=True):
             frame = self.shaken(exact, 20, 10)
-            total = total + functional.l1_loss(parts.place(frame, local(self.crop(views, frame))), truth[:, group])
+            total = total + functional.l1_loss(
+                parts.place(frame, local(self.crop(views, parts.as_axes(frame)))), truth[:, group]
+            )
         return total
 
 
 def _compose(outer: Tensor, inner: Tensor) -> Tensor:
     centre = parts.place(outer, inner[:, None, :2])[:, 0]
     return torch.cat([centre, parts.place(outer, inner[:, None, 2:])[:, 0] - outer[:, :2]], 1)
-
-
-def _as_affine(frame: Tensor) -> Tensor:
-    x, y, a, b = frame.unbind(-1)
-    return torch.stack([a, b, -b, a, x, y], -1).unflatten(1, (3, 2))

@@ -1,6 +1,5 @@
 """A large PyTorch network as an `.eam` that holds an ONNX graph."""
 
-import logging
 import warnings
 from collections.abc import Sequence
 from pathlib import Path
@@ -37,22 +36,18 @@ def to_onnx_model(
 
 
 def _quantise(path: Path, views: np.ndarray) -> None:
-    quantization.quant_pre_process(path, path, skip_symbolic_shape=True)
-    # What gives coordinates stays float.
-    inner = [node.name for node in onnx.load(path).graph.node if "/body" in node.name or "feature_image" in node.name]
+    # Optimising here would store the sampling grids, which the runtime can work out for itself.
+    quantization.quant_pre_process(path, path, skip_optimization=True, skip_symbolic_shape=True)
+    parts = ("/body", "feature_image")  # What gives coordinates stays float.
+    inner = [node.name for node in onnx.load(path).graph.node if any(part in node.name for part in parts)]
     feeds = iter({"view": view[None, None]} for view in views)
-    logging.getLogger().addFilter(_about_preprocessing)
     quantization.quantize_static(
         path,
         path,
         SimpleNamespace(get_next=lambda: next(feeds, None)),
         nodes_to_quantize=inner,
+        op_types_to_quantize=["Conv", "Relu", "MaxPool", "MatMul", "Gemm"],
         per_channel=True,
         reduce_range=True,  # With 8-bit weights, sums saturate on processors without VNNI.
         activation_type=quantization.QuantType.QUInt8,
-        extra_options={"CalibMovingAverage": False},
     )
-
-
-def _about_preprocessing(record: logging.LogRecord) -> bool:
-    return "pre-processing" not in record.getMessage()

@@ -77,9 +77,16 @@ def lattice(side: int, device: torch.device) -> Tensor:
     return torch.stack([along.repeat(side), along[:, None].expand(side, side).flatten()], -1)[None]
 
 
-def resample(views: Tensor, places: Tensor, side: int) -> Tensor:
-    """The views at `places`, which are a lattice of that side, moved. The views span [-1, 1]."""
-    return functional.grid_sample(views, places.reshape(-1, side, side, 2), padding_mode="border", align_corners=False)
+def resample(views: Tensor, axes: Tensor, side: int) -> Tensor:
+    """Views span [-1, 1], and so does the crop. `axes` is (faces, 3, 2): its x axis, y axis and origin in a view."""
+    along, (across, down, origin) = ticks(side, views.device)[:, None], axes[:, :, None, None].unbind(1)
+    places = (origin + across * along) + down * along[:, None]
+    return functional.grid_sample(views, places, padding_mode="border", align_corners=False)
+
+
+def as_axes(frame: Tensor) -> Tensor:
+    x, y, a, b = frame.unbind(-1)
+    return torch.stack([a, b, -b, a, x, y], -1).reshape(-1, 3, 2)
 
 
 def standardise(views: Tensor) -> Tensor:
