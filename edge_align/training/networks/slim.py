@@ -19,7 +19,7 @@ SUMMARY_GAIN = 0.1  # Lets the summary's weights share the other layers' learnin
 CENTROID_GAIN = 0.1
 USUAL_LOG_ERROR = -3.0
 _LOST_ERROR = 0.6
-_CLOSE, _GAP_WEIGHT = 0.122, 3.0
+_CLOSE, _GAP_WEIGHT = 0.122, 1.0
 
 
 class SlimNetwork(Layered):
