@@ -8,11 +8,12 @@ from collections.abc import Callable
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from edge_align.cache import writable_cache
 from edge_align.converters.c_library import C_FILES
 from edge_align.converters.toolchain import Toolchain, find_toolchain, run_tool
 from edge_align.errors import EdgeAlignError
 from edge_align.files import replacing
-from edge_align.kernels.compiler import cache_folder, compile
+from edge_align.kernels.compiler import compile
 from edge_align.kernels.targets import Target
 
 SOURCES = Path(__file__).with_name("runners")
@@ -26,7 +27,9 @@ _DLIB_FLAGS = {"cortex-a9": ("-mcpu=cortex-a9", "-mfpu=neon"), "aarch64": (), "h
 def _cached(name: str, key: object, build: Callable[[Path, Path], None]) -> Path:
     """`build` takes a scratch folder and the file to write."""
     sources = [path.read_bytes() for path in sorted([*SOURCES.glob("*.*"), C_FILES / "edge_align.h"])]
-    path = cache_folder() / f"{name}-{hashlib.sha256(repr((key, sources)).encode()).hexdigest()[:24]}"
+    if (folder := writable_cache()) is None:
+        raise EdgeAlignError("there is no folder to build the runners in. Set EDGE_ALIGN_CACHE to a writable one.")
+    path = folder / f"{name}-{hashlib.sha256(repr((key, sources)).encode()).hexdigest()[:24]}"
     if not path.exists():
         with TemporaryDirectory() as scratch, replacing(path) as partial:
             build(Path(scratch), partial)

@@ -39,7 +39,7 @@ def deploy(model: str, backends: Sequence[str]) -> list[Deployed]:
     if (suffix := path.suffix.lower()) in GRAPH_SUFFIXES:
         return [Deployed(model, suffix, read_model(path), load(model), False)]
     file, found = open_file(model), []
-    for backend in dict.fromkeys(backends if file.engine == Engine.NETWORK else [KERNELS]):
+    for backend in dict.fromkeys(backends if file.engine == Engine.NETWORK and not file.is_refined else [KERNELS]):
         if backend == KERNELS:
             found.append(Deployed(model, ".eam", file.deployed(), load(model), file.engine != Engine.ONNX))
         else:

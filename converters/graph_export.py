@@ -50,7 +50,7 @@ def export_graph(
     """`kind` is "tflite" or "onnx". Drift is measured on `data`, or else on warps of a portrait."""
     file, suffix, tally = open_file(model), f".{kind}", Tally()
     check_output(out, [model_path(model)], (suffix,))
-    if file.engine in (Engine.TREES, Engine.DETECTOR):
+    if file.engine in (Engine.TREES, Engine.DETECTOR) or file.is_refined:
         raise EdgeAlignError(
             f"{model} is of kind {file.card.kind}, which exports only to C. Use --format c, or a slim network."
         )

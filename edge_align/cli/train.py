@@ -10,6 +10,8 @@ from edge_align.cli.output import JsonOption, SeedOption, plural
 
 class Kind(StrEnum):
     ERT = "ert"
+    LBF = "lbf"
+    DSN_TREES = "dsn-trees"
     DSN_SLIM = "dsn-slim"
     DSN_MEDIUM = "dsn-medium"
     DAN = "dan"
@@ -36,7 +38,8 @@ def train(
     optimiser: Annotated[OptimiserName | None, typer.Option(help="Networks. Default: muon.")] = None,
     rate: Annotated[float | None, typer.Option(min=1e-9, max=1, help="Networks: the peak learning rate.")] = None,
     start: Annotated[
-        list[str] | None, typer.Option(help="Networks: a slim model, a checkpoint or safetensors to go on from.")
+        list[str] | None,
+        typer.Option(help="Networks: a slim model, a checkpoint or safetensors to go on from. dsn-trees: its network."),
     ] = None,
     freeze: Annotated[list[str] | None, typer.Option(help="Networks: a part that does not learn.")] = None,
     device: Annotated[str | None, typer.Option(help="Networks: cpu, cuda, ... Default: a GPU if there is one.")] = None,
@@ -51,12 +54,13 @@ def train(
     options = NetworkOptions(
         width, optimiser and optimiser.value, rate, tuple(start or ()), tuple(freeze or ()), device, resume
     )
-    if kind == Kind.ERT and options != NetworkOptions():
+    trees = kind in (Kind.ERT, Kind.LBF, Kind.DSN_TREES)
+    if trees and options != NetworkOptions(start=options.start if kind == Kind.DSN_TREES else ()):
         raise typer.BadParameter(
             "--width, --optimiser, --rate, --start, --freeze, --device and --resume are for networks."
         )
-    if kind == Kind.ERT and not 0.01 <= effort <= 50:
-        raise typer.BadParameter("an ERT's --effort is 0.01 to 50.")
+    if trees and not 0.01 <= effort <= 50:
+        raise typer.BadParameter("for trees, --effort is 0.01 to 50.")
     report = train_model(kind.value, data, out, effort, name, terms, credit or (), seed, options)
     output.warn_tally(report.tally)
     if json:

@@ -10,18 +10,13 @@ from dataclasses import asdict
 from importlib.metadata import version
 from pathlib import Path
 
-from platformdirs import user_cache_path
-
+from edge_align.cache import cache_folders, writable_cache
 from edge_align.errors import EdgeAlignError
 from edge_align.files import write_atomically
 from edge_align.kernels.targets import Target, find_target
 
 _SOURCES = Path(__file__).parent
 _DIGEST_BYTES = hashlib.sha256().digest_size
-
-
-def cache_folder() -> Path:
-    return Path(os.environ.get("EDGE_ALIGN_CACHE") or user_cache_path("edge-align"))
 
 
 def compile(target: Target | str) -> bytes:
@@ -31,19 +26,21 @@ def compile(target: Target | str) -> bytes:
 
 
 def _cached(name: str, key: object, make: Callable[[], bytes]) -> bytes:
-    path = cache_folder() / f"{name}-{_fingerprint(key)}"
-    with suppress(OSError):
-        stored = path.read_bytes()
-        # A damaged object would crash the process that loads it.
-        if hashlib.sha256(stored[_DIGEST_BYTES:]).digest() == stored[:_DIGEST_BYTES]:
-            return stored[_DIGEST_BYTES:]
+    file = f"{name}-{fingerprint(key)}"
+    for folder in cache_folders():
+        with suppress(OSError):
+            stored = (folder / file).read_bytes()
+            # A damaged object would crash the process that loads it.
+            if hashlib.sha256(stored[_DIGEST_BYTES:]).digest() == stored[:_DIGEST_BYTES]:
+                return stored[_DIGEST_BYTES:]
     made = make()
-    with suppress(OSError):  # A read-only home costs time, not function.
-        write_atomically(path, hashlib.sha256(made).digest() + made)
+    if writable := writable_cache():
+        with suppress(OSError):  # A full disk costs time, not function.
+            write_atomically(writable / file, hashlib.sha256(made).digest() + made)
     return made
 
 
-def _fingerprint(key: object) -> str:
+def fingerprint(key: object) -> str:
     digest = hashlib.sha256(repr((key, version("numba"), version("llvmlite"))).encode())
     for source in sorted(_SOURCES.glob("*.py")):
         digest.update(source.read_bytes())
@@ -55,7 +52,7 @@ def _build(target: Target) -> bytes:
 
 
 def _lower(target: Target) -> bytes:
-    if sys.stderr and sys.stderr.isatty():
+    if sys.stderr:
         print("Compiling edge-align's kernels. This happens once, and takes some 20 seconds.", file=sys.stderr)
     return _run("lowering", target, b"")
 

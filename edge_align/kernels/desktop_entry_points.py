@@ -71,7 +71,7 @@ def ea_trace(
         image = describe_image(advance(views, view_of[sample] * side * side), side, side, side, PixelFormat.GREY.value)
         copy(advance(shapes, 2 * points * sample), work.shape, 2 * points)
         for index in range(stages):
-            turn = run_stage(trees, stage_record(trees, index), points, image, int32(0), int32(0), work)
+            turn = run_stage(trees, stage_record(trees, index), points, image, int32(0), int32(0), int32(0), work)
             turns[2 * sample], turns[2 * sample + 1] = turn
         copy(work.shape, advance(shapes, 2 * points * sample), 2 * points)
         if address(levels) != 0:

@@ -57,12 +57,14 @@ def open_model(handle: Pointer, data: Pointer, size: int) -> Status:
     engine = handle[Handle.ENGINE] = header[Header.ENGINE]
     handle[Handle.LANDMARKS] = header[Header.LANDMARKS]
     other, other_size = find_section(data, Tag.LOOK.value if engine == Engine.DETECTOR else Tag.KEPT.value)
-    if engine == Engine.TREES:
-        start, length = find_section(data, Tag.TREES.value)
-        sound = check_trees(start, length, handle) and check_kept(other, other_size, handle)
-    elif engine == Engine.NETWORK:
-        start, length = find_section(data, Tag.NETWORK.value)
-        sound = check_network(start, length, handle) and check_kept(other, other_size, handle)
+    if engine == Engine.TREES or engine == Engine.NETWORK:
+        trees, trees_size = find_section(data, Tag.TREES.value)
+        start, length = (trees, trees_size) if engine == Engine.TREES else find_section(data, Tag.NETWORK.value)
+        sound = check_kept(other, other_size, handle) and (
+            engine == Engine.TREES or check_network(start, length, handle)
+        )
+        if sound and (engine == Engine.TREES or trees_size):
+            sound, handle[Handle.TREES_AT] = check_trees(trees, trees_size, handle), address(trees) - address(start)
     elif engine == Engine.DETECTOR:
         start, length = find_section(data, Tag.SCAN.value)
         sound = check_detector(start, length, other, other_size, handle)

@@ -11,7 +11,7 @@ from edge_align.kernels.networks import shape_by_network
 from edge_align.kernels.pointers import Pointer, advance, as_pointer, kernel, not_inlined, section, separate_kernel
 from edge_align.kernels.sampling import Image, exactly
 from edge_align.kernels.shapes import Placement, box_in_frame, length, padded, point, squared, times
-from edge_align.kernels.trees import shape_by_trees
+from edge_align.kernels.trees import first_guess, run_cascade, workspace_offsets
 
 
 class Points(NamedTuple):
@@ -43,11 +43,16 @@ def planar(handle: Pointer, shape: Pointer, origin: complex64) -> Points:
 def find_landmarks(handle: Pointer, image: Image, box: Placement, room: Pointer) -> tuple[Points, float32]:
     """They lie in the workspace. A network also gives the error that it expects; for trees, ask `second_opinion`."""
     not_inlined()
-    origin = point(float32(box.left), float32(box.top))
+    start = section_of(handle)
     if handle[Handle.ENGINE] == Engine.TREES:
-        return planar(handle, shape_by_trees(handle, section_of(handle), image, box, room), origin), float32(0)
-    shape, error = shape_by_network(handle, section_of(handle), image, box, room)
-    return planar(handle, shape, origin), error
+        shape, error = first_guess(handle, start, box, room), float32(0)
+    else:
+        shape, error = shape_by_network(handle, start, image, box, room)
+    if handle[Handle.ENGINE] == Engine.TREES or handle[Handle.TREES_AT]:
+        # The trees' workspace comes last.
+        room = advance(room, int32(handle[Handle.WORKSPACE_BYTES] - workspace_offsets(handle)[-1]))
+        run_cascade(handle, advance(start, int32(handle[Handle.TREES_AT])), image, box, shape, room)
+    return planar(handle, shape, point(float32(box.left), float32(box.top))), error
 
 
 @kernel

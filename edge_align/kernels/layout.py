@@ -113,6 +113,9 @@ PIXELS_PER_ANCHOR = 4
 PIXEL_BITS, BIAS_BITS = 11, 10
 PIXEL_SLOTS = 1 << PIXEL_BITS
 
+# For each of these across a box, the square of pixels that trees average for one level grows by one all round.
+BOX_PER_BLUR, MOST_BLUR = 500, 3
+
 
 class Net(IntEnum):
     """The start of a network's section. Tensor records follow: the crop, each layer, and last the heatmaps."""
@@ -227,6 +230,7 @@ class Handle(IntEnum):
     KEPT = 8  # How many landmarks callers get.
     OTHER_AT = 9  # From the first section to the list of those landmarks, or to the detector's second network.
     IBUG = 10  # Whether it marks iBUG's 68 points.
+    TREES_AT = 11  # From a network's section to the trees that refine its answer, if it has any.
 
 
 HANDLE_WORDS = 16

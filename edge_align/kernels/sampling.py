@@ -96,6 +96,28 @@ def read_levels(image: Image, offsets: Pointer, count: int, levels: Pointer) -> 
         offsets, levels = advance(offsets, 8), advance(levels, 8)
 
 
+@kernel
+def inset(image: Image, margin: int32) -> Image:
+    """The pixels that have `margin` others on every side, each named by the first corner of that square."""
+    width, height = int32(image.width - 2 * margin), int32(image.height - 2 * margin)
+    return Image(image.pixels, width, height, image.stride, image.step, image.first_weight, image.third_weight)
+
+
+@separate_kernel
+def average_levels(image: Image, offsets: Pointer, count: int, side: int32, levels: Pointer) -> None:
+    """The mean grey level of the square that begins at each offset."""
+    not_inlined()
+    share = float32(1) / exactly(side * side)
+    for index in range(int32(count)):
+        light = int32(0)
+        for row in range(side):
+            at = int32(offsets[index] + row * image.stride)
+            for _ in range(side):
+                light = int32(light + (image.pixels[at] if image.first_weight == 0 else colour_luma(image, at)))
+                at = int32(at + image.step)
+        levels[index] = whole(exactly(light) * share + float32(0.5))
+
+
 @separate_kernel
 def standardise(levels: Pointer, count: int) -> None:
     """Give `count` levels, a multiple of 16, a fixed spread, so that exposure does not change their differences."""

@@ -38,7 +38,7 @@ def stage_is_sound(trees: Pointer, size: int, stage: Pointer, landmarks: int) ->
 
 @kernel
 def check_trees(trees: Pointer, size: int, handle: Pointer) -> bool:
-    """Check the section against the handle's landmarks, and note the workspace it needs there."""
+    """Check the section against the handle's landmarks, and add the workspace it needs there."""
     header, landmarks = as_pointer(trees, uint32), handle[Handle.LANDMARKS]
     if size < 4 * layout.TREES_WORDS or header[Trees.STAGES] > layout.MAX_STAGES:
         return False
@@ -55,5 +55,5 @@ def check_trees(trees: Pointer, size: int, handle: Pointer) -> bool:
             return False
         handle[Handle.PIXELS] = max(handle[Handle.PIXELS], uint32(layout.PIXELS_PER_ANCHOR * stage[StageField.ANCHORS]))
         handle[Handle.TREES] = max(handle[Handle.TREES], stage[StageField.TREES])
-    handle[Handle.WORKSPACE_BYTES] = workspace_offsets(handle)[-1]
-    return True
+    handle[Handle.WORKSPACE_BYTES] += uint32(workspace_offsets(handle)[-1])
+    return bool(handle[Handle.WORKSPACE_BYTES] <= layout.MAX_NETWORK_WORKSPACE)

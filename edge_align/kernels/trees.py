@@ -7,8 +7,8 @@ from numpy import float32, int8, int16, int32, uint16, uint32
 from edge_align.kernels import layout
 from edge_align.kernels.layout import Handle, StageField, Trees
 from edge_align.kernels.pointers import Pointer, advance, as_pointer, kernel, not_inlined, section, separate_kernel
-from edge_align.kernels.sampling import Image, byte_offsets, read_levels, standardise
-from edge_align.kernels.shapes import Placement, measure, padded
+from edge_align.kernels.sampling import Image, average_levels, byte_offsets, inset, read_levels, standardise, whole
+from edge_align.kernels.shapes import Placement, length, measure, padded
 from edge_align.kernels.vectors import convert, load, repeat, store
 
 # Added before a coordinate is cut to an integer, so that cutting rounds to the nearest pixel on both sides of 0.
@@ -153,7 +153,7 @@ def move_shape(
 
 @kernel
 def run_stage(
-    trees: Pointer, stage: Pointer, points: int32, image: Image, left: int32, top: int32, work: Workspace
+    trees: Pointer, stage: Pointer, points: int32, image: Image, left: int32, top: int32, blur: int32, work: Workspace
 ) -> tuple[float32, float32]:
     """Move `work.shape`, and return the turn and scale that the stage worked in."""
     anchors, count = int32(stage[StageField.ANCHORS]), int32(stage[StageField.TREES])
@@ -165,7 +165,10 @@ def run_stage(
     blends = section(trees, stage[StageField.BLENDS_AT], float32)
     blend_landmarks(work.shape, points, pairs, blends, anchors, as_pointer(work.offsets, float32))
     place_pixels(image, left, top, a, b, section(trees, stage[StageField.OFFSETS_AT], float32), anchors, work.offsets)
-    read_levels(image, work.offsets, pixels, work.levels)
+    if blur:
+        average_levels(image, work.offsets, pixels, int32(2 * blur + 1), work.levels)
+    else:
+        read_levels(image, work.offsets, pixels, work.levels)
     standardise(work.levels, pixels)
 
     # The heap's first split is node `count`, and its first leaf node `count << depth`.
@@ -181,13 +184,23 @@ def run_stage(
 
 
 @kernel
-def shape_by_trees(handle: Pointer, trees: Pointer, image: Image, box: Placement, memory: Pointer) -> Pointer:
-    work, points = divide_workspace(handle, memory), padded(handle[Handle.LANDMARKS])
+def first_guess(handle: Pointer, trees: Pointer, box: Placement, memory: Pointer) -> Pointer:
+    shape, points = divide_workspace(handle, memory).shape, padded(handle[Handle.LANDMARKS])
     start = section(trees, as_pointer(trees, uint32)[Trees.START_AT], float32)
     for block in range(int32(points >> 3)):
         x, y = load(start, 8 * block, 8), load(start, points + 8 * block, 8)
-        store(work.shape, 8 * block, x * box.across.real + y * box.down.real + box.corner.real)
-        store(work.shape, points + 8 * block, x * box.across.imag + y * box.down.imag + box.corner.imag)
+        store(shape, 8 * block, x * box.across.real + y * box.down.real + box.corner.real)
+        store(shape, points + 8 * block, x * box.across.imag + y * box.down.imag + box.corner.imag)
+    return shape
+
+
+@kernel
+def run_cascade(handle: Pointer, trees: Pointer, image: Image, box: Placement, shape: Pointer, memory: Pointer) -> None:
+    """On a very large face one pixel shows only noise and pores, so each level is then the mean of a few."""
+    own, points = divide_workspace(handle, memory), padded(handle[Handle.LANDMARKS])
+    work = Workspace(own.levels, own.weights, shape, own.offsets, own.leaves)
+    widest = min(int32(layout.MOST_BLUR), int32(min(image.width, image.height) - 1 >> 1))
+    blur = int32(min(max(whole(length(box.across) * float32(1 / layout.BOX_PER_BLUR)), int32(0)), widest))
+    image, left, top = inset(image, blur), int32(box.left - blur), int32(box.top - blur)
     for index in range(int32(as_pointer(trees, uint32)[Trees.STAGES])):
-        run_stage(trees, stage_record(trees, index), points, image, box.left, box.top, work)
-    return work.shape
+        run_stage(trees, stage_record(trees, index), points, image, left, top, blur, work)

@@ -112,6 +112,14 @@ class ModelFile:
                 return self._bytes[offset : offset + size].tobytes()
         return b""
 
+    def sections(self) -> dict[int, bytes]:
+        return {tag: self.section(tag) for tag, *_ in self._table}
+
+    @property
+    def is_refined(self) -> bool:
+        """Whether it is a network that trees follow."""
+        return self.engine == Engine.NETWORK and any(tag == Tag.TREES and size for tag, _, size, _ in self._table)
+
     def deployed(self, changes: Mapping[int, bytes] | None = None) -> bytes:
         """The file without what only the trainer needs, and with those sections replaced or added."""
         kept = [tag for tag, _, _, flags in self._table if not flags & layout.TRAINER_ONLY]

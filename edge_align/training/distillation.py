@@ -135,13 +135,8 @@ def _distill_landmarks(
     report, parent = DistillReport(str(out), str(out.with_suffix(".before-after.jpg"))), KernelAligner(pupil.file)
     base_data = LabelledData(base, report.tally, pupil.shrinking, parent.landmarks, held_out or ()) if base else None
     faces, tutor = _taught_faces(job, pupil.file, pupil.shrinking, held_out, report)
-    examples, card = [face.example for face in faces.learning], _card(pupil.file, faces.learning, base_data)
-    if base_data is None:
-        content = pupil.adapted(examples, card, job.seed)
-    else:
-        # However few the new faces are, they get a fifth of the attention.
-        repeats = max(1, round(len(base_data.examples) / (4 * len(examples))))
-        content = pupil.retrained(base_data.examples + examples * repeats, card, job.seed)
+    card = _card(pupil.file, faces.learning, base_data)
+    content = pupil.taught(faces.by_data_set(), base_data.examples if base_data else (), card, job.seed)
     child = KernelAligner(ModelFile(content, parent.file.library))
 
     if held_out is None:

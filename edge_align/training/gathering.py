@@ -2,6 +2,8 @@
 
 from collections.abc import Callable, Container, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
+from itertools import groupby
 from pathlib import Path
 
 from edge_align.data.detection import Finder
@@ -19,6 +21,7 @@ class TaughtFace:
     picture: Picture
     label: Label
     example: Example
+    data_set: int
 
 
 @dataclass
@@ -26,6 +29,10 @@ class Gathered:
     learning: list[TaughtFace] = field(default_factory=list)
     kept: list[TaughtFace] = field(default_factory=list)
     doubtful: list[str] = field(default_factory=list)  # Pictures with a face that was left out.
+
+    def by_data_set(self) -> list[list[Example]]:
+        """The faces to learn from."""
+        return [[face.example for face in faces] for _, faces in groupby(self.learning, lambda face: face.data_set)]
 
 
 def find_data(
@@ -72,21 +79,23 @@ def gather(
 ) -> Gathered:
     """Without `landmarks`, any number will do."""
 
-    def work(opened: OpenPicture) -> list[TaughtFace]:
+    def work(data_set: int, opened: OpenPicture) -> list[TaughtFace]:
         labels = labels_of(opened)
         for label in labels:
             check_landmarks(opened, label, landmarks or len(label.points))
         return [
-            TaughtFace(opened.picture, each, make_example(opened.image, each.some_box, each.points, shrinking))
+            TaughtFace(
+                opened.picture, each, make_example(opened.image, each.some_box, each.points, shrinking), data_set
+            )
             for each in labels
         ]
 
     result = Gathered()
     faces: list[TaughtFace] = []
     back: set[Path] = set()
-    for data in data_sets:
+    for index, data in enumerate(data_sets):
         usable = {}
-        for picture, found in each_picture([data], work, tally, f"Labelling {data.name}", finder):
+        for picture, found in each_picture([data], partial(work, index), tally, f"Labelling {data.name}", finder):
             if not found:
                 tally.no_face.append(str(picture.path))
             result.doubtful += [str(picture.path) for face in found if face.label.doubtful]

@@ -17,9 +17,11 @@ from edge_align.training.networks.memory import Memory
 from edge_align.training.networks.views import useful_box_side
 from edge_align.training.trees.adaptation import adapt_leaves
 from edge_align.training.trees.cascade import Cascade
-from edge_align.training.trees.ert import train_ert
 from edge_align.training.trees.memory import read_memory
-from edge_align.training.trees.recipe import ert_recipe
+from edge_align.training.trees.recipe import DESIGNS, Recipe, tree_recipe
+from edge_align.training.trees.training import train_cascade
+
+_MOST_REPEATS = 3
 
 
 class Student(ABC):
@@ -27,6 +29,17 @@ class Student(ABC):
 
     def __init__(self, file: ModelFile) -> None:
         self.file, self.scheme = file, scheme_named(file.card.scheme)
+
+    def taught(self, groups: Sequence[Sequence[Example]], base: Sequence[Example], card: Card, seed: int) -> bytes:
+        """Adapted to the faces of some folders. A small folder's count for more, so that a large one cannot drown it."""
+        largest = max(map(len, groups))
+        examples = [
+            each for group in groups if group for each in [*group] * min(round(largest / len(group)), _MOST_REPEATS)
+        ]
+        if not base:
+            return self.adapted(examples, card, seed)
+        # However few the new faces are, they get a fifth of the attention.
+        return self.retrained([*base, *examples * max(1, round(len(base) / (4 * len(examples))))], card, seed)
 
     @abstractmethod
     def adapted(self, examples: Sequence[Example], card: Card, seed: int) -> bytes:
@@ -37,11 +50,13 @@ class Student(ABC):
         """The same, where the examples include base data."""
 
 
-class _Trees(Student):
+class TreeStudent(Student):
     shrinking = FOR_TREES
 
-    def __init__(self, file: ModelFile, with_base: bool) -> None:
+    def __init__(self, file: ModelFile, with_base: bool, recipe: Recipe | None = None) -> None:
+        """`recipe` is for retraining, in place of the default for the model's kind."""
         super().__init__(file)
+        self._recipe = recipe or tree_recipe(file.card.kind if file.card.kind in DESIGNS else "ert", file.landmarks)
         self._cascade = Cascade.from_model(file)
         self._memory = [] if with_base else read_memory(file, self._cascade)
 
@@ -51,12 +66,12 @@ class _Trees(Student):
         return cascade.to_model(card, self.file.section(Tag.MEMORY))
 
     def retrained(self, examples: Sequence[Example], card: Card, seed: int) -> bytes:
-        cascade, memory = train_ert(examples, self.scheme, ert_recipe(), seed)
+        cascade, memory = train_cascade(examples, self.scheme, self._recipe, seed)
         own_data = card.training_data[len(self.file.card.training_data) :]
         return cascade.to_model(replace(card, training_data=own_data, method="Trained anew with base data."), memory)
 
 
-class _Network(Student):
+class NetworkStudent(Student):
     def __init__(self, file: ModelFile, whole: bool) -> None:
         super().__init__(file)
         self._model = read_network(file)
@@ -87,14 +102,37 @@ class _Network(Student):
         return write_network(model, card, self.file.section(Tag.GRAM))
 
 
+class RefinedStudent(Student):
+    """The network adapts first. The trees' leaves then adapt to what it leaves them."""
+
+    def __init__(self, file: ModelFile, whole: bool) -> None:
+        super().__init__(file)
+        self._cascade = Cascade.from_model(file)
+        assert self._cascade.guide
+        self._network, self._memory = NetworkStudent(self._cascade.guide, whole), read_memory(file, self._cascade)
+        self.shrinking = FOR_TREES
+
+    def adapted(self, examples: Sequence[Example], card: Card, seed: int) -> bytes:
+        return self._after(self._network.adapted(examples, card, seed), examples, seed)
+
+    def retrained(self, examples: Sequence[Example], card: Card, seed: int) -> bytes:
+        return self._after(self._network.retrained(examples, card, seed), examples, seed)
+
+    def _after(self, network: bytes, examples: Sequence[Example], seed: int) -> bytes:
+        guide = ModelFile(network, self.file.library)
+        cascade = adapt_leaves(replace(self._cascade, guide=guide), self._memory, examples, self.scheme, seed)
+        card = replace(guide.card, method=f"{guide.card.method} The trees after it have their leaves refitted.")
+        return cascade.to_model(card, self.file.section(Tag.MEMORY))
+
+
 def open_student(file: ModelFile, with_base: bool, whole_network: bool) -> Student:
     name = file.card.name
     if file.section(Tag.KEPT):
         raise EdgeAlignError(f"{file.origin} is cut to some of its landmarks. Use the model that it was cut from.")
     if file.engine == Engine.NETWORK:
-        return _Network(file, with_base or whole_network)
+        return (RefinedStudent if file.is_refined else NetworkStudent)(file, with_base or whole_network)
     if file.engine != Engine.TREES:
         raise EdgeAlignError(f"{name} is a {file.card.kind}, which cannot be a student. Try --student {DEFAULT_MODEL}.")
     if whole_network:
         raise EdgeAlignError(f"{name} is made of trees, so it has no network to fine-tune. Leave out --whole-network.")
-    return _Trees(file, with_base)
+    return TreeStudent(file, with_base)

@@ -12,14 +12,16 @@ from edge_align.data.schemes import recognise_scheme
 from edge_align.data.terms import UNSTATED_TERMS
 from edge_align.errors import EdgeAlignError, needing
 from edge_align.files import check_output, write_atomically
+from edge_align.kernels.layout import Engine, Tag
 from edge_align.runtime.card import Card
-from edge_align.runtime.loading import model_path
+from edge_align.runtime.loading import DEFAULT_MODEL, model_path, open_file
+from edge_align.runtime.model_file import ModelFile
 from edge_align.training.detector.marked_data import MarkedData
 from edge_align.training.examples import FOR_TREES, Shrinking
 from edge_align.training.labelled_data import LabelledData
 from edge_align.training.networks.recipes import RECIPES, NetworkOptions, checkpoint_path
-from edge_align.training.trees.ert import train_ert
-from edge_align.training.trees.recipe import ert_recipe
+from edge_align.training.trees.recipe import DESIGNS, REFINED, tree_recipe
+from edge_align.training.trees.training import train_cascade
 
 
 @dataclass(frozen=True)
@@ -46,7 +48,8 @@ def train_model(
     began, tally, options, saved = time.perf_counter(), Tally(), options or NetworkOptions(), checkpoint_path(out)
     inputs = [*sources, *map(model_path, options.start)]
     check_output(out, inputs, (".eam",))
-    if kind != "ert":
+    guide = _guide(options.start) if kind == REFINED else None
+    if kind not in DESIGNS:
         with needing(f"training a {kind}", "torch safetensors onnx", "train"):
             from edge_align.training.detector.training import train_detector
             from edge_align.training.networks.training import train_network
@@ -70,12 +73,36 @@ def train_model(
     if kind in RECIPES:
         content = train_network(data.examples, scheme, card, effort, seed, options, saved)
     else:
-        cascade, memory = train_ert(data.examples, scheme, ert_recipe(effort), seed)
-        method = f"Boosted regression trees with jointly refitted leaves; effort {effort:g}, seed {seed}."
-        content = cascade.to_model(replace(card, method=method), memory)
+        card = replace(card, method=f"{DESIGNS[kind].method}; effort {effort:g}, seed {seed}.")
+        card = _following(guide, card) if guide else card
+        recipe = tree_recipe(kind, len(data.examples[0].points), effort)
+        cascade, memory = train_cascade(data.examples, scheme, recipe, seed, guide)
+        content = cascade.to_model(card, memory)
     write_atomically(out, content, durable=True)
     landmarks, seconds = len(data.examples[0].points), time.perf_counter() - began
     return TrainReport(str(out), tally, len(data.examples), landmarks, seconds, str(saved) if kind in RECIPES else None)
+
+
+def _guide(start: Sequence[str]) -> ModelFile:
+    file = open_file(start[0] if start else DEFAULT_MODEL)
+    if len(start) > 1 or file.engine != Engine.NETWORK or file.is_refined or file.section(Tag.KEPT):
+        raise EdgeAlignError(f"{REFINED} puts trees after one whole slim network. Name one, such as --start dsn-slim.")
+    return file
+
+
+def _following(guide: ModelFile, card: Card) -> Card:
+    """The network is part of the new model, and so are its data and terms."""
+    if guide.card.scheme != card.scheme:
+        raise EdgeAlignError(
+            f"{guide.card.name} marks {guide.card.scheme} points, but the data {card.scheme}. "
+            "Train a dsn-slim on this data, and name it with --start."
+        )
+    return replace(
+        card,
+        training_data=tuple(dict.fromkeys((*guide.card.training_data, *card.training_data))),
+        terms=tuple(dict.fromkeys((*guide.card.terms, *card.terms))),
+        parent=guide.card.identity(guide.checksum),
+    )
 
 
 def _card(

@@ -16,7 +16,7 @@ from edge_align.training.holdback import keep_back
 from edge_align.training.labelling import label_folder
 from edge_align.training.networks import fine_tuning
 from edge_align.training.teacher import find_teacher
-from edge_align.training.trees.recipe import ert_recipe
+from edge_align.training.trees.recipe import tree_recipe
 
 
 @pytest.fixture(scope="module")
@@ -65,7 +65,7 @@ def test_a_plugged_in_teachers_terms_are_inherited_and_a_holdout_scores_both(cam
 
 
 def test_base_data_trains_a_new_student(camera, labelled, tmp_path, monkeypatch):
-    monkeypatch.setattr(students, "ert_recipe", lambda: ert_recipe(0.1))
+    monkeypatch.setattr(students, "tree_recipe", lambda *design: tree_recipe(*design, 0.1))
     report = edge_align.distill(camera, "ert", out=tmp_path / "my.eam", base=labelled)
     assert report.improved
     assert "from labels" in edge_align.load(tmp_path / "my.eam").card.training_data[0]

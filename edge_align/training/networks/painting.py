@@ -3,16 +3,15 @@
 from functools import cache
 
 import numpy as np
-from numba import njit
 from numpy import float32
+
+from edge_align.training.compiling import loop
 
 NOISE_STARTS = 1 << 16
 
 # Places are in a view that spans [-1, 1]. `blur` is a variance in pixels; `noise` is a share of the mean level.
 _FLOATS = "gamma bearing cover_x cover_y cover_width cover_height shadow_edge shadow blur noise"
 FAULTS = np.dtype([*((name, "f4") for name in _FLOATS.split()), ("noise_from", "i4")])
-
-_loop = njit(cache=True, nogil=True, error_model="numpy")
 
 
 def paint(
@@ -31,7 +30,7 @@ def _noise(side: int) -> np.ndarray:
     return np.random.default_rng(0).standard_normal(NOISE_STARTS + side * side, float32)
 
 
-@_loop
+@loop
 def _paint(
     pixels: np.ndarray, patches: np.ndarray, rows: np.ndarray, faults: np.ndarray, noise: np.ndarray, out: np.ndarray
 ) -> None:
@@ -50,7 +49,7 @@ def _paint(
         _expose(view, fields[2], fault, noise[fault.noise_from :])
 
 
-@_loop
+@loop
 def _fill_in(rows: np.ndarray, fields: np.ndarray) -> None:
     side = fields.shape[1]
     for field in range(len(fields)):
@@ -61,7 +60,7 @@ def _fill_in(rows: np.ndarray, fields: np.ndarray) -> None:
                 fields[field, y, x] = upper[x] + down * (lower[x] - upper[x])
 
 
-@_loop
+@loop
 def _sample(
     patch: np.ndarray, height: int, width: int, xs: np.ndarray, ys: np.ndarray, gamma: float, view: np.ndarray
 ) -> None:
@@ -79,7 +78,7 @@ def _sample(
             view[row, column] = upper + down * (lower - upper)
 
 
-@_loop
+@loop
 def _cover(view: np.ndarray, fault: np.record, spare: np.ndarray) -> None:
     """Hide an ellipse behind another part of the same view."""
     side, cos, sin = len(view), np.cos(fault.bearing), np.sin(fault.bearing)
@@ -93,14 +92,14 @@ def _cover(view: np.ndarray, fault: np.record, spare: np.ndarray) -> None:
                 view[row, column] = spare[(column + fault.noise_from) % side, (row + fault.noise_from // side) % side]
 
 
-@_loop
+@loop
 def _copy(source: np.ndarray, target: np.ndarray) -> None:
     for row in range(len(source)):
         for column in range(len(source)):
             target[row, column] = source[row, column]
 
 
-@_loop
+@loop
 def _blur_and_transpose(view: np.ndarray, share: float32, spare: np.ndarray) -> None:
     side = len(view)
     _copy(view, spare)
@@ -110,7 +109,7 @@ def _blur_and_transpose(view: np.ndarray, share: float32, spare: np.ndarray) -> 
             view[column, row] = middle[column] + share * (above[column] + below[column] - float32(2) * middle[column])
 
 
-@_loop
+@loop
 def _expose(view: np.ndarray, light: np.ndarray, fault: np.record, noise: np.ndarray) -> None:
     """Uneven light, a cast shadow with a soft edge, and a sensor that is noisy and saturates."""
     side, cos, sin = len(view), np.cos(fault.bearing), np.sin(fault.bearing)

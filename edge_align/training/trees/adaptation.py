@@ -15,11 +15,12 @@ from edge_align.training.trees.design import LeafDesign
 from edge_align.training.trees.memory import StageMemory
 from edge_align.training.trees.samples import Draw, draw_samples, robust_weights
 
-_VIEWS, _MOST_VIEWS, _STARTS = 6000, 18_000, 6
+_VIEWS, _MOST_VIEWS, _STARTS = 9000, 18_000, 8
 _AUGMENTATION = Augmentation(bend=0.35, hidden=0, shaded=0, noisy=0, gamma=0.1, smooth=False)
 _STAGES_PER_DRAW = 4
 _FLOOR = 0.005  # Holds still the leaves that neither the base data nor the new samples say much about.
 _SOLVER_STEPS = 8
+_USUAL_FACES = 600
 
 
 def adapt_leaves(
@@ -30,6 +31,8 @@ def adapt_leaves(
     Early stages learn from wide starts to find faces that were lost. Late ones, which hold the precision, change less.
     """
     adapted = replace(cascade, stages=())
+    # The remembered data outweighs the new samples twice at first, and 6 times at last. Many faces earn a larger say.
+    outweighs = min(max(2 * _USUAL_FACES / len(set(map(id, examples))), 1), 2)
     with threadpool_limits(1, "blas"):
         for index, stage in enumerate(progress(cascade.stages, "Adapting")):
             late = index / len(cascade.stages)
@@ -42,9 +45,8 @@ def adapt_leaves(
             residuals = trial.residuals()
             design = LeafDesign(leaves, robust_weights(residuals, late), len(stage.leaves))
             values, directions = stage.regression()
-            # The remembered data outweighs the new samples, 4 times at first and 12 at last.
             weight = float(design.weights.sum()) * 3**late
-            prior = memory[index].prior(4 * weight, _FLOOR * weight)
+            prior = memory[index].prior(outweighs * weight, _FLOOR * weight)
             change = solve_ridge(design, residuals @ directions.T, prior, _SOLVER_STEPS)
             adapted = adapted.then(stage.with_regression(values + change, directions))
             samples.advance(adapted, index)
@@ -53,4 +55,4 @@ def adapt_leaves(
 
 def _draw(examples: int, late: float) -> Draw:
     views, width = min(max(examples, _VIEWS), _MOST_VIEWS), max(1 - 1.15 * late, 0.35)
-    return Draw(views, _STARTS, _AUGMENTATION, roll=0.25 * width, shift=0.06 * width, scale=0.12 * width)
+    return Draw(views, _STARTS, _AUGMENTATION, roll=0.2 * width, shift=0.05 * width, scale=0.1 * width)

@@ -17,6 +17,7 @@ from edge_align.training.trees.cascade import Probes, pack_splits
 _LEARNING_RATE = 0.15
 _LEAF_DAMPING = 20
 _SIDE_BY_SIDE = TREE_BLOCK
+_FEWEST_LOCAL_PIXELS = 32
 
 
 @dataclass(frozen=True)
@@ -27,6 +28,14 @@ class Growth:
     window: int  # Samples that each tree sees.
     windows: int
     reach: float  # The usual distance between a split's two pixels, in the face's frame.
+
+
+@dataclass(frozen=True)
+class Focus:
+    """What one tree attends to: the pixels that it may compare, and the residuals' directions that judge its splits."""
+
+    pixels: np.ndarray
+    directions: np.ndarray | None = None  # (components, one block); None for all of the residual.
 
 
 @dataclass(frozen=True)
@@ -56,28 +65,41 @@ def best_probes(pool: Probes, groups: int, usefulness: np.ndarray, anchors: int)
     return Probes(pool.pairs[kept], pool.blends[kept], offsets[kept])
 
 
+def landmark_foci(mean: np.ndarray, places: np.ndarray, directions: np.ndarray, radius: float) -> list[Focus]:
+    """LBF's forests: each reads the pixels around one landmark, and is grown to place that landmark alone."""
+    foci = []
+    for index, landmark in enumerate(mean):
+        distance = abs(places - landmark)
+        near = np.flatnonzero(distance <= max(radius, np.sort(distance)[:_FEWEST_LOCAL_PIXELS][-1]))
+        moves = directions[:, index :: len(mean)]
+        foci.append(Focus(near, np.pad(moves, [(0, 0), (0, loops.BLOCK - moves.shape[1])])))
+    return foci
+
+
 def grow_forest(
     levels_of: Callable[[np.ndarray], np.ndarray],
     residuals: np.ndarray,
     places: np.ndarray,
     growth: Growth,
+    foci: Sequence[Focus],
     random: np.random.Generator,
 ) -> Forest:
     """Trees grow in rounds, side by side, each on a window of the samples that is small enough to stay in the cache.
 
-    `levels_of` reads the pixels of the samples with the given indices.
+    `levels_of` reads the pixels of the samples with the given indices. Trees take the `foci` in turn.
     """
     used = np.arange(0, len(residuals), max(1, len(residuals) // (growth.windows * growth.window)))
     step = max(1, len(used) // growth.window)
     count = max(_SIDE_BY_SIDE, step)  # Where samples are few, windows share them.
-    pairs = _PairPrior(places, growth.reach, levels_of(used[:: max(1, len(used) // 500)]).mean(0))
+    usual_levels = levels_of(used[:: max(1, len(used) // 500)]).mean(0)
+    pairs = [_PairPrior(places, focus, growth.reach, usual_levels) for focus in foci]
     members = (used[at % step :: step] for at in range(count))
     windows = [_Window(levels_of(chosen), residuals[chosen]) for chosen in members]
     trees: list[_Tree] = []
     while len(trees) < growth.trees:
         earlier = tuple(trees)
         jobs = [
-            partial(windows[index % count].grow, earlier, pairs, growth, own_random)
+            partial(windows[index % count].grow, earlier, pairs[index % len(pairs)], growth, own_random)
             for index, own_random in enumerate(random.spawn(_SIDE_BY_SIDE), len(trees))
         ]
         trees += in_threads(call, jobs)
@@ -106,8 +128,11 @@ class _Window:
         self._subtracted = len(earlier)
         node_of, splits, leaves = np.zeros(self._columns.shape[1], np.uint16), [], 1 << growth.depth
         drawn = pairs.draw(self._columns, growth.depth * growth.candidates, random)
+        judged = self._residuals
+        if pairs.focus.directions is not None:
+            judged = loops.in_blocks((judged @ pairs.focus.directions.reshape(-1, loops.BLOCK, loops.BLOCK)).sum(0))
         for level, candidates in enumerate(drawn.reshape(growth.depth, -1, 3)):
-            gains = loops.split_gains(self._columns, self._residuals, node_of, 1 << level, candidates)
+            gains = loops.split_gains(self._columns, judged, node_of, 1 << level, candidates)
             splits.append(candidates[gains.argmax(0)])
             loops.split_nodes(self._columns, node_of, splits[-1])
         sums = np.array([loops.spread_to_leaves(node_of.reshape(-1, 1), block, leaves) for block in self._residuals])
@@ -118,8 +143,8 @@ class _Window:
 class _PairPrior:
     """Draws candidate splits. Pixels near each other are the likelier pair, as light changes them alike."""
 
-    def __init__(self, places: np.ndarray, reach: float, usual_levels: np.ndarray) -> None:
-        places = places.astype(np.complex64)
+    def __init__(self, places: np.ndarray, focus: Focus, reach: float, usual_levels: np.ndarray) -> None:
+        self.focus, places = focus, places[focus.pixels].astype(np.complex64)
         nearness = np.exp(np.maximum(abs(places[:, None] - places) / -reach, -30))
         np.fill_diagonal(nearness, 0)
         self._cumulative = np.cumsum(nearness / nearness.sum(1, keepdims=True), dtype=float)
@@ -127,7 +152,7 @@ class _PairPrior:
 
     def draw(self, columns: np.ndarray, count: int, random: np.random.Generator) -> np.ndarray:
         drawn = np.searchsorted(self._cumulative, random.random(count) * self._cumulative[-1])
-        first, second = np.divmod(drawn, len(columns))
+        first, second = self.focus.pixels[np.array(np.divmod(drawn, len(self.focus.pixels)))]
         sample = random.integers(columns.shape[1], size=count)
         # Halfway from the usual difference to one sample's, so that most splits are fairly even.
         seen = columns[first, sample].astype(float) - columns[second, sample]

@@ -85,13 +85,15 @@ class Cascade:
     start: np.ndarray  # The first guess, complex, with the box running from 0 to 1 + 1j.
     mean: np.ndarray  # The mean shape, complex and centred, which defines the face's frame.
     stages: tuple[Stage, ...] = ()
+    guide: ModelFile | None = None  # A slim network, whose answer is the first guess in place of `start`.
 
     def then(self, stage: Stage) -> "Cascade":
         return replace(self, stages=(*self.stages, stage))
 
     def to_model(self, card: Card, memory: bytes = b"") -> bytes:
-        sections: dict[int, bytes] = {Tag.CARD: card.to_bytes(), Tag.TREES: self._to_section()}
-        return pack_model(Engine.TREES, len(self.mean), sections | ({Tag.MEMORY: memory} if memory else {}))
+        engine, sections = (Engine.NETWORK, self.guide.sections()) if self.guide else (Engine.TREES, {})
+        sections |= {Tag.CARD: card.to_bytes(), Tag.TREES: self._to_section()}
+        return pack_model(engine, len(self.mean), sections | ({Tag.MEMORY: memory} if memory else {}))
 
     def _to_section(self) -> bytes:
         writer = SectionWriter(layout.TREES_WORDS + layout.STAGE_WORDS * len(self.stages))
@@ -144,7 +146,12 @@ class Cascade:
                     float(np.uint32(step).view("f4")),
                 )
             )
-        return cls(start, gauge / (abs(gauge) ** 2).sum(), tuple(stages))
+        return cls(start, gauge / (abs(gauge) ** 2).sum(), tuple(stages), _guide_in(file) if file.is_refined else None)
+
+
+def _guide_in(file: ModelFile) -> ModelFile:
+    sections = {tag: content for tag, content in file.sections().items() if tag not in (Tag.TREES, Tag.MEMORY)}
+    return ModelFile(pack_model(Engine.NETWORK, file.landmarks, sections), file.library, file.origin)
 
 
 def _padded(array: np.ndarray) -> np.ndarray:

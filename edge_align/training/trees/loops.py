@@ -1,17 +1,17 @@
 """The trainer's inner loops. Rows of values are float32, in whole blocks. No sum depends on the number of threads."""
 
 import numpy as np
-from numba import njit
 
 from edge_align.kernels.pointers import address, advance, data_of
 from edge_align.kernels.vectors import load, repeat, store, total
+from edge_align.training.compiling import loop
 
 BLOCK = 16
 TRIED_TOGETHER = 4  # Candidate splits whose answers index one histogram.
 _EMPTY_NODE_WEIGHT = 10.0
 
 
-@njit(cache=True, nogil=True)
+@loop
 def _blocks(count: int) -> np.ndarray:
     """Zeroed blocks, one to a cache line; blocks that straddle two take twice as long."""
     room = np.zeros((count + 1) * BLOCK, np.float32)
@@ -19,7 +19,7 @@ def _blocks(count: int) -> np.ndarray:
     return room[skip : skip + count * BLOCK].reshape(count, BLOCK)
 
 
-@njit(cache=True, nogil=True)
+@loop
 def spread_to_leaves(leaves: np.ndarray, rows: np.ndarray, leaf_count: int) -> np.ndarray:
     """For each leaf, the sum of the one-block rows of the samples that reached it."""
     result = _blocks(leaf_count)
@@ -31,7 +31,7 @@ def spread_to_leaves(leaves: np.ndarray, rows: np.ndarray, leaf_count: int) -> n
     return result
 
 
-@njit(cache=True, nogil=True)
+@loop
 def gram_times(leaves: np.ndarray, weights: np.ndarray, values: np.ndarray) -> np.ndarray:
     """Each sample sums its leaves' one-block values, weighs the sum, and adds it to the same leaves."""
     both = _blocks(2 * len(values))
@@ -50,7 +50,7 @@ def gram_times(leaves: np.ndarray, weights: np.ndarray, values: np.ndarray) -> n
     return both[len(values) :]
 
 
-@njit(cache=True, nogil=True)
+@loop
 def split_gains(
     levels: np.ndarray, residuals: np.ndarray, node_of: np.ndarray, nodes: int, candidates: np.ndarray
 ) -> np.ndarray:
@@ -65,7 +65,7 @@ def split_gains(
     return gains
 
 
-@njit(cache=True, nogil=True)
+@loop
 def _add_gains(
     levels: np.ndarray, residuals: np.ndarray, node_of: np.ndarray, candidates: np.ndarray, gains: np.ndarray
 ) -> None:
@@ -93,7 +93,7 @@ def _add_gains(
                     gains[bit, node] += total(sums * sums) / size
 
 
-@njit(cache=True, nogil=True)
+@loop
 def split_nodes(levels: np.ndarray, node_of: np.ndarray, splits: np.ndarray) -> None:
     """Send each sample one level down a growing tree, whose last level has these splits."""
     for sample in range(len(node_of)):
@@ -103,7 +103,7 @@ def split_nodes(levels: np.ndarray, node_of: np.ndarray, splits: np.ndarray) -> 
         node_of[sample] = 2 * node + (difference > splits[node, 2])
 
 
-@njit(cache=True, nogil=True)
+@loop
 def subtract_tree(levels: np.ndarray, residuals: np.ndarray, splits: np.ndarray, values: np.ndarray) -> None:
     """Take a tree off the residuals. Its splits go level by level; `values` is (blocks, leaves, BLOCK)."""
     reached = np.zeros(levels.shape[1], np.uint16)
@@ -118,7 +118,7 @@ def subtract_tree(levels: np.ndarray, residuals: np.ndarray, splits: np.ndarray,
             store(data_of(rows), sample * BLOCK, row)
 
 
-@njit(cache=True, nogil=True)
+@loop
 def in_blocks(rows: np.ndarray) -> np.ndarray:
     """(count, width) as (blocks, count, BLOCK)."""
     count, blocks = len(rows), rows.shape[1] // BLOCK

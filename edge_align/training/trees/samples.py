@@ -8,9 +8,10 @@ import numpy as np
 from edge_align.data.schemes import Scheme
 from edge_align.kernels import layout
 from edge_align.parallel import over_slices
+from edge_align.runtime.aligner import KernelAligner
 from edge_align.runtime.binding import desktop_library
 from edge_align.runtime.card import Card
-from edge_align.runtime.frames import as_complex, in_own_frames
+from edge_align.runtime.frames import as_complex, as_points, in_own_frames
 from edge_align.runtime.model_file import ModelFile
 from edge_align.training.augmentation import CENTRE, SIDE, Augmentation, Views, render_views
 from edge_align.training.examples import Example
@@ -30,6 +31,7 @@ class Draw:
     shift: float
     scale: float
     favour_unusual: float = 0.0  # An example is drawn by this power of its distance from the mean shape.
+    even_roll: bool = False  # Whether `roll` is a bound, within which every roll is as likely.
 
 
 @dataclass
@@ -123,6 +125,7 @@ def draw_samples(
 
     # Most faces are nearly upright, so half the guesses roll only a little.
     roll = random.normal(0, draw.roll, count) * random.choice([0.4, 1], count)
+    roll = random.uniform(-draw.roll, draw.roll, count) if draw.even_roll else roll
     turns = np.exp(random.normal(0, draw.scale, count) + 1j * roll)
     centres = CENTRE + as_complex(random.normal(0, draw.shift, (count, 2)) * views.box_sizes[view_of])
     shapes = np.empty((count, *planar(cascade.start).shape), np.float32)
@@ -132,7 +135,15 @@ def draw_samples(
         upright = (cascade.start.real - 0.5) * width + 1j * (cascade.start.imag - 0.5) * height
         shapes[batch] = planar(upright * turns[batch, None] + centres[batch, None])
 
-    over_slices(start, count, _BATCH)
+    def ask_guide(batch: slice) -> None:
+        sizes, middles = views.box_sizes[view_of[batch]] * abs(turns[batch, None]), as_points(centres[batch])
+        boxes = np.hstack([middles - sizes / 2, sizes]).tolist()
+        found = [guide.align(views.images[view], box) for view, box in zip(view_of[batch], boxes, strict=True)]
+        shapes[batch] = planar(as_complex(np.array(found)))
+
+    if cascade.guide:
+        guide = KernelAligner(cascade.guide)
+    over_slices(ask_guide if cascade.guide else start, count, _BATCH)
     samples = Samples(views, view_of, shapes, np.ones(count, np.complex64))
     samples.advance(cascade, 0)
     return samples

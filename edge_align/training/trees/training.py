@@ -1,6 +1,7 @@
-"""Training an ensemble of regression trees (Kazemi and Sullivan, 2014), with each stage's leaves refitted jointly."""
+"""Training a cascade of trees. Each stage picks pixels, grows its trees, and fits all their leaves by one regression."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 from threadpoolctl import threadpool_limits
@@ -8,9 +9,18 @@ from threadpoolctl import threadpool_limits
 from edge_align.data.schemes import Scheme
 from edge_align.progress import progress
 from edge_align.runtime.frames import as_complex, in_own_frames
+from edge_align.runtime.model_file import ModelFile
 from edge_align.training.examples import Example
 from edge_align.training.ridge import Prior, solve_ridge
-from edge_align.training.trees.boosting import Forest, Growth, best_probes, grow_forest, scatter_probes
+from edge_align.training.trees.boosting import (
+    Focus,
+    Forest,
+    Growth,
+    best_probes,
+    grow_forest,
+    landmark_foci,
+    scatter_probes,
+)
 from edge_align.training.trees.cascade import Cascade, Probes, Stage
 from edge_align.training.trees.design import LeafDesign
 from edge_align.training.trees.memory import StageMemory, pack_memory, remember
@@ -18,9 +28,11 @@ from edge_align.training.trees.recipe import Recipe, StagePlan
 from edge_align.training.trees.samples import Samples, draw_samples, robust_weights
 
 
-def train_ert(examples: Sequence[Example], scheme: Scheme, recipe: Recipe, seed: int) -> tuple[Cascade, bytes]:
+def train_cascade(
+    examples: Sequence[Example], scheme: Scheme, recipe: Recipe, seed: int, guide: ModelFile | None = None
+) -> tuple[Cascade, bytes]:
     """The cascade, and its packed memory of the examples."""
-    cascade, memory = _untrained(examples, scheme), []
+    cascade, memory = replace(_untrained(examples, scheme), guide=guide), []
     # BLAS sums in another order for another number of threads.
     with threadpool_limits(1, "blas"):
         for index, plan in enumerate(progress(recipe.stages, "Training")):
@@ -64,7 +76,11 @@ def _train_stage(
     def grow(probes: Probes, growth: Growth) -> Forest:
         reading, places = cascade.then(Stage.idle(probes, landmarks)), probes.places(cascade.mean)
         weighted = targets * weights[:, None]
-        return grow_forest(lambda chosen: samples.subset(chosen).levels(reading), weighted, places, growth, random)
+        foci = [Focus(np.arange(len(places)))]
+        if plan.local_radius:
+            local = landmark_foci(cascade.mean, places, directions, plan.local_radius)
+            foci = [local[index] for index in random.permutation(landmarks)]
+        return grow_forest(lambda some: samples.subset(some).levels(reading), weighted, places, growth, foci, random)
 
     # A quick forest over a large pool of pixels shows which are worth reading.
     pool = scatter_probes(cascade.mean, plan.pool_anchors, plan.pool_groups, plan.radius, random)

@@ -1,0 +1,69 @@
+"""The study's faces: the base data, the teacher's labels of each domain, and the test sets."""
+
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+
+from edge_align.benchmarks.faces import FaceChoice, chosen_faces
+from edge_align.benchmarks.study.plan import DOMAINS, LARGE_DOMAINS, POOL
+from edge_align.data.faces import OpenPicture, Tally, each_picture
+from edge_align.data.pictures import find_pictures
+from edge_align.errors import EdgeAlignError
+from edge_align.runtime.loading import DEFAULT_TEACHER
+from edge_align.training.examples import FOR_TREES, Example, Shrinking, make_example
+from edge_align.training.labelled_data import LabelledData
+from edge_align.training.labelling import label_folder
+from edge_align.training.teacher import find_teacher
+
+BASE = "300w/train"
+COMMON, CHALLENGING, MILD_PITCH = "300w/common", "300w/challenging", "domains/pitch/test"
+TESTS = {"pitch": "domains/pitch/test-steep", "lowlight": "domains/lowlight/test", "shadow": "domains/shadow/test"}
+UNLABELLED = {domain: f"domains/{domain}/unlabelled" for domain in DOMAINS}
+KEPT_BACK = {domain: f"{domain}, kept back" for domain in LARGE_DOMAINS}
+_TEST_SETS = (COMMON, CHALLENGING, MILD_PITCH, *TESTS.values())
+
+
+class StudyFaces:
+    def __init__(self, data: Path, labels: Path) -> None:
+        for folder in (BASE, *_TEST_SETS, *UNLABELLED.values()):
+            if not (data / folder).is_dir():
+                raise EdgeAlignError(f"{data} has no folder {folder}. docs/study.md lists what the study needs.")
+        self.data, self._labels = data, labels
+        self._base: dict[Shrinking, list[Example]] = {}
+        self._taught: dict[tuple[str, Shrinking], list[list[Example]]] = {}
+
+    def base(self, how: Shrinking) -> list[Example]:
+        if how not in self._base:
+            self._base[how] = LabelledData([self.data / BASE], Tally(), how).examples
+        return self._base[how]
+
+    def taught(self, domain: str, how: Shrinking) -> list[list[Example]]:
+        """Each picture's faces, less those that the teacher doubts."""
+
+        def work(opened: OpenPicture) -> list[Example]:
+            labels = [label for label in opened.labels if not label.doubtful]
+            return [make_example(opened.image, label.some_box, label.points, how) for label in labels]
+
+        if (domain, how) not in self._taught:
+            label_folder(self.data / UNLABELLED[domain], self._labels / domain, find_teacher(DEFAULT_TEACHER))
+            pictures = each_picture([find_pictures(self._labels / domain)], work, Tally(), f"Reading {domain}")
+            self._taught[domain, how] = [faces for _, faces in pictures]
+        return self._taught[domain, how]
+
+    @cached_property
+    def scored(self) -> dict[str, list[Example]]:
+        """Test faces keep their pictures' own pixels."""
+        sets = {
+            name: [
+                Example(image, np.array(box), truth)
+                for (image, box), truth in chosen_faces(FaceChoice([self.data / name]), Tally())
+                if truth is not None
+            ]
+            for name in _TEST_SETS
+        }
+        for domain, name in KEPT_BACK.items():
+            sets[name] = [face for faces in self.taught(domain, FOR_TREES)[POOL:] for face in faces]
+        for name in (name for name, faces in sets.items() if not faces):
+            raise EdgeAlignError(f"{self.data} gives no faces for {name}. docs/study.md lists what the study needs.")
+        return sets

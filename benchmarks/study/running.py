@@ -1,0 +1,99 @@
+"""Making and scoring the study's models. Each result is a file, so a run goes on from where it stopped."""
+
+import json
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from edge_align.benchmarks.study.faces import StudyFaces
+from edge_align.benchmarks.study.plan import FIRST, HARDEST, POOL, RANDOM, TREE_KINDS, Trial
+from edge_align.data.schemes import IBUG_68
+from edge_align.data.terms import TERMS_300W
+from edge_align.evaluation.metrics import face_errors
+from edge_align.files import write_atomically
+from edge_align.runtime.aligner import Aligner, KernelAligner
+from edge_align.runtime.card import Card
+from edge_align.runtime.loading import DEFAULT_TEACHER, load_aligner, model_path, open_file
+from edge_align.runtime.model_file import ModelFile
+from edge_align.training.augmentation import Augmentation
+from edge_align.training.examples import FOR_TREES, Example
+from edge_align.training.students import Student, TreeStudent, open_student
+from edge_align.training.trees.recipe import Recipe, tree_recipe
+from edge_align.training.trees.samples import Draw
+from edge_align.training.trees.training import train_cascade
+
+Errors = dict[str, np.ndarray]  # Each face's inter-pupil error, by set.
+
+_STARTS = 20  # Of a view, in each stage.
+_MOST_WEIGHT = 4
+
+
+def published_recipe(kind: str, faces: int, effort: float) -> Recipe:
+    """Mirroring, and rotations within 20 degrees. First guesses are also shifted and scaled, as in any cascade."""
+    plain = Augmentation(bend=0, hidden=0, shaded=0, noisy=0, gamma=0, smooth=False)
+    draw = Draw(max(round(2 * faces * effort), 1), _STARTS, plain, math.radians(20), 0.09, 0.13, even_roll=True)
+    stages = (
+        replace(plan, draw=replace(draw, favour_unusual=plan.draw.favour_unusual), ridge=2 * plan.ridge)
+        for plan in tree_recipe(kind, len(IBUG_68.mirror or ()), effort).stages
+    )
+    return Recipe(tuple(stages), stages_per_draw=1)
+
+
+def pupil_errors(aligner: Aligner, faces: Sequence[Example]) -> np.ndarray:
+    found = np.array([aligner.align(face.patch, face.box) for face in faces])
+    return face_errors(found, np.array([face.points for face in faces]), IBUG_68)["inter-pupil"]
+
+
+class Study:
+    def __init__(self, data: Path, out: Path, effort: float) -> None:
+        self.out, self._effort, self.faces = out, effort, StudyFaces(data, out / "labels")
+
+    def errors(self, trial: Trial | None) -> Errors:
+        """None is the teacher."""
+        path = self.out / "errors" / f"{trial.name if trial else DEFAULT_TEACHER}.json"
+        if not path.exists():
+            aligner = KernelAligner(self._model(trial)) if trial else load_aligner(DEFAULT_TEACHER)
+            found = {name: pupil_errors(aligner, faces).tolist() for name, faces in self.faces.scored.items()}
+            write_atomically(path, json.dumps(found).encode())
+        return {name: np.array(each) for name, each in json.loads(path.read_bytes()).items()}
+
+    def base_path(self, kind: str, seed: int = 0) -> Path:
+        if kind not in TREE_KINDS:
+            return model_path(kind)
+        path = self.out / "models" / f"{Trial(kind, seed=seed).name}.eam"
+        if not path.exists():
+            faces = self.faces.base(FOR_TREES)
+            cascade, memory = train_cascade(faces, IBUG_68, published_recipe(kind, len(faces), self._effort), seed)
+            card = Card(f"base {kind}", kind, IBUG_68.name, (f"{len(faces):,} faces of 300W",), (TERMS_300W,))
+            write_atomically(path, cascade.to_model(card, memory))
+        return path
+
+    def _model(self, trial: Trial) -> ModelFile:
+        if not trial.domains:
+            return open_file(self.base_path(trial.kind, trial.seed))
+        file = open_file(self.base_path(trial.kind))
+        for domains in [(each,) for each in trial.domains] if trial.in_turn else [trial.domains]:
+            student = open_student(file, trial.with_base, whole_network=False)
+            groups = [self._chosen(trial, domain, student) for domain in domains]
+            base = self.faces.base(student.shrinking) if trial.with_base else []
+            if base and trial.kind in TREE_KINDS:
+                faces = len(base) + max(sum(map(len, groups)), len(base) // 4)
+                student = TreeStudent(file, True, published_recipe(trial.kind, faces, self._effort))
+            file = ModelFile(student.taught(groups, base, file.card, trial.seed), file.library)
+        return file
+
+    def _chosen(self, trial: Trial, domain: str, student: Student) -> list[Example]:
+        pictures = self.faces.taught(domain, student.shrinking)
+        pool = [face for faces in pictures[: trial.pictures if trial.choice == FIRST else POOL] for face in faces]
+        if trial.choice == FIRST:
+            return pool
+        if trial.choice == RANDOM:
+            return [pool[index] for index in np.random.default_rng(trial.seed).permutation(len(pool))[: trial.pictures]]
+        gaps = pupil_errors(KernelAligner(student.file), pool)
+        if trial.choice == HARDEST:
+            return [pool[index] for index in np.argsort(-gaps)[: trial.pictures]]
+        repeats = np.round(2 * np.minimum(gaps / np.median(gaps), _MOST_WEIGHT)).clip(1).astype(int)
+        return [pool[index] for index in np.arange(len(pool)).repeat(repeats)]
