@@ -204,4 +204,4 @@ def main(data: Path, models: Sequence[str]) -> None:
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]), sys.argv[2:] or ["dsn-slim", "dsn-medium", "ert"])
+    main(Path(sys.argv[1]), sys.argv[2:] or ["dsn-slim", "dsn-trees", "dsn-medium", "ert", "lbf"])

@@ -4,7 +4,15 @@ from pathlib import Path
 
 import edge_align
 
-_MODULES = ("__init__.py", "errors.py", "files.py", "kernels/__init__.py", "kernels/layout.py", "runtime/*.py")
+_MODULES = (
+    "__init__.py",
+    "errors.py",
+    "files.py",
+    "parallel.py",
+    "kernels/__init__.py",
+    "kernels/layout.py",
+    "runtime/*.py",
+)
 
 
 def board_package() -> dict[str, bytes]:

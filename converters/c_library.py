@@ -11,7 +11,7 @@ from edge_align.converters.board_package import board_package
 from edge_align.converters.cutting import chosen_landmarks, cut_card
 from edge_align.converters.toolchain import Toolchain
 from edge_align.errors import EdgeAlignError
-from edge_align.files import PathLike, check_output, write_atomically
+from edge_align.files import PathLike, check_output, write_together
 from edge_align.kernels.compiler import compile
 from edge_align.kernels.layout import SECTION_ALIGNMENT, Engine, Tag
 from edge_align.kernels.targets import Target, target_machine
@@ -89,10 +89,9 @@ def export_c(
     for example in ("example.c", "camera.c"):
         if (out / example).exists():
             del everything[example]  # It is there to be edited.
+    write_together({out / name: everything[name] for name in sorted(everything, key=lambda name: name != _MARK)})
     if not embed and exported_before:
         (out / _MODEL_LIBRARY).unlink(missing_ok=True)  # It would hold the last export's model.
-    for name in sorted(everything, key=lambda name: name != _MARK):
-        write_atomically(out / name, everything[name])
     for other in set(bundled_names()) - {kind, DEFAULT_DETECTOR} if exported_before else ():
         (out / f"python/edge_align/models/{other}.eam").unlink(missing_ok=True)
     sizes = {name: len(content) for name, content in sorted(files.items())}

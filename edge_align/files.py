@@ -1,14 +1,27 @@
-"""Writing files so that an interruption or a slip loses nothing."""
+"""Reading files within a limit, and writing them so that an interruption or a slip loses nothing."""
 
 import os
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+import stat
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from edge_align.errors import EdgeAlignError
 
 PathLike = str | os.PathLike[str]
 PLOT_SUFFIXES = (".png", ".svg", ".pdf")
+
+
+def read_bytes(path: Path, most_megabytes: int, way_out: str) -> bytes:
+    try:
+        about = path.stat()
+        if stat.S_ISCHR(about.st_mode):
+            raise EdgeAlignError(f"{path} is a device, not a file. For a camera, use `edge-align track`.")
+        if about.st_size > most_megabytes << 20:
+            raise EdgeAlignError(f"{path} is over the limit of {most_megabytes:,} MB for such a file. {way_out}.")
+        return path.read_bytes()
+    except OSError as error:
+        raise EdgeAlignError(f"{path} cannot be read: {error.strerror}.") from None
 
 
 @contextmanager
@@ -19,6 +32,10 @@ def replacing(path: Path) -> Iterator[Path]:
     try:
         yield scratch
         scratch.replace(path)
+    except OSError as error:
+        if error.filename is None or error.filename == str(scratch):  # A full disk names no file.
+            error.filename = str(path)
+        raise
     finally:
         scratch.unlink(missing_ok=True)
 
@@ -30,6 +47,18 @@ def write_atomically(path: Path, content: bytes, durable: bool = False) -> None:
         if durable:
             stream.flush()
             os.fsync(stream.fileno())
+
+
+def write_together(files: Mapping[Path, bytes]) -> None:
+    """All are written before any takes its name, so that a full disk leaves no mixture of old and new."""
+    with ExitStack() as stack:
+        for path, content in reversed(list(files.items())):
+            stack.enter_context(replacing(path)).write_bytes(content)
+
+
+def unfinished_path(out: Path, what: str) -> Path:
+    """Where long work keeps what it needs to resume."""
+    return out.with_name(f".{out.name}.unfinished-{what}")
 
 
 def check_output(path: Path, inputs: Iterable[Path] = (), suffixes: tuple[str, ...] = ()) -> None:

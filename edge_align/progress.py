@@ -1,6 +1,7 @@
 """Progress bars, on standard error and only on a terminal."""
 
-from collections.abc import Iterable
+import sys
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from typing import TypeVar
 
@@ -14,6 +15,13 @@ Item = TypeVar("Item")
 def progress(items: Iterable[Item], description: str, total: int | None = None) -> Iterable[Item]:
     console = Console(stderr=True)
     return track(items, escape(description), total, console=console, transient=True, disable=not console.is_terminal)
+
+
+def announced(items: Sequence[Item], name: Callable[[Item], str]) -> Iterator[Item]:
+    """A line for each, terminal or not, for long steps that have bars of their own."""
+    for number, item in enumerate(items, 1):
+        print(f"{number}/{len(items)} {name(item)}", file=sys.stderr, flush=True)
+        yield item
 
 
 def working(description: str) -> AbstractContextManager[object]:

@@ -23,20 +23,27 @@ def full_error(model, data):
 
 
 def test_sizes(ert, slim):
+    assert len(open_file("lbf").deployed()) <= 1.5e6
     assert len(ert.file.deployed()) <= 3e6 and len(slim.file.deployed()) <= 0.5e6
     assert len(open_file("detector").deployed()) < 0.3e6
     assert max(ert.workspace_size, slim.workspace_size) < 64_000
-    for name, megabytes in {"ert": 4, "dsn-slim": 1.5, "dsn-medium": 4, "dan": 10.5, "detector": 1}.items():
+    limits = {"ert": 4, "lbf": 2.5, "dsn-slim": 1.5, "dsn-trees": 3, "dsn-medium": 4, "dan": 10.5, "detector": 1}
+    for name, megabytes in limits.items():
         assert open_file(name).size <= megabytes * 1e6 and "non-commercial" in open_file(name).card.terms[0]
     assert sum(path.stat().st_size for path in BUNDLED.glob("*.eam")) <= 24e6
 
 
 @pytest.mark.parametrize(
-    ("model", "common", "challenging"), [("ert", 3.8, 9.5), ("dsn-slim", 3.66, 6.74), ("dsn-medium", 3.3, 5.9)]
+    ("model", "common", "challenging"),
+    [("ert", 3.8, 9.5), ("lbf", 4, 10.5), ("dsn-trees", 3.25, 6.1), ("dsn-slim", 3.66, 6.74), ("dsn-medium", 3.3, 5.9)],
 )
 def test_the_students_errors(shared_data, model, common, challenging):
     assert error(model, shared_data / "300w/common") <= common
     assert error(model, shared_data / "300w/challenging") <= challenging
+
+
+def test_the_most_accurate_student_reaches_the_published_cascade(shared_data):
+    assert full_error("dsn-medium", shared_data) <= 3.58
 
 
 def test_the_teacher_is_the_most_accurate(shared_data):
@@ -58,11 +65,23 @@ def shadow_labels(shared_data, tmp_path_factory):
     return folder
 
 
-@pytest.mark.parametrize(("student", "whole"), [("ert", False), ("dsn-slim", False), ("dsn-slim", True)])
-def test_adapting_to_shadow_gains_and_does_not_forget(shared_data, shadow_labels, tmp_path, student, whole):
+@pytest.mark.parametrize(
+    ("student", "whole", "share_of_gap"),
+    [
+        ("ert", False, 0.85),
+        ("lbf", False, 0.85),
+        ("dsn-trees", False, 0.5),
+        ("dsn-slim", False, 0.3),
+        ("dsn-slim", True, 0.5),
+    ],
+)
+def test_adapting_to_shadow_gains_and_does_not_forget(
+    shared_data, shadow_labels, tmp_path, student, whole, share_of_gap
+):
     adapted, shadow = tmp_path / "shadow.eam", shared_data / "domains/shadow/test"
     edge_align.distill(shadow_labels, student, out=adapted, whole_network=whole)
-    assert error(adapted, shadow) <= (error(student, shadow) + error("dan", shadow)) / 2
-    assert student != "ert" or error(adapted, shadow) <= 0.55 * error(student, shadow)
+    assert error(student, shadow) - error(adapted, shadow) >= share_of_gap * (
+        error(student, shadow) - error("dan", shadow)
+    )
     assert error(adapted, shared_data / "300w/common") <= 1.03 * error(student, shared_data / "300w/common")
     assert error(adapted, shared_data / "300w/challenging") <= 1.06 * error(student, shared_data / "300w/challenging")

@@ -1,13 +1,14 @@
 """`edge-align`. Each command imports its work when it runs, so that help and small jobs start quickly."""
 
 import io
+import signal
 import sys
 from typing import Annotated
 
 import typer
 
 from edge_align import __version__
-from edge_align.cli import align, bench, distill, evaluate, export, info, label, track, train
+from edge_align.cli import align, bench, distill, evaluate, export, info, label, study, track, train
 from edge_align.cli.output import printable
 from edge_align.errors import EdgeAlignError
 
@@ -21,6 +22,7 @@ for command in (
     evaluate.evaluate,
     export.export,
     bench.bench,
+    study.study,
     info.info,
 ):
     app.command()(command)
@@ -42,9 +44,13 @@ def _options(
 def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # A file's name may not be valid text.
+    # As Ctrl-C does, so that scratch files and frames are cleared away.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         app(prog_name="edge-align")
     except EdgeAlignError as error:
         sys.exit(f"error: {printable(str(error))}")
+    except MemoryError:
+        sys.exit("error: out of memory. Use fewer or smaller pictures, a lower --effort, or NUMBA_NUM_THREADS=1.")
     except OSError as error:
         sys.exit(f"error: {printable(f'{error.filename}: {error.strerror}.' if error.filename else str(error))}")

@@ -43,7 +43,7 @@ def train(
     ] = None,
     freeze: Annotated[list[str] | None, typer.Option(help="Networks: a part that does not learn.")] = None,
     device: Annotated[str | None, typer.Option(help="Networks: cpu, cuda, ... Default: a GPU if there is one.")] = None,
-    resume: Annotated[bool, typer.Option("--resume", help="Networks: go on from --out's checkpoint.")] = False,
+    resume: Annotated[bool, typer.Option("--resume", help="Go on from --out's checkpoint. Trees always do.")] = False,
     seed: SeedOption = 0,
     json: JsonOption = False,
 ) -> None:
@@ -55,10 +55,8 @@ def train(
         width, optimiser and optimiser.value, rate, tuple(start or ()), tuple(freeze or ()), device, resume
     )
     trees = kind in (Kind.ERT, Kind.LBF, Kind.DSN_TREES)
-    if trees and options != NetworkOptions(start=options.start if kind == Kind.DSN_TREES else ()):
-        raise typer.BadParameter(
-            "--width, --optimiser, --rate, --start, --freeze, --device and --resume are for networks."
-        )
+    if trees and options != NetworkOptions(start=options.start if kind == Kind.DSN_TREES else (), resume=resume):
+        raise typer.BadParameter("--width, --optimiser, --rate, --start, --freeze and --device are for networks.")
     if trees and not 0.01 <= effort <= 50:
         raise typer.BadParameter("for trees, --effort is 0.01 to 50.")
     report = train_model(kind.value, data, out, effort, name, terms, credit or (), seed, options)

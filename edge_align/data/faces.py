@@ -17,6 +17,7 @@ from edge_align.data.pts import read_pts
 from edge_align.errors import EdgeAlignError
 from edge_align.parallel import in_threads
 from edge_align.progress import progress
+from edge_align.runtime.detector import MOST_DETECTIONS
 from edge_align.runtime.frames import box_around
 from edge_align.runtime.framing import reframed
 
@@ -44,6 +45,8 @@ class OpenPicture:
 
     def __init__(self, picture: Picture, finder: Finder = DEFAULT_FINDER) -> None:
         self.picture, self.finder = picture, finder
+        if max(len(picture.rows), len(picture.pts_files), len(picture.journal_files)) > MOST_DETECTIONS:
+            raise EdgeAlignError(f"{picture.path} has over the limit of {MOST_DETECTIONS:,} faces. Cut it into parts.")
         self.image = read_image(picture.path)
 
     @cached_property

@@ -7,6 +7,7 @@ import numpy as np
 
 from edge_align.data.boxes import BoxRow, read_boxes
 from edge_align.data.faces import OpenPicture
+from edge_align.data.pictures import loosely
 from edge_align.runtime.frames import box_around
 
 HEADS_FILE = "faces.csv"
@@ -20,11 +21,11 @@ class MarkedFaces:
         self.as_heads = bool(files)  # Then a picture with no row has no face.
         self._heads: dict[str, list[BoxRow]] = defaultdict(list)
         for row in read_boxes(files[0]) if files else ():
-            self._heads[Path(row.image).as_posix().lower()].append(row)
+            self._heads[loosely(Path(row.image).as_posix())].append(row)
 
     def boxes(self, opened: OpenPicture) -> list[np.ndarray]:
         if self.as_heads:
-            return [row.box(opened.image.shape) for row in self._heads.get(opened.picture.name.lower(), ())]
+            return [row.box(opened.image.shape) for row in self._heads.get(loosely(opened.picture.name), ())]
         if labels := opened.unboxed_labels:
             return [label.some_box if label.doubtful else np.array(box_around(label.points)) for label in labels]
         return opened.boxes if opened.picture.rows else []

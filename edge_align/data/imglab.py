@@ -1,5 +1,6 @@
 """dlib's imglab XML: images, each with boxes, each with named parts."""
 
+import codecs
 from dataclasses import dataclass
 from pathlib import Path
 from xml.etree import ElementTree
@@ -9,8 +10,9 @@ import numpy as np
 from edge_align.data.boxes import BoxRow
 from edge_align.data.pts import checked_points
 from edge_align.errors import EdgeAlignError
+from edge_align.files import read_bytes
 
-MAX_XML_BYTES = 256 << 20
+MAX_XML_MEGABYTES = 256
 
 
 @dataclass(frozen=True)
@@ -31,21 +33,29 @@ class Annotation:
 
 def read_imglab(path: Path) -> dict[str, list[Annotation]]:
     """Each image's boxes, leaving out those marked `ignore`."""
+    content = read_bytes(path, MAX_XML_MEGABYTES, "Split it")
     try:
-        if path.stat().st_size > MAX_XML_BYTES:
-            raise EdgeAlignError(f"{path} is over the limit of {MAX_XML_BYTES >> 20} MB. Split it.")
-        root = ElementTree.fromstring(path.read_bytes().lstrip())
-    except (OSError, LookupError, ElementTree.ParseError) as error:
+        root = ElementTree.fromstring(content.removeprefix(codecs.BOM_UTF8).lstrip())
+    except (LookupError, ValueError, ElementTree.ParseError) as error:
         raise EdgeAlignError(f"{path} cannot be read as imglab XML ({error}).") from None
-    found = {part.get("name", "") for part in root.iter("part")}
+    found = {_part_name(part) for box in _wanted_boxes(root) for part in box.iter("part")}
     names = tuple(sorted(found, key=lambda name: (len(name), name) if name.isdigit() else (99, name)))
     images: dict[str, list[Annotation]] = {}
     for image in root.iter("image"):
         name = image.get("file", "").replace("\\", "/")
         annotations = images.setdefault(name, [])
-        for box in image.iter("box"):
-            if box.get("ignore", "0").lower() in ("0", "false"):
-                row = BoxRow(name, tuple(box.get(key, "") for key in ("left", "top", "width", "height")), str(path))
-                parts = {part.get("name", ""): (part.get("x", ""), part.get("y", "")) for part in box.iter("part")}
-                annotations.append(Annotation(row, parts, names))
+        for box in _wanted_boxes(image):
+            row = BoxRow(name, tuple(box.get(key, "") for key in ("left", "top", "width", "height")), str(path))
+            parts = {_part_name(part): (part.get("x", ""), part.get("y", "")) for part in box.iter("part")}
+            annotations.append(Annotation(row, parts, names))
     return images
+
+
+def _wanted_boxes(within: ElementTree.Element) -> list[ElementTree.Element]:
+    return [box for box in within.iter("box") if box.get("ignore", "0").strip().lower() in ("0", "false")]
+
+
+def _part_name(part: ElementTree.Element) -> str:
+    """So that 7 and 07 are one part."""
+    name = part.get("name", "").strip()
+    return name.lstrip("0") or "0" if name.isdigit() else name

@@ -2,6 +2,7 @@
 
 import os
 import re
+import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
@@ -191,14 +192,19 @@ def _boxes_files(folder: Path, names: list[str]) -> list[Path]:
     return [folder / name for name in names if name.lower() == BOXES_FILE]
 
 
+def loosely(name: str) -> str:
+    """Systems differ in case, and in whether an accent is part of its letter."""
+    return unicodedata.normalize("NFC", name).lower()
+
+
 def _with_boxes(pictures: list[Picture], boxes_files: list[Path], problems: list[str]) -> list[Picture]:
     exact = {os.path.abspath(picture.path): index for index, picture in enumerate(pictures)}  # noqa: PTH100
-    any_case = {path.lower(): index for path, index in exact.items()}
+    any_case = {loosely(path): index for path, index in exact.items()}
     rows: dict[int, dict[tuple[str, ...], BoxRow]] = defaultdict(dict)
     for boxes_file in boxes_files:
         for row in read_boxes(boxes_file):
             path = os.path.abspath(boxes_file.parent / row.image)  # noqa: PTH100
-            if (index := exact.get(path, any_case.get(path.lower()))) is not None:
+            if (index := exact.get(path, any_case.get(loosely(path)))) is not None:
                 rows[index].setdefault(row.fields, row)
             else:
                 problems.append(f"{row.origin}: {row.image!r} is not among the pictures. Fix or delete the row.")

@@ -10,6 +10,8 @@ from edge_align.errors import EdgeAlignError
 from edge_align.kernels.layout import MAX_LANDMARKS
 
 FURTHEST_POINT = 1e6
+_FIRST_POINT = re.compile(r"^[ \t]{0,99}(?!\d{1,9}[ \t,;]{0,99}\r?$)([-+]?\.?\d|nan\b)", re.IGNORECASE | re.MULTILINE)
+_BARE_COUNT = re.compile(r"^[ \t]{0,99}(\d{1,9})", re.MULTILINE)
 _WAY_OUT = "Fix the file or move it out of the folder."
 
 
@@ -25,11 +27,15 @@ def read_pts(path: Path) -> np.ndarray:
 def parse_pts(text: str, origin: str) -> np.ndarray:
     head, brace, body = text.partition("{")
     if not brace:
-        raise EdgeAlignError(f"{origin} has no '{{' before its points, so it is not a .pts file. {_WAY_OUT}")
+        # Without braces the points begin at the first line of two numbers, after any title or count.
+        start = _FIRST_POINT.search(text)
+        if start is None:
+            raise EdgeAlignError(f"{origin} has no lines of x and y, so it is not a .pts file. {_WAY_OUT}")
+        head, body = text[: start.start()], text[start.start() :] + "}"
     body, closed, rest = body.partition("}")
-    lines = enumerate(body.splitlines(), len((head + brace).splitlines()))
+    lines = enumerate(body.splitlines(), len((head + "{").splitlines()))
     points = [_point(line, f"{origin}, line {number}") for number, line in lines if line.strip(" \t,;\x1a")]
-    stated = re.search(r"n_points\W{0,20}(\d{1,9})", head, re.IGNORECASE)
+    stated = re.search(r"n_points\W{0,20}(\d{1,9})", head, re.IGNORECASE) or _BARE_COUNT.search(head * (not brace))
     if stated and int(stated[1]) != len(points):
         raise EdgeAlignError(f"{origin} has {len(points)} points, but its header says {stated[1]}. {_WAY_OUT}")
     if not closed:

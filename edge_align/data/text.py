@@ -1,19 +1,15 @@
 """Reading the small text files that come with pictures."""
 
+import io
 from pathlib import Path
 
 from edge_align.errors import EdgeAlignError
+from edge_align.files import read_bytes
 
 
 def read_text(path: Path, most_megabytes: int) -> str:
     try:
-        if path.stat().st_size > most_megabytes << 20:
-            raise EdgeAlignError(
-                f"{path} is over the limit of {most_megabytes} MB for such a file. Split it or move it."
-            )
-        text = path.read_text("utf-8-sig")
-    except OSError as error:
-        raise EdgeAlignError(f"{path} cannot be read: {error.strerror}.") from None
+        text = io.TextIOWrapper(io.BytesIO(read_bytes(path, most_megabytes, "Split it or move it")), "utf-8-sig").read()
     except UnicodeDecodeError:
         text = "\0"
     if "\0" in text:

@@ -138,6 +138,7 @@ class Video:
             cv2.VideoCapture(min(int(self.name), 99)) if by_number else cv2.VideoCapture(str(self.path.absolute()))
         )
         try:
+            capture.set(cv2.CAP_PROP_ORIENTATION_AUTO, 1)  # Some releases leave a phone's video on its side.
             rate, length = capture.get(cv2.CAP_PROP_FPS), capture.get(cv2.CAP_PROP_FRAME_COUNT)
             self.rate, self.length = rate if 0 < rate < 1000 else USUAL_RATE, int(length) if 0 < length < 1e9 else None
             began, seconds = time.monotonic(), -1 / self.rate

@@ -144,10 +144,10 @@ def _csv_rows(stream: TextIO, landmarks: int) -> Writer:
 
 @contextmanager
 def _drawing(path: Path, rate: float, rotation: int, scheme: Scheme) -> Iterator[Writer]:
-    encoder, size = cv2.VideoWriter(), None
+    encoder, size, written = cv2.VideoWriter(), None, 0
 
     def write(frame: Frame, faces: list[Face]) -> None:
-        nonlocal size
+        nonlocal size, written
         canvas = frame.in_colour().copy()
         for face in faces:
             draw_points(canvas, face.points, scheme, GREEN if face.confidence >= 0.5 else ORANGE)
@@ -168,9 +168,13 @@ def _drawing(path: Path, rate: float, rotation: int, scheme: Scheme) -> Iterator
             ):
                 raise EdgeAlignError(f"{path} cannot be written as a video. Try a name that ends in .avi.")
         encoder.write(canvas if canvas.shape[1::-1] == size else cv2.resize(canvas, size))
+        written += 1
 
     with _growing(path) as partial:
         try:
             yield write
         finally:
             encoder.release()
+        # OpenCV's writer does not say when the disk is full.
+        if written and cv2.VideoCapture(str(partial.absolute())).get(cv2.CAP_PROP_FRAME_COUNT) < written // 2 + 1:
+            raise EdgeAlignError(f"{path} could not be written whole; {partial} has what was. Check the free space.")

@@ -25,6 +25,7 @@ FIND_FLOATS, MOST_PROPOSALS = 4, 24
 _CELLS = layout.SCAN_SIDE // layout.SCAN_STRIDE
 _CURVE_GAIN = 255 * layout.CROP_UNIT / math.log2(1 + 255 / layout.CURVE_LIFT)
 _SURE = 3.0
+_WITHIN_A_FACE = 2.0  # How much surer a find must be where it may only be part of a larger face.
 _HOPELESS = -2.5  # A first look this far under the threshold gets no second.
 
 
@@ -220,6 +221,16 @@ def is_settled(find: Pointer, finds: Pointer, count: int32) -> bool:
 
 
 @kernel
+def lies_within_a_face(find: Pointer, finds: Pointer, count: int32) -> bool:
+    within = False
+    for index in range(count):
+        other = advance(finds, layout.DETECTION_WORDS * index)
+        reach = float32(0.5) * other[2]
+        within |= other[2] > float32(2.2) * find[2] and squared(centre_of(find) - centre_of(other)) < reach * reach
+    return within
+
+
+@kernel
 def detect_all(handle: Pointer, image: Image, settings: Pointer, room: Pointer, out: Pointer, capacity: int32) -> int32:
     """Finds, DETECTION_WORDS apart. Each gets two looks, as the first frames it better for the second."""
     shorter = float32(min(image.width, image.height))
@@ -235,6 +246,7 @@ def detect_all(handle: Pointer, image: Image, settings: Pointer, room: Pointer, 
             if first > least + float32(_HOPELESS):
                 look_closely(handle, image, find, rightwards(settings), room)
                 find[3] = first * float32(0.25) + find[3] * float32(0.75)
-                if find[3] > least and in_search(search, find):
+                needed = least + float32(_WITHIN_A_FACE if lies_within_a_face(find, out, count) else 0.0)
+                if find[3] > needed and in_search(search, find):
                     count = merge_find(find, out, count, capacity, int32(layout.DETECTION_WORDS))
     return count

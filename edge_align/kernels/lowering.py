@@ -1,11 +1,14 @@
 """The first process behind `compile`: every kernel's unoptimised IR, for no target yet, on standard output."""
 
+import gc
+import os
 import re
 import sys
 from typing import Any
 
 import llvmlite.binding as llvm
 from numba import cfunc, types
+from numba.core.codegen import JITCodeLibrary
 
 from edge_align.kernels import desktop_entry_points, entry_points, layout
 
@@ -46,4 +49,10 @@ def lower_all() -> bytes:
 
 
 if __name__ == "__main__":
+    # Numba would also make machine code of each kernel and all that it calls, which nothing here runs.
+    JITCodeLibrary._finalize_specific = lambda library: None
+    JITCodeLibrary.get_pointer_to_function = lambda library, name: library._ensure_finalized() or 0
+    gc.disable()
     sys.stdout.buffer.write(lower_all())
+    sys.stdout.buffer.flush()
+    os._exit(0)  # Taking all that apart would cost another second.

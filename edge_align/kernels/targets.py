@@ -21,7 +21,10 @@ def this_machine() -> Target:
     """What Python itself runs on: every instruction that this processor has."""
     import llvmlite.binding as llvm
 
-    features = llvm.get_host_cpu_features().flatten()
+    try:
+        features = llvm.get_host_cpu_features().flatten()
+    except RuntimeError:  # LLVM cannot tell on every system. The processor's name then implies them.
+        features = ""
     return Target("host", llvm.get_process_triple(), llvm.get_host_cpu_name(), features, desktop=True)
 
 

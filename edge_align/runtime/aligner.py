@@ -1,6 +1,7 @@
 """What `load` returns: a model that finds the landmarks of a face in a box."""
 
 import ctypes
+import struct
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 
@@ -8,15 +9,20 @@ import numpy as np
 
 from edge_align.errors import EdgeAlignError
 from edge_align.kernels.layout import FACE_WORDS, MESSAGES, Status, Tag
+from edge_align.parallel import over_slices, thread_count
+from edge_align.runtime.binding import without_checks
 from edge_align.runtime.card import Card
 from edge_align.runtime.face import Face, Groups, read_face
 from edge_align.runtime.framing import reframed
 from edge_align.runtime.model_file import ModelFile
-from edge_align.runtime.pixels import View, view_of
+from edge_align.runtime.pixels import BYTES, USUAL_FORMATS, View, in_place, view_of
 from edge_align.runtime.settings import Camera, Settings
 
 Box = Sequence[float] | np.ndarray
 CBox = ctypes.c_float * 4
+
+_pack_box = struct.Struct("4f").pack
+_FEWEST_FOR_A_THREAD = 16
 
 
 class Aligner(ABC):
@@ -36,6 +42,30 @@ class Aligner(ABC):
         framed as our detector or Viola-Jones frames a face, unless `framing` is "dlib", "yunet" or "tight".
         """
         return self._align(view_of(image, pixel_format), _as_c_box(box, framing))
+
+    def align_batch(
+        self,
+        images: np.ndarray | Sequence[np.ndarray],
+        boxes: Sequence[Box] | np.ndarray,
+        pixel_format: str | None = None,
+        framing: str | None = None,
+    ) -> np.ndarray:
+        """`align` for each box, on every core, as (boxes, landmarks, 2). Give one image, or a list with one a box."""
+        each: Any = images if isinstance(images, list | tuple) else [images] * len(boxes)
+        if len(each) != len(boxes):
+            raise EdgeAlignError(f"there are {len(each)} images for {len(boxes)} boxes. Give one image, or one a box.")
+        points = np.empty((len(boxes), self.landmarks, 2), np.float32)
+
+        def fill(batch: slice) -> None:
+            for index in range(batch.start, batch.stop):
+                points[index] = self.align(each[index], boxes[index], pixel_format, framing)
+
+        threads = min(thread_count(), len(boxes) // _FEWEST_FOR_A_THREAD)
+        if threads > 1:
+            over_slices(fill, len(boxes), -(-len(boxes) // threads))
+        else:
+            fill(slice(0, len(boxes)))
+        return points
 
     def measure(
         self,
@@ -83,6 +113,28 @@ class KernelAligner(Aligner):
         super().__init__(file.card, file.checksum, kept or range(file.landmarks))
         self.file, self.workspace_size = file, file.workspace_size
         self._points_type = ctypes.c_float * (2 * self.landmarks)
+        self._call, self._shape = without_checks(file.library.ea_align), (self.landmarks, 2)
+
+    def align(
+        self, image: np.ndarray, box: Box, pixel_format: str | None = None, framing: str | None = None
+    ) -> np.ndarray:
+        # The general way adds a quarter to a tree model's time, so plain arrays go round it. It explains any fault.
+        try:
+            if pixel_format is None and framing is None and image.dtype is BYTES and image.flags.carray:
+                shape, corners, points, file = image.shape, _pack_box(*box), self._points_type(), self.file
+                (channels, code), width, workspace = USUAL_FORMATS[shape[2:]], shape[1], file.borrow_workspace()
+                # fmt: off
+                status = self._call(
+                    file.handle, in_place(image), width, shape[0], width * channels, code,
+                    corners, workspace, self.workspace_size, points, self.landmarks,
+                )
+                # fmt: on
+                file.idle_workspaces.append(workspace)
+                if not status:
+                    return np.ndarray(self._shape, np.float32, points)  # type: ignore[arg-type]
+        except (AttributeError, LookupError, TypeError, OverflowError, struct.error, ctypes.ArgumentError):
+            pass
+        return super().align(image, box, pixel_format, framing)
 
     def _align(self, view: View, box: ctypes.Array[ctypes.c_float]) -> np.ndarray:
         file, points = self.file, self._points_type()
@@ -93,7 +145,7 @@ class KernelAligner(Aligner):
         file.idle_workspaces.append(workspace)
         if status:
             raise self._refusal(status, view, box)
-        return np.ndarray((self.landmarks, 2), np.float32, points)  # type: ignore[arg-type]
+        return np.ndarray(self._shape, np.float32, points)  # type: ignore[arg-type]
 
     def measure_view(self, view: View, box: ctypes.Array[ctypes.c_float], settings: Settings, number: int = 0) -> Face:
         file, points, facts = self.file, np.empty((self.landmarks, 2), np.float32), (ctypes.c_float * FACE_WORDS)()

@@ -45,6 +45,13 @@ class Library:
         return ctypes.string_at(self.ea_status_message(status)).decode()
 
 
+def without_checks(function: Any) -> Callable[..., int]:
+    """The same entry point, for 32-bit integers and ctypes arrays alone. Checking the types takes most of a call."""
+    bare = ctypes.CFUNCTYPE(ctypes.c_int32)(ctypes.cast(function, ctypes.c_void_p).value or 0)
+    bare.argtypes = None  # type: ignore[assignment]
+    return bare
+
+
 def has_compiler() -> bool:
     return importlib.util.find_spec("llvmlite") is not None
 

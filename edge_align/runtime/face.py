@@ -86,7 +86,8 @@ class Face:
         ):
             raise EdgeAlignError(f"the face cannot be cropped: {self._library.message(status)}.")
         # The kernel read the bytes in their order in memory, which a view such as `[..., ::-1]` reverses.
-        return out[..., ::-1].copy() if out.ndim == 3 and image.shape[2] == 3 and image.strides[2] == -1 else out
+        reversed_ = isinstance(image, np.ndarray) and image.shape[2:] == (3,) and image.strides[2] == -1
+        return out[..., ::-1].copy() if reversed_ else out
 
 
 def read_face(

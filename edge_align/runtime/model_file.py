@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from edge_align.errors import EdgeAlignError
+from edge_align.files import read_bytes
 from edge_align.kernels import layout
 from edge_align.kernels.layout import Engine, Header, Status, Tag
 from edge_align.runtime.binding import Library
@@ -54,12 +55,7 @@ def seal(content: bytes) -> bytes:
 
 
 def read_model(path: Path) -> bytes:
-    try:
-        if path.stat().st_size > layout.MAX_FILE_BYTES:
-            raise EdgeAlignError(f"{path} is over {layout.MAX_FILE_BYTES >> 30} GB, which no model is.")
-        return path.read_bytes()
-    except OSError as error:
-        raise EdgeAlignError(f"{path} cannot be read: {error.strerror}.") from None
+    return read_bytes(path, layout.MAX_FILE_BYTES >> 20, "No model is that large")
 
 
 class ModelFile:

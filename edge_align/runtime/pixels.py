@@ -1,5 +1,8 @@
 """From a NumPy image to the pointer, size, stride and pixel format that the kernels take."""
 
+import ctypes
+from typing import Any
+
 import numpy as np
 
 from edge_align.errors import EdgeAlignError
@@ -8,18 +11,25 @@ from edge_align.kernels.layout import MAX_IMAGE_BYTES, MAX_IMAGE_SIDE, PixelForm
 _CHANNELS = {"grey": 1, "nv12": 1, "nv21": 1, "i420": 1, "yuyv": 2, "uyvy": 2, "rgb": 3, "bgr": 3, "rgba": 4, "bgra": 4}
 _CODES = {name: PixelFormat[name.upper()].value for name in _CHANNELS}
 _USUAL = {1: "grey", 3: "bgr", 4: "bgra"}
+BYTES = np.dtype(np.uint8)
 _PLANAR = ("nv12", "nv21", "i420")
+# Channels and format, by the end of an array's shape.
+USUAL_FORMATS: dict[tuple[int, ...], tuple[int, int]] = {
+    (count,): (count, _CODES[name]) for count, name in _USUAL.items()
+} | {(): (1, _CODES["grey"])}
 _REVERSED = {"rgb": "bgr", "bgr": "rgb"}
 
 # The array that owns the pixels, which must outlive the call; then address, width, height, stride and format.
 View = tuple[np.ndarray, int, int, int, int, int]
 
+# A writable, packed array as a pointer, far quicker than by `.ctypes`.
+in_place: Any = (ctypes.c_char * 0).from_buffer
+
 
 def view_of(image: np.ndarray, pixel_format: str | None) -> View:
     """Rows may be padded or upside down. Only an array whose pixels are not side by side is copied."""
-    if not isinstance(image, np.ndarray) or image.dtype != np.uint8 or not 2 <= image.ndim <= 3:
-        given = f"{image.dtype} of shape {image.shape}" if isinstance(image, np.ndarray) else type(image).__name__
-        raise EdgeAlignError(f"the image must be a uint8 NumPy array of 2 or 3 dimensions, not {given}.")
+    if not isinstance(image, np.ndarray) or image.dtype != BYTES or not 2 <= image.ndim <= 3:
+        return view_of(*_from_pillow(image, pixel_format))
     shape, strides = image.shape, image.strides
     height, width = shape[:2]
     channels = shape[2] if len(shape) == 3 else 1
@@ -27,11 +37,11 @@ def view_of(image: np.ndarray, pixel_format: str | None) -> View:
     if _CHANNELS.get(name) != channels:
         raise EdgeAlignError(_mismatch(shape, pixel_format, name))
     if name in _PLANAR:
-        if height % 3:
+        if height % 3 == 1:
             raise EdgeAlignError(
                 f"an {name} frame has 3/2 as many rows as its picture, not {height}. Pass a luma plane alone as grey."
             )
-        height = height // 3 * 2
+        height = 2 * height // 3
     if height > MAX_IMAGE_SIDE or width > MAX_IMAGE_SIDE:
         raise EdgeAlignError(f"the image is {width} x {height}; the limit is {MAX_IMAGE_SIDE} pixels a side.")
     if channels == 3 and strides[2] == -1:
@@ -40,7 +50,29 @@ def view_of(image: np.ndarray, pixel_format: str | None) -> View:
     if not (packed and width * channels <= abs(strides[0]) <= MAX_IMAGE_BYTES // (height or 1)):
         image = image.copy()
         strides = (width * channels,)
-    return image, image.ctypes.data, width, height, strides[0], _CODES[name]
+    address = ctypes.addressof(in_place(image)) if image.flags.carray else image.ctypes.data
+    return image, address, width, height, strides[0], _CODES[name]
+
+
+def _from_pillow(image: Any, pixel_format: str | None) -> tuple[np.ndarray, str]:
+    """Anything else is refused. Deeper pixels are too, as their range is not known."""
+    mode = image.mode if hasattr(image, "getbands") else None
+    if mode is not None and not mode.startswith(("I", "F")):
+        if pixel_format is not None:
+            raise EdgeAlignError("a PIL image knows its own format. Leave out pixel_format.")
+        wanted = "L" if mode in ("1", "L", "LA") else "RGB"
+        return np.asarray(image if mode == wanted else image.convert(wanted)), "grey" if wanted == "L" else "rgb"
+    array = isinstance(image, np.ndarray)
+    given = (
+        f"{image.dtype} of shape {image.shape}"
+        if array
+        else f"a PIL image of mode {mode}"
+        if mode
+        else type(image).__name__
+    )
+    deep = mode or (array and image.dtype != BYTES)
+    way_out = " Scale it to 0-255 first, as in (a * (255 / a.max())).astype('uint8')." if deep else ""
+    raise EdgeAlignError(f"the image must be a uint8 array of 2 or 3 dimensions, not {given}.{way_out}")
 
 
 def _mismatch(shape: tuple[int, ...], pixel_format: str | None, name: str) -> str:

@@ -61,7 +61,7 @@ class TfliteAligner(GraphAligner):
         centred = crop - crop.mean()
         levels = (centred / (math.sqrt(np.vdot(centred, centred) / crop.size) + 1)).clip(-CROP_SPREADS, CROP_SPREADS)
         step, zero = self._input["quantization"]
-        return ((levels / step + zero).round().astype(np.int8) if step else levels)[None, :, :, None]
+        return ((levels / step + zero).round().clip(-128, 127).astype(np.int8) if step else levels)[None, :, :, None]
 
     def answer(self, crop: np.ndarray) -> np.ndarray:
         try:  # An interpreter serves one thread at a time.

@@ -34,6 +34,7 @@ from edge_align.training.gathering import Gathered, TaughtFace, choose_pictures,
 from edge_align.training.holdback import Holdout
 from edge_align.training.labelled_data import FEWEST_FACES, LabelledData, too_few_faces
 from edge_align.training.labelling import label_picture
+from edge_align.training.notebook import Notebook, notebook_for
 from edge_align.training.students import Student, open_student
 from edge_align.training.teacher import Aligns, Teacher, find_teacher
 
@@ -67,6 +68,7 @@ class _Job:
     limit: int | None
     seed: int
     scratch: Path
+    notebook: Notebook
 
 
 def distill(
@@ -105,8 +107,8 @@ def distill(
     options = ClipOptions(None if raw is None else Raw.parse(raw), rotate, finder)
     options.check_used([video for source in sources + _paths(empty) for video in find_videos(source, options.raw)])
     report: DistillReport | DetectorReport
-    with TemporaryDirectory(prefix="edge-align-frames-") as scratch:
-        job = _Job(sources, teacher, options, limit, seed, Path(scratch))
+    with TemporaryDirectory(prefix="edge-align-frames-") as scratch, notebook_for(out) as notebook:
+        job = _Job(sources, teacher, options, limit, seed, Path(scratch), notebook)
         if finds_faces:
             report = _distill_detector(job, file, _paths(empty), out)
         else:
@@ -137,6 +139,7 @@ def _distill_landmarks(
     faces, tutor = _taught_faces(job, pupil.file, pupil.shrinking, held_out, report)
     card = _card(pupil.file, faces.learning, base_data)
     content = pupil.taught(faces.by_data_set(), base_data.examples if base_data else (), card, job.seed)
+    write_atomically(out, content, durable=True)  # Before it is scored, so that no fault there can lose it.
     child = KernelAligner(ModelFile(content, parent.file.library))
 
     if held_out is None:
@@ -154,7 +157,6 @@ def _distill_landmarks(
     report.normalisation, report.improved = names[0], report.error_after < report.error_before
     report.scored = len(answers.paths)
 
-    write_atomically(out, content, durable=True)
     write_before_after(answers, pupil.scheme, "teacher" if held_out is None else "holdout label", Path(report.picture))
     return report
 
@@ -167,7 +169,7 @@ def _taught_faces(
     report: DistillReport | DetectorReport,
 ) -> tuple[Gathered, Teacher | None]:
     """Unless a teacher is named, it is the bundled one, and a label folder's labels stand whoever wrote them."""
-    teacher = find_teacher(DEFAULT_TEACHER if job.teacher is None else job.teacher)
+    teacher = job.notebook.remembering(find_teacher(DEFAULT_TEACHER if job.teacher is None else job.teacher))
     data_sets = find_data(job.sources, job.scratch, job.options, job.limit, report.tally)
     choose_pictures(data_sets, held_out or (), job.limit)
     tutor = _suitable(teacher, student.card, data_sets) if student else teacher

@@ -31,7 +31,7 @@ class Student(ABC):
         self.file, self.scheme = file, scheme_named(file.card.scheme)
 
     def taught(self, groups: Sequence[Sequence[Example]], base: Sequence[Example], card: Card, seed: int) -> bytes:
-        """Adapted to the faces of some folders. A small folder's count for more, so that a large one cannot drown it."""
+        """Adapted to some folders' faces. A small folder's count for more, so that a large one cannot drown it."""
         largest = max(map(len, groups))
         examples = [
             each for group in groups if group for each in [*group] * min(round(largest / len(group)), _MOST_REPEATS)

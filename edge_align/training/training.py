@@ -11,7 +11,7 @@ from edge_align.data.faces import Tally
 from edge_align.data.schemes import recognise_scheme
 from edge_align.data.terms import UNSTATED_TERMS
 from edge_align.errors import EdgeAlignError, needing
-from edge_align.files import check_output, write_atomically
+from edge_align.files import check_output, unfinished_path, write_atomically
 from edge_align.kernels.layout import Engine, Tag
 from edge_align.runtime.card import Card
 from edge_align.runtime.loading import DEFAULT_MODEL, model_path, open_file
@@ -76,9 +76,10 @@ def train_model(
         card = replace(card, method=f"{DESIGNS[kind].method}; effort {effort:g}, seed {seed}.")
         card = _following(guide, card) if guide else card
         recipe = tree_recipe(kind, len(data.examples[0].points), effort)
-        cascade, memory = train_cascade(data.examples, scheme, recipe, seed, guide)
+        cascade, memory = train_cascade(data.examples, scheme, recipe, seed, guide, unfinished_path(out, "trees"))
         content = cascade.to_model(card, memory)
     write_atomically(out, content, durable=True)
+    unfinished_path(out, "trees").unlink(missing_ok=True)
     landmarks, seconds = len(data.examples[0].points), time.perf_counter() - began
     return TrainReport(str(out), tally, len(data.examples), landmarks, seconds, str(saved) if kind in RECIPES else None)
 

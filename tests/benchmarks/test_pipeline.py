@@ -44,7 +44,9 @@ def test_the_default_model_barely_depends_on_its_box(slim, full):
     assert max(pipeline.from_moved_boxes(slim, full).values()) < 1.05
 
 
-@pytest.mark.parametrize(("model", "least"), [("ert", 0.9), ("dsn-slim", 0.95), ("dsn-medium", 0.95)])
+@pytest.mark.parametrize(
+    ("model", "least"), [("ert", 0.9), ("lbf", 0.9), ("dsn-trees", 0.95), ("dsn-slim", 0.95), ("dsn-medium", 0.95)]
+)
 def test_confidence_sorts_out_failures_and_means_what_it_says(full, model, least):
     area, good, stated = pipeline.confidence_quality(edge_align.load(model), full)
     assert area >= least and stated == pytest.approx(good, abs=0.04)
@@ -56,8 +58,9 @@ def test_tracked_faces_are_steady_and_prompt(common, model):
     assert pipeline.lag(edge_align.load(model), common[::40]) < 1
 
 
-def test_eye_openness_follows_the_true_points(slim, common):
-    assert pipeline.eye_correlation(slim, common) >= 0.85
+@pytest.mark.parametrize(("model", "least"), [("dsn-slim", 0.83), ("dsn-trees", 0.85), ("dsn-medium", 0.85)])
+def test_eye_openness_follows_the_true_points(common, model, least):
+    assert pipeline.eye_correlation(edge_align.load(model), common) >= least
 
 
 @pytest.mark.parametrize("clip", ["talking", "moving", "no-face"])

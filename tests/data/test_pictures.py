@@ -7,7 +7,7 @@ from edge_align.data import layout_300w
 from edge_align.data.boxes import same_face
 from edge_align.data.detection import Finder
 from edge_align.data.faces import OpenPicture
-from edge_align.data.images import read_image, write_image
+from edge_align.data.images import write_image
 from edge_align.data.pictures import find_pictures
 from edge_align.data.pts import format_pts
 from edge_align.data.schemes import IBUG_68, recognise_scheme
@@ -28,6 +28,8 @@ def test_pictures_are_found_in_order_and_clutter_is_not(tmp_path):
         "._f9.png",
         ".git/x.png",
         "notes.txt",
+        ".DS_Store",
+        "Thumbs.db",
         "contact-sheet.jpg",
         "my.before-after.jpg",
         "x.heic",
@@ -53,6 +55,12 @@ def test_boxes_reach_subfolders_and_a_stray_row_is_reported(tmp_path):
     assert "gone.jpg" in data.problems[0]
 
 
+def test_a_row_meets_its_picture_however_the_accent_is_stored(tmp_path):
+    touch(tmp_path, "Zoe\u0308 1.jpg")
+    (tmp_path / "boxes.csv").write_text("image,left,top,width,height\nZo\u00eb 1.jpg,1,2,3,4", "utf-8")
+    assert len(find_pictures(tmp_path).pictures[0].rows) == 1
+
+
 def test_several_faces_meet_their_own_boxes(tmp_path, ert, face):
     write_image(tmp_path / "two.png", np.hstack([face.image, face.image]))
     points, (left, *rest) = ert.align(face.image, face.box), face.box
@@ -65,14 +73,27 @@ def test_several_faces_meet_their_own_boxes(tmp_path, ert, face):
 
 def test_imglab_parts_are_in_numeric_order_and_ignored_boxes_left_out(tmp_path, face):
     write_image(tmp_path / "images/a.png", face.image)
-    parts = "".join(f"<part name='{index}' x='{index}' y='7'/>" for index in reversed(range(12)))
+    parts = "".join(f"<part name='{index}' x='{index}' y='7'/>" for index in sorted(range(12), key=str))
     boxes = f"<box top='2' left='1' width='30' height='40'>{parts}</box>"
-    boxes += "<box top='0' left='0' width='9' height='9' ignore='1'/>"
+    boxes += "<box top='0' left='0' width='9' height='9' ignore='1'><part name='ear' x='1' y='1'/></box>"
     (tmp_path / "set.xml").write_text(
         f"<dataset><images><image file='images\\a.png'>{boxes}</image></images></dataset>"
     )
     (label,) = OpenPicture(find_pictures(tmp_path / "set.xml").pictures[0]).labels
     assert (label.box.tolist(), label.points[:, 0].tolist()) == ([1, 2, 30, 40], list(range(12)))
+
+
+def test_an_imglab_box_that_lacks_a_part_is_named_and_spoils_no_other_picture(tmp_path, face):
+    def image(name, parts):
+        write_image(tmp_path / name, face.image)
+        parts = "".join(f"<part name='{part}' x='{int(part) * 5}' y='7'/>" for part in parts)
+        return f"<image file='{name}'><box top='2' left='1' width='30' height='40'>{parts}</box></image>"
+
+    (tmp_path / "set.xml").write_text(f"<dataset>{image('a.png', ['00', '01', '02'])}{image('b.png', '02')}</dataset>")
+    whole, lacking = map(OpenPicture, find_pictures(tmp_path / "set.xml").pictures)
+    assert whole.labels[0].points[:, 0].tolist() == [0, 5, 10]
+    with pytest.raises(EdgeAlignError, match=r"b\.png.*lacks part '1'"):
+        _ = lacking.labels
 
 
 def test_300w_as_downloaded_is_split_into_training_and_test_faces(tmp_path):
@@ -88,20 +109,6 @@ def test_300w_as_downloaded_is_split_into_training_and_test_faces(tmp_path):
     assert [each.path.stem for each in layout_300w.training_set(tmp_path).pictures] == ["1", "2", "4"]
     parts = {name: [each.path.stem for each in data.pictures] for name, data in layout_300w.test_sets(tmp_path).items()}
     assert parts == {f"{tmp_path} (common)": ["3", "5"], f"{tmp_path} (challenging)": ["6 _01"]}
-
-
-def test_ten_bit_pictures_keep_their_contrast(tmp_path, face):
-    write_image(tmp_path / "deep.png", face.image.astype(np.uint16) * 4)
-    assert abs(read_image(tmp_path / "deep.png") - face.image * (255 / face.image.max())).max() <= 1
-
-
-@pytest.mark.parametrize("suffix", [".jpg", ".png"])
-@pytest.mark.parametrize("kept", [0, 0.6])
-def test_a_cut_picture_is_refused(tmp_path, face, suffix, kept):
-    content = cv2.imencode(suffix, face.image)[1].tobytes()
-    (tmp_path / f"cut{suffix}").write_bytes(content[: int(kept * len(content))])
-    with pytest.raises(EdgeAlignError, match=r"cut\..*damaged"):
-        read_image(tmp_path / f"cut{suffix}")
 
 
 @pytest.mark.parametrize("detector", ["detector", "viola-jones"])

@@ -9,6 +9,7 @@ from edge_align.data.boxes import parse_boxes, read_boxes
 from edge_align.data.pts import format_pts, parse_pts, read_pts
 
 PTS = "version: 1\nn_points:  3\n{\n1.5 2.5\n11 21\n31.25 5\n}\n"
+BARE = "1.5 2.5\n11 21\n31.25 5\n"
 CSV = "image,left,top,width,height,source\na b.jpg,1.5,2,30,40,drawn\n"
 
 
@@ -28,6 +29,10 @@ def test_points_survive_writing_and_reading(points):
         "My first face\n" + PTS.rstrip(),
         *(PTS.replace(" ", separator) for separator in ("\t", ",", ", ", ";")),
         PTS.replace(".", ","),
+        PTS[PTS.index("{") :],
+        PTS.replace("{\n", "").replace("}\n", ""),
+        *(head + BARE for head in ("", "\ufeff", "3\n", "x y\n", "# Face 1\n\n")),
+        BARE.replace(" ", ",").replace("\n", ",\r\n"),
     ],
 )
 def test_pts_as_people_save_it(tmp_path, text):
@@ -45,9 +50,11 @@ def test_pts_as_people_save_it(tmp_path, text):
         ((PTS + PTS).encode(), "more than one face"),
         (PTS.encode("utf-16"), "UTF-8"),
         (b"", "not a .pts"),
+        (f"4\n{BARE}".encode(), "has 3 points, but its header says 4"),
+        (f"7 8 9\n{BARE}".encode(), "line 1"),
         (b" " * (2 << 20), "limit"),
     ],
-    ids=range(8),
+    ids=range(10),
 )
 def test_a_bad_pts_is_named_with_its_fault(tmp_path, content, cause):
     (tmp_path / "a.pts").write_bytes(content)
@@ -95,11 +102,11 @@ def test_boxes_without_a_header_are_not_guessed_at():
         parse_boxes("a.jpg,1,2,3,4", "boxes.csv")
 
 
-@given(st.sampled_from([PTS, CSV]), st.integers(0, 70), st.integers(0, 5), st.text(max_size=6))
+@given(st.sampled_from([PTS, BARE, CSV]), st.integers(0, 70), st.integers(0, 5), st.text(max_size=6))
 def test_edited_text_is_read_or_refused_in_one_line(text, at, removed, inserted):
     edited = text[:at] + inserted + text[at + removed :]
     try:
-        numbers = [parse_pts(edited, "x")] if text == PTS else [row.box((99, 99)) for row in parse_boxes(edited, "x")]
+        numbers = [parse_pts(edited, "x")] if text != CSV else [row.box((99, 99)) for row in parse_boxes(edited, "x")]
     except EdgeAlignError as error:
         assert str(error).startswith("x")
     else:

@@ -44,7 +44,7 @@ def small_detector():
     return pack_model(Engine.DETECTOR, 2, {tag: file.section(tag) for tag in (Tag.SCAN, Tag.LOOK)})
 
 
-def small_trees():
+def tree_section():
     random = np.random.default_rng(0)
     start = random.random(13) + 1j * random.random(13)
     cascade = Cascade(start, start - start.mean())
@@ -56,16 +56,20 @@ def small_trees():
                 random.normal(0, 0.05, (trees << depth, components)), random.normal(size=(components, 26))
             )
         )
-    section = ModelFile(cascade.to_model(Card("", "", "")), desktop_library()).section(Tag.TREES)
+    return ModelFile(cascade.to_model(Card("", "", "")), desktop_library()).section(Tag.TREES)
+
+
+def small_trees():
+    section = tree_section()
     return pack_model(Engine.TREES, 13, {Tag.TREES: section, Tag.KEPT: KEPT})
 
 
-def small_network(model):
+def small_network(model, before=None):
     section = ModelFile(write_network(model, Card("", "", "")), desktop_library()).section(Tag.NETWORK)
-    return pack_model(Engine.NETWORK, 13, {Tag.NETWORK: section, Tag.KEPT: KEPT})
+    return pack_model(Engine.NETWORK, 13, (before or {}) | {Tag.NETWORK: section, Tag.KEPT: KEPT})
 
 
-@pytest.mark.parametrize("engine", ["trees", "network", "detector"])
+@pytest.mark.parametrize("engine", ["trees", "network", "refined", "detector"])
 @pytest.mark.parametrize(
     ("target", "emulator", "cases"),
     [
@@ -83,6 +87,11 @@ def test_no_damaged_model_or_odd_argument_touches_a_guard_page(
     model, head_words, cases = {
         "trees": (small_trees(), TREES_WORDS + 2 * STAGE_WORDS, cases),
         "network": (small_network(random_network(0, 16, passes=2)), NET_WORDS + 11 * TENSOR_WORDS, cases // 3),
+        "refined": (
+            small_network(random_network(0, 16), {Tag.TREES: tree_section()}),
+            TREES_WORDS + 2 * STAGE_WORDS,
+            cases // 6,
+        ),
         "detector": (small_detector(), NET_WORDS + 4 * TENSOR_WORDS, cases // 8),
     }[engine]
     (tmp_path / "small.eam").write_bytes(model)

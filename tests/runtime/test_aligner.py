@@ -3,14 +3,16 @@ from concurrent.futures import ThreadPoolExecutor
 import cv2
 import numpy as np
 import pytest
+from PIL import Image
 
 import edge_align
 from edge_align import EdgeAlignError
+from edge_align.data.images import to_grey
 
 
-@pytest.fixture(params=["ert", "slim", "dan"])
+@pytest.fixture(params=["ert", "dsn-slim", "dan"])
 def aligner(request):
-    return request.getfixturevalue(request.param)
+    return edge_align.load(request.param)
 
 
 def share_of_eyes(points, reference):
@@ -45,6 +47,12 @@ def test_every_pixel_format_gives_the_same_points(aligner, face):
         lambda image: image[..., ::-1].copy()[..., ::-1],
         lambda image: np.dstack([image, image])[..., :3],
         np.asfortranarray,
+        lambda image: np.frombuffer(image.tobytes(), np.uint8).reshape(image.shape),
+        lambda image: image.repeat(2, 0).repeat(2, 1)[::2, ::2],
+        lambda image: Image.fromarray(image[..., ::-1]),
+        lambda image: Image.fromarray(image[..., ::-1]).convert("RGBA"),
+        lambda image: Image.fromarray(image[..., ::-1]).convert("CMYK"),
+        lambda image: Image.fromarray(to_grey(image)).convert("P"),
     ],
 )
 def test_memory_layout_does_not_matter(ert, face, view):
@@ -66,11 +74,59 @@ def test_video_range_luma_gives_the_full_range_answer(aligner, face):
     assert share_of_eyes(from_video, from_full) < 0.004
 
 
-def test_threads_share_an_aligner(ert, face):
-    boxes = face.box + np.random.default_rng(0).normal(0, 8, (400, 4))
+def test_threads_share_an_aligner(aligner, face):
+    boxes = face.box + np.random.default_rng(0).normal(0, 8, (16 if aligner.card.kind == "dan" else 400, 4))
     with ThreadPoolExecutor(8) as pool:
-        together = list(pool.map(lambda box: ert.align(face.image, box), boxes))
-    np.testing.assert_array_equal(together, [ert.align(face.image, box) for box in boxes])
+        together = list(pool.map(lambda box: aligner.align(face.image, box), boxes))
+    np.testing.assert_array_equal(together, [aligner.align(face.image, box) for box in boxes])
+
+
+@pytest.mark.parametrize("count", [0, 3, 50])
+def test_a_batch_gives_each_boxs_points(slim, face, monkeypatch, count):
+    monkeypatch.setenv("NUMBA_NUM_THREADS", "3")
+    boxes = face.box + np.random.default_rng(0).normal(0, 8, (count, 4))
+    images = [np.roll(face.image, index, 1) for index in range(count)]
+    for given, each in ((face.image, [face.image] * count), (images, images)):
+        expected = np.reshape(list(map(slim.align, each, boxes)), (count, 68, 2))
+        np.testing.assert_array_equal(slim.align_batch(given, boxes), expected)
+    with pytest.raises(EdgeAlignError, match="one a box"):
+        slim.align_batch([*images, face.image], boxes)
+
+
+def test_a_padded_nv21_frame_of_odd_size_gives_its_lumas_points(slim, face):
+    luma = face.image[:269, :319]
+    frame = np.pad(luma, ((0, 135), (0, 65)))[:, :319]
+    box = (*face.box[:2], 200, 200)  # Past the last row, where chroma begins.
+    np.testing.assert_array_equal(slim.align(frame, box, "nv21"), slim.align(luma, box))
+
+
+@pytest.mark.parametrize("model", ["lbf", "ert", "dsn-slim", "dsn-trees"])
+def test_a_huge_faces_noise_and_texture_cost_little(model, dan, face):
+    aligner, random, zoom = edge_align.load(model), np.random.default_rng(0), 3000 / face.box[2]
+    left, top = (np.array(face.box[:2]) - 30).clip(0).astype(int)
+    small, box = face.image[top : top + 220, left : left + 200], face.box - np.array([left, top, 0, 0])
+    huge = cv2.resize(small, None, fx=zoom, fy=zoom)
+    weave = 12 * (np.add.outer(*map(np.arange, huge.shape)) % 4 < 2)
+    huge = (huge + weave + random.integers(-30, 31, huge.shape, np.int16)).clip(0, 255).astype(np.uint8)
+    shrunk, truth = cv2.resize(huge, small.shape[::-1], interpolation=cv2.INTER_AREA), dan.align(small, box)
+    boxes = box + random.normal(0, 4, (150, 4))
+    from_huge = (
+        aligner.align_batch(huge, (boxes + np.array([0.5, 0.5, 0, 0])) * zoom - (0.5, 0.5, 0, 0)) + 0.5
+    ) / zoom - 0.5
+    on_huge, on_shrunk = (
+        np.mean([share_of_eyes(points, truth) for points in found])
+        for found in (from_huge, aligner.align_batch(shrunk, boxes))
+    )
+    assert on_huge < 1.1 * on_shrunk
+
+
+def test_a_tiny_face_and_one_partly_outside_are_aligned(aligner, dan, face):
+    truth, zoom = dan.align(face.image, face.box), 24 / face.box[2]
+    tiny = cv2.resize(face.image, None, fx=zoom, fy=zoom, interpolation=cv2.INTER_AREA)
+    assert share_of_eyes((aligner.align(tiny, np.array(face.box) * zoom) + 0.5) / zoom - 0.5, truth) < 0.09
+    edge = round(face.box[0] + 0.22 * face.box[2])
+    found = aligner.align(face.image[:, edge:], face.box - np.array([edge, 0, 0, 0])) + np.array([edge, 0])
+    assert np.linalg.norm(found - truth, axis=1)[truth[:, 0] > edge].mean() < 0.04 * face.box[2]
 
 
 @pytest.mark.parametrize("box", [(-100, -100, 120, 120), (0, 0, 1, 1), (-8000, -8000, 16384, 16384)])
@@ -100,7 +156,12 @@ def test_a_bad_box_is_named(aligner, face, box, cause):
     ("image", "pixel_format", "cause"),
     [
         (None, None, "NoneType"),
-        (np.zeros((9, 9)), None, "float64"),
+        (np.zeros((9, 9)), None, "float64.*Scale it"),
+        (np.zeros((9, 9), np.uint16), None, "uint16.*Scale it"),
+        (Image.new("I;16", (9, 9)), None, "I;16.*Scale it"),
+        (Image.new("RGB", (9, 9)), "bgr", "Leave out"),
+        (np.zeros((3, 9, 9), np.uint8), None, "shape"),
+        (np.zeros(9, np.uint8), None, "dimensions"),
         (np.zeros((0, 9), np.uint8), None, "9 x 0"),
         (np.zeros((9, 9, 2), np.uint8), None, "pixel_format"),
         (np.zeros((9, 9), np.uint8), "rgb", "3 values"),

@@ -8,11 +8,13 @@ from hypothesis import strategies as st
 
 import edge_align
 from edge_align import EdgeAlignError
-from edge_align.kernels.layout import Engine, Tag
+from edge_align.cli.train import Kind
+from edge_align.kernels.layout import FORMAT_VERSION, Engine, Tag
 from edge_align.runtime.binding import desktop_library
 from edge_align.runtime.card import Card
 from edge_align.runtime.loading import model_path
 from edge_align.runtime.model_file import ModelFile, pack_model, seal
+from edge_align.runtime.onnx_backend import OnnxAligner
 
 CARD = Card("test", "dan", "custom-2", terms=("none",))
 SMALL = pack_model(Engine.ONNX, 2, {Tag.CARD: CARD.to_bytes(), Tag.GRAPH: b"graph"})
@@ -41,7 +43,7 @@ def test_any_changed_byte_is_noticed(at, flipped):
         (lambda content: b"<html>" + content, "not an edge-align model"),
         (lambda content: content[:100_000], "cut short"),
         (lambda content: content[:-100] + b"x" * 100, "checksum"),
-        (lambda content: content[:8] + b"\2" + content[9:], "newer"),
+        (lambda content: content[:8] + b"\2" + content[9:], "newer edge-align. Upgrade"),
         (lambda content: seal(content.replace(b'"kind"', b'"kine"')), "card"),
         (lambda content: SMALL, "network does not load"),
     ],
@@ -62,17 +64,15 @@ def test_the_deployed_file_drops_only_the_trainers_section(ert):
     assert (deployed.card, deployed.section(Tag.TREES)) == (ert.card, ert.file.section(Tag.TREES))
 
 
-@pytest.mark.parametrize(
-    ("model", "answer"), [("model", "points"), ("network", "network-points"), ("detector", "detector-boxes")]
-)
-def test_a_format_1_model_still_gives_its_answer(model, answer):
-    stored = Path(__file__).with_name("format-1")
-    image, loaded = (
-        (np.arange(96 * 96) ** 2 % 251).astype(np.uint8).reshape(96, 96),
-        edge_align.load(stored / f"{model}.eam"),
-    )
-    if model == "detector":
+@pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
+@pytest.mark.parametrize("kind", [each.value for each in Kind])
+def test_a_stored_model_of_each_kind_and_format_still_gives_its_answer(version, kind):
+    stored = Path(__file__).with_name(f"format-{version}") / f"{kind}.eam"
+    image, loaded = (np.arange(96 * 96) ** 2 % 251).astype(np.uint8).reshape(96, 96), edge_align.load(stored)
+    if kind == "detector":
         found = np.float32([each.box for each in loaded.detect(image, smallest_face=50)])
     else:
         found = loaded.align(image, (20.5, 18.25, 50, 56))
-    np.testing.assert_array_equal(found, np.loadtxt(stored / f"{answer}.txt", np.float32, ndmin=2))
+    # Our kernels give the same bits everywhere, but ONNX Runtime does not.
+    leeway = 0.05 if isinstance(loaded, OnnxAligner) else 0
+    np.testing.assert_allclose(found, np.loadtxt(stored.with_suffix(".txt"), np.float32, ndmin=2), 0, leeway)

@@ -2,6 +2,7 @@ import os
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 
 import edge_align
@@ -10,6 +11,7 @@ from edge_align.data.images import read_image
 from edge_align.data.pts import format_pts
 from edge_align.data.terms import TERMS_300W
 from edge_align.training.labelled_data import LabelledData
+from edge_align.training.trees.cascade import Cascade
 
 
 def train(data, out, threads, seed=0):
@@ -45,6 +47,32 @@ def test_any_landmark_scheme_can_be_learnt(houses, cli):
     (score,) = cli("evaluate", houses / "model.eam", houses / "test", "--json").json["sets"].values()
     assert score["error"]["diagonal"] < 1.5  # The mean shape scores 6.
     assert edge_align.load(houses / "model.eam").card.scheme == "custom-5"
+
+
+def test_an_lbf_reads_near_each_landmark_learns_and_adapts(houses, cli):
+    cli("train", "lbf", houses / "train", "--effort", "0.1", "--out", "lbf.eam")
+    (score,) = cli("evaluate", "lbf.eam", houses / "test", "--json").json["sets"].values()
+    assert score["error"]["diagonal"] < 1.5
+    cascade = Cascade.from_model(edge_align.load("lbf.eam").file)
+    last = cascade.stages[-1]
+    trees = np.concatenate([np.arange(last.trees).repeat(1 << level) for level in range(last.depth)])
+    read = last.probes.places(cascade.mean)[[last.splits >> 21, last.splits >> 10 & 2047]]
+    furthest = np.array([abs(read[:, trees == tree, None] - cascade.mean).max((0, 1)) for tree in range(last.trees)])
+    assert np.median(furthest.min(1)) < 0.15 and set(furthest.argmin(1)) == set(range(5))
+
+
+def test_trees_after_a_network_refine_it_and_carry_its_terms(make_pictures, houses, slim, cli, refused, tmp_path):
+    cli("label", make_pictures(tmp_path / "pictures", 16, hard=True), "--out", "labels")
+    assert cli("train", "dsn-trees", "labels", "--effort", "0.05", "--terms", "Mine.", "--out", "my.eam").status == 0
+    before, after = (
+        cli("evaluate", model, "labels", "--json").json["sets"]["labels"]["error"]["inter-ocular"]
+        for model in ("dsn-slim", "my.eam")
+    )
+    card = edge_align.load("my.eam").card
+    assert after < 0.8 * before and (card.parent, card.terms) == (slim.identity, (*slim.card.terms, "Mine."))
+    assert "only to C" in refused("export", "my.eam", "--out", "my.tflite")
+    assert "one whole slim network" in refused("train", "dsn-trees", "labels", "--start", "ert", "--out", "new.eam")
+    assert "custom-5" in refused("train", "dsn-trees", houses / "test", "--out", "new.eam")
 
 
 def test_the_seed_alone_decides_the_file(houses, tmp_path):

@@ -1,11 +1,13 @@
-"""Training a cascade of trees. Each stage picks pixels, grows its trees, and fits all their leaves by one regression."""
+"""Training a cascade. Each stage picks its pixels, grows its trees, and fits all their leaves by one regression."""
 
 from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
+from edge_align import __version__
 from edge_align.data.schemes import Scheme
 from edge_align.progress import progress
 from edge_align.runtime.frames import as_complex, in_own_frames
@@ -22,6 +24,7 @@ from edge_align.training.trees.boosting import (
     scatter_probes,
 )
 from edge_align.training.trees.cascade import Cascade, Probes, Stage
+from edge_align.training.trees.checkpoint import Checkpoint
 from edge_align.training.trees.design import LeafDesign
 from edge_align.training.trees.memory import StageMemory, pack_memory, remember
 from edge_align.training.trees.recipe import Recipe, StagePlan
@@ -29,15 +32,25 @@ from edge_align.training.trees.samples import Samples, draw_samples, robust_weig
 
 
 def train_cascade(
-    examples: Sequence[Example], scheme: Scheme, recipe: Recipe, seed: int, guide: ModelFile | None = None
+    examples: Sequence[Example],
+    scheme: Scheme,
+    recipe: Recipe,
+    seed: int,
+    guide: ModelFile | None = None,
+    saved: Path | None = None,
 ) -> tuple[Cascade, bytes]:
-    """The cascade, and its packed memory of the examples."""
-    cascade, memory = replace(_untrained(examples, scheme), guide=guide), []
+    """The cascade, and its packed memory of the examples. `saved` is where a checkpoint goes."""
+    cascade, memory = replace(_untrained(examples, scheme), guide=guide), list[StageMemory]()
+    checkpoint = saved and Checkpoint(saved, examples, (__version__, recipe, seed, guide and guide.checksum))
+    if checkpoint:
+        cascade, memory = checkpoint.restore(cascade)
     # BLAS sums in another order for another number of threads.
     with threadpool_limits(1, "blas"):
-        for index, plan in enumerate(progress(recipe.stages, "Training")):
+        for index, plan in enumerate(progress(recipe.stages[len(memory) :], "Training"), len(memory)):
             # New views now and then, or later stages would only meet faces that earlier ones have learnt by heart.
             if index % recipe.stages_per_draw == 0:
+                if checkpoint and index:
+                    checkpoint.write(cascade, memory)
                 samples = None  # Frees the old views first.
                 samples = draw_samples(examples, scheme, cascade, plan.draw, (seed, index))
             assert samples is not None

@@ -1,0 +1,134 @@
+"""Stopped, or out of disk, in the middle of long work."""
+
+import os
+import resource
+import signal
+import subprocess
+import sys
+import time
+
+import pytest
+
+import edge_align
+from edge_align.runtime.onnx_backend import OnnxAligner
+from edge_align.training import distillation
+from edge_align.training.labelling import label_folder
+from edge_align.training.teacher import find_teacher
+from edge_align.training.trees import training
+
+COMMAND = [sys.executable, "-m", "edge_align"]
+
+
+@pytest.fixture(scope="module")
+def camera(make_pictures, tmp_path_factory):
+    return make_pictures(tmp_path_factory.mktemp("camera"), 24)
+
+
+@pytest.fixture(scope="module")
+def labels(camera, dan, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("labels")
+    label_folder(camera, folder, find_teacher(dan))
+    return folder
+
+
+def contents(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def stopped(folder, sign, begun, *arguments):
+    """Sends the signal once a file like `begun` is there."""
+    process = subprocess.Popen(
+        [*COMMAND, *arguments],
+        cwd=folder,
+        env=os.environ | {"NUMBA_NUM_THREADS": "1"},
+        stderr=subprocess.PIPE,
+        text=True,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    )
+    while process.poll() is None and not any(path.stat().st_size for path in folder.glob(begun)):
+        time.sleep(0.005)
+    process.send_signal(sign)
+    return process.communicate()[1], process.returncode
+
+
+def on_a_full_disk(folder, room, *arguments):
+    done = subprocess.run(
+        [*COMMAND, *arguments],
+        cwd=folder,
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (room, room)),
+        capture_output=True,
+        text=True,
+    )
+    assert done.returncode == 1
+    (line,) = done.stderr.splitlines()
+    return line
+
+
+@pytest.mark.parametrize(("sign", "status"), [(signal.SIGINT, 130), (signal.SIGTERM, 130), (signal.SIGKILL, -9)])
+def test_stopped_labelling_resumes_to_the_unbroken_result(camera, labels, cli, tmp_path, sign, status):
+    assert stopped(tmp_path, sign, "out/002.pts", "label", camera, "--out", "out") == ("", status)
+    report = cli("label", camera, "--out", "out", "--json").json
+    assert report["labelled_before"] >= 2 and report["labelled_now"] >= 1 and report["own"] == 0
+    for path in labels.glob("*.pts"):
+        assert (tmp_path / "out" / path.name).read_bytes() == path.read_bytes()
+
+
+def test_killed_distilling_keeps_the_old_model_and_the_teachers_work(camera, cli, monkeypatch, tmp_path):
+    (tmp_path / "my.eam").write_bytes(b"earlier")
+    stopped(tmp_path, signal.SIGKILL, ".my.eam.*", "distill", camera, "--out", "my.eam")
+    assert (tmp_path / "my.eam").read_bytes() == b"earlier"
+    asked, align = [], OnnxAligner.align
+    monkeypatch.setattr(OnnxAligner, "align", lambda *arguments: asked.append(1) or align(*arguments))
+    cli("distill", camera, "--out", "my.eam")
+    on_resuming = len(asked)
+    cli("distill", camera, "--out", "whole.eam")
+    assert on_resuming < len(asked) - on_resuming
+    assert (tmp_path / "my.eam").read_bytes() == (tmp_path / "whole.eam").read_bytes()
+    assert not list(tmp_path.glob(".*"))
+
+
+def test_a_model_is_saved_before_it_is_scored(labels, cli, monkeypatch, tmp_path):
+    monkeypatch.setattr(distillation, "_answer_kept", lambda *_: sys.exit(9))
+    assert cli("distill", labels, "--out", "my.eam").status == 9
+    assert edge_align.load(tmp_path / "my.eam").card.name == "adapted dsn-slim"
+
+
+def test_killed_tree_training_resumes_to_the_unbroken_file(labels, cli, monkeypatch, tmp_path):
+    command = ["train", "lbf", labels, "--effort", "0.01", "--out"]
+    stopped(tmp_path, signal.SIGKILL, ".my.eam.unfinished-*", *command, "my.eam")
+    assert not (tmp_path / "my.eam").exists()
+    cli(*command, "whole.eam")
+    stages, train_stage = [], training._train_stage
+    monkeypatch.setattr(training, "_train_stage", lambda *arguments: stages.append(1) or train_stage(*arguments))
+    cli(*command, "my.eam")
+    assert len(stages) <= 7 and not list(tmp_path.glob(".my.eam*"))
+    assert (tmp_path / "my.eam").read_bytes() == (tmp_path / "whole.eam").read_bytes()
+
+
+@pytest.mark.parametrize("command", [("distill",), ("train", "dsn-trees", "--effort", "0.01")])
+def test_a_full_disk_keeps_the_earlier_model(labels, tmp_path, command):
+    (tmp_path / "my.eam").write_bytes(b"earlier")
+    assert "my.eam" in on_a_full_disk(tmp_path, 1_000_000, *command, labels, "--out", "my.eam")
+    assert {path: content for path, content in contents(tmp_path).items() if "unfinished" not in path.name} == {
+        tmp_path / "my.eam": b"earlier"
+    }
+
+
+def test_a_full_disk_leaves_an_earlier_export_whole(cli, tmp_path):
+    cli("export", "dsn-slim", "--cpu", "x86-64-v3", "--out", "board")
+    before = contents(tmp_path)
+    assert ".eam: File too large" in on_a_full_disk(tmp_path, 1_000_000, "export", "ert", "--out", "board")
+    assert contents(tmp_path) == before
+
+
+def test_labelling_goes_on_once_there_is_room(camera, cli, tmp_path):
+    assert "too large" in on_a_full_disk(tmp_path, 3000, "label", camera, "--out", "out")
+    report = cli("label", camera, "--out", "out", "--json").json
+    assert report["labelled_before"] and report["labelled_before"] + report["labelled_now"] == 24
+
+
+def test_a_full_disk_keeps_an_earlier_drawn_video(make_clip, tmp_path):
+    (tmp_path / "drawn.mp4").write_bytes(b"earlier")
+    make_clip(tmp_path / "clip.avi", 40)
+    assert "drawn.mp4" in on_a_full_disk(tmp_path, 20_000, "track", "clip.avi", "--draw", "drawn.mp4")
+    assert (tmp_path / "drawn.mp4").read_bytes() == b"earlier"
