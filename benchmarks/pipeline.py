@@ -16,7 +16,7 @@ import numpy as np
 
 from edge_align import Aligner, Detector, Face, Tracker, find_faces
 from edge_align.data.boxes import same_face
-from edge_align.data.faces import Tally, each_picture
+from edge_align.data.faces import OpenPicture, Tally, each_picture
 from edge_align.data.images import read_image, to_grey
 from edge_align.data.pictures import find_pictures
 from edge_align.data.schemes import IBUG_68
@@ -36,11 +36,12 @@ class Labelled(NamedTuple):
 
 
 @cache
-def labelled(folder: Path) -> list[Labelled]:
-    read = each_picture(
-        [find_pictures(folder)], lambda opened: (to_grey(opened.image), opened.labels), Tally(), "Reading"
-    )
-    return [Labelled(image, label.some_box, label.points) for _, (image, labels) in read for label in labels]
+def labelled(folder: Path, grey: bool = True) -> list[Labelled]:
+    def work(opened: OpenPicture) -> list[Labelled]:
+        image = to_grey(opened.image) if grey else opened.image
+        return [Labelled(image, label.some_box, label.points) for label in opened.labels]
+
+    return [face for _, faces in each_picture([find_pictures(folder)], work, Tally(), "Reading") for face in faces]
 
 
 def errors(found: Sequence[np.ndarray], faces: Sequence[Labelled]) -> np.ndarray:

@@ -1,6 +1,6 @@
 """Runs as a table and as a plot."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -44,6 +44,11 @@ def table(run: Run) -> list[list[str]]:
         if any(value is not None for value in values)
     ]
     return [list(row) for row in zip(*shown, strict=True)]
+
+
+def markdown_table(rows: Iterable[Sequence[str]]) -> str:
+    first, *body = rows
+    return "\n".join(f"| {' | '.join(row)} |" for row in (first, ["---"] * len(first), *body))
 
 
 def plot_runs(runs: Sequence[Run], path: Path) -> None:

@@ -3,7 +3,8 @@
 import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from typing import TypeVar
+from functools import cache
+from typing import Any, TypeVar
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -35,3 +36,21 @@ def in_threads(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterato
 
 def over_slices(work: Callable[[slice], Result], count: int, size: int) -> list[Result]:
     return list(in_threads(work, (slice(start, min(start + size, count)) for start in range(0, count, size))))
+
+
+def share_out(work: Callable[[slice], None], count: int, fewest: int) -> None:
+    """An equal slice for each thread, this one included. The others are kept, as the work may be very short."""
+    threads = max(min(thread_count(), count // fewest), 1)
+    own, *others = (slice(index * count // threads, (index + 1) * count // threads) for index in range(threads))
+    waiting = [_kept_pool(os.getpid()).submit(work, some) for some in others]
+    work(own)
+    for each in waiting:
+        each.result()
+
+
+@cache
+def _kept_pool(process: int) -> Any:
+    """A forked process has none of its parent's threads."""
+    from concurrent.futures import ThreadPoolExecutor
+
+    return ThreadPoolExecutor(thread_count())

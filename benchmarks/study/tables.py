@@ -5,6 +5,7 @@ from itertools import product
 
 import numpy as np
 
+from edge_align.benchmarks.report import markdown_table
 from edge_align.benchmarks.results import Run
 from edge_align.benchmarks.study import plan, published
 from edge_align.benchmarks.study.faces import CHALLENGING, COMMON, KEPT_BACK, MILD_PITCH, TESTS
@@ -24,18 +25,13 @@ _KEY = (
 def write_tables(scores: Scores, timings: Sequence[Run]) -> str:
     parts = ["# The study's results", _KEY, published.HOW_THE_DATA_DIFFER]
     for domain in DOMAINS:
-        parts += [f"## Adapting to {domain}", _table(_domain_rows(scores, domain))]
-    parts += ["## Several domains", "Changes are from each domain's specialist.", _table(_several_rows(scores))]
+        parts += [f"## Adapting to {domain}", markdown_table(_domain_rows(scores, domain))]
+    parts += ["## Several domains", "Changes are from each domain's specialist.", markdown_table(_several_rows(scores))]
     kept = "Kept-back faces are the teacher-labelled pictures after the first 450. No base data is used."
-    parts += ["## Choosing pictures", kept, _table(_choosing_rows(scores))]
-    parts += ["## How many pictures", _table(_count_rows(scores))]
-    parts += ["## Speed", "Adapting changes neither size nor speed.", _table(_speed_rows(timings))]
+    parts += ["## Choosing pictures", kept, markdown_table(_choosing_rows(scores))]
+    parts += ["## How many pictures", markdown_table(_count_rows(scores))]
+    parts += ["## Speed", "Adapting changes neither size nor speed.", markdown_table(_speed_rows(timings))]
     return "\n\n".join(parts) + "\n"
-
-
-def _table(rows: Iterator[Row]) -> str:
-    heading, *body = rows
-    return "\n".join(f"| {' | '.join(row)} |" for row in (heading, ["---"] * len(heading), *body))
 
 
 def _error(scores: Scores, trials: Sequence[Trial | None], faces: str) -> str:

@@ -4,7 +4,7 @@ import csv
 import io
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -31,6 +31,7 @@ class BoxRow:
     image: str
     fields: tuple[str, ...]
     origin: str
+    doubtful_marks: str = ","  # Those that may group thousands in its file.
 
     def box(self, image_shape: tuple[int, ...]) -> np.ndarray:
         box = np.array([self._number(field) for field in self.fields])
@@ -44,12 +45,12 @@ class BoxRow:
         return box
 
     def _number(self, field: str) -> float:
-        if re.fullmatch(r"-?([1-9]|1[0-6]),\d{3}", field):
+        if re.fullmatch(rf"-?([1-9]|1[0-6])[{self.doubtful_marks}]\d{{3}}", field):
             raise EdgeAlignError(
-                f"{self.origin}: the comma in {field} may mark thousands or decimals. Write it without."
+                f"{self.origin}: the mark in {field} may be for thousands or decimals. Write it without."
             )
         try:
-            return float(field.replace(",", ".").replace("\N{MINUS SIGN}", "-"))
+            return float(re.sub(r"\s(?=\d{3}\b)", "", field).replace(",", ".").replace("\N{MINUS SIGN}", "-"))
         except ValueError:
             return float("nan")
 
@@ -67,7 +68,8 @@ def parse_boxes(text: str, origin: str) -> list[BoxRow]:
                 if number > _HEADER_WITHIN:
                     break
                 if columns := _columns(row):
-                    return [_box_row(row, columns, f"{origin}, line {at}") for at, row in rows if not _columns(row)]
+                    found = [_box_row(row, columns, f"{origin}, line {at}") for at, row in rows if not _columns(row)]
+                    return _with_doubtful_marks(found, separator)
     except csv.Error as error:
         raise EdgeAlignError(f"{origin} is not a CSV file ({error}). Fix it or move it out of the folder.") from None
     raise EdgeAlignError(f"{origin} has no header with the columns {', '.join(_COLUMNS)}. Add one.")
@@ -89,6 +91,15 @@ def _columns(row: list[str]) -> list[int]:
 def _box_row(row: list[str], columns: list[int], origin: str) -> BoxRow:
     image, *fields = (row[column] if column < len(row) else "" for column in columns)
     return BoxRow(image.replace("\\", "/"), tuple(fields), origin)
+
+
+def _with_doubtful_marks(rows: list[BoxRow], separator: str) -> list[BoxRow]:
+    """Where semicolons separate or commas mark decimals, a point may group thousands, unless some other cannot."""
+    fields = [field for row in rows for field in row.fields]
+    continental = separator == ";" or any("," in field for field in fields)
+    if continental and all(re.fullmatch(r"-?\d\d?\.\d{3}(,\d*)?", field) for field in fields if "." in field):
+        return [replace(row, doubtful_marks=",.") for row in rows]
+    return rows
 
 
 def same_face(box: np.ndarray, others: Sequence[np.ndarray]) -> int | None:

@@ -193,8 +193,8 @@ def _boxes_files(folder: Path, names: list[str]) -> list[Path]:
 
 
 def loosely(name: str) -> str:
-    """Systems differ in case, and in whether an accent is part of its letter."""
-    return unicodedata.normalize("NFC", name).lower()
+    """Systems differ in case, in their spaces, and in whether an accent is part of its letter."""
+    return unicodedata.normalize("NFKC", name).lower()
 
 
 def _with_boxes(pictures: list[Picture], boxes_files: list[Path], problems: list[str]) -> list[Picture]:

@@ -19,6 +19,7 @@ def build(lowered: bytes, target: Target) -> bytes:
     for module in (whole, primitives):
         module.triple, module.data_layout = target.triple, str(machine.target_data)
     whole.link_in(primitives)
+    whole.verify()
     exported = layout.ENTRY_POINTS if target.desktop else layout.PUBLIC_ENTRY_POINTS
     for function in whole.functions:
         if not function.is_declaration and function.name not in exported:

@@ -1,18 +1,19 @@
-"""Entry points for the other back ends and the trainer. They are left out of exported libraries."""
+"""Entry points for batches, the other back ends and the trainer. They are left out of exported libraries."""
 
-from numpy import int32, uint32
+from numpy import int32, uint32, uint64
 
 from edge_align.kernels import layout
 from edge_align.kernels.cropping import crop
 from edge_align.kernels.describing import describe
+from edge_align.kernels.entry_points import write_points
 from edge_align.kernels.handles import section_of
-from edge_align.kernels.landmarks import paired
+from edge_align.kernels.landmarks import find_landmarks, paired
 from edge_align.kernels.layers import run_layers
 from edge_align.kernels.layout import Handle, PixelFormat, StageField, Status, Trees
-from edge_align.kernels.pointers import Pointer, address, advance, as_pointer, kernel
-from edge_align.kernels.sampling import check_image, describe_image
+from edge_align.kernels.pointers import Pointer, address, advance, as_pointer, at_address, kernel
+from edge_align.kernels.sampling import check_box, check_image, describe_image
 from edge_align.kernels.settings import settings_are_sound
-from edge_align.kernels.shapes import padded, point
+from edge_align.kernels.shapes import padded, point, upright
 from edge_align.kernels.trees import divide_workspace, run_stage, stage_record
 
 
@@ -31,6 +32,21 @@ def ea_crop(
     if status == Status.OK:
         crop(image, int32(0), int32(0), (frame[0], frame[1], frame[2], frame[3]), int32(side), out, False)
     return status.value
+
+
+def ea_align_batch(
+    handle: Pointer, images: Pointer, boxes: Pointer, count: int, workspace: Pointer, out: Pointer
+) -> int:
+    """Each image is its address, width, height, stride and format. Returns how many it did before refusing one."""
+    for index in range(count):
+        given, box = advance(images, 5 * index), advance(boxes, 4 * index)
+        pixels, pixel_format = at_address(uint64(given[0])), int32(given[4])
+        image = describe_image(pixels, int32(given[1]), int32(given[2]), int32(given[3]), pixel_format)
+        if check_image(pixels, image, pixel_format) != Status.OK or check_box(box, image) != Status.OK:
+            return index
+        found = find_landmarks(handle, image, upright(box), workspace)[0]
+        write_points(handle, found, advance(out, 2 * index * int32(handle[Handle.KEPT])))
+    return count
 
 
 def ea_run_layers(network: Pointer, levels: Pointer, workspace: Pointer) -> int:

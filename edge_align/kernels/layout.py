@@ -114,7 +114,7 @@ PIXEL_BITS, BIAS_BITS = 11, 10
 PIXEL_SLOTS = 1 << PIXEL_BITS
 
 # For each of these across a box, the square of pixels that trees average for one level grows by one all round.
-BOX_PER_BLUR, MOST_BLUR = 500, 3
+BOX_PER_BLUR, MOST_BLUR = 750, 3
 
 
 class Net(IntEnum):
@@ -323,6 +323,7 @@ PUBLIC_ENTRY_POINTS = {
 # For the teacher and the trainer. They are left out of exported libraries.
 DESKTOP_ENTRY_POINTS = {
     "ea_crop": Signature("int32", (*_IMAGE, "float32*", "int32", "uint16*")),
+    "ea_align_batch": Signature("int32", ("uint32*", "int64*", "float32*", "int32", "uint8*", "float32*")),
     "ea_run_layers": Signature("int32", ("uint8*", "uint16*", "uint8*")),
     "ea_describe": Signature("int32", ("float32*", "int32", "float32*", "uint32*", "float32*")),
     "ea_trace": Signature(

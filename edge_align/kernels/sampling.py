@@ -97,25 +97,28 @@ def read_levels(image: Image, offsets: Pointer, count: int, levels: Pointer) -> 
 
 
 @kernel
-def inset(image: Image, margin: int32) -> Image:
-    """The pixels that have `margin` others on every side, each named by the first corner of that square."""
-    width, height = int32(image.width - 2 * margin), int32(image.height - 2 * margin)
-    return Image(image.pixels, width, height, image.stride, image.step, image.first_weight, image.third_weight)
+def moved(image: Image, offset: int32, trimmed: int32) -> Image:
+    """Beginning `offset` bytes on, and narrower and lower by `trimmed` pixels."""
+    width, height = int32(image.width - trimmed), int32(image.height - trimmed)
+    pixels = advance(image.pixels, offset)
+    return Image(pixels, width, height, image.stride, image.step, image.first_weight, image.third_weight)
 
 
 @separate_kernel
 def average_levels(image: Image, offsets: Pointer, count: int, side: int32, levels: Pointer) -> None:
-    """The mean grey level of the square that begins at each offset."""
+    """The mean grey level of the square that begins at each of `count` offsets, a multiple of 32."""
     not_inlined()
     share = float32(1) / exactly(side * side)
-    for index in range(int32(count)):
-        light = int32(0)
+    for _ in range(int32(count >> 5)):
+        light = repeat(uint16(0), 32)
         for row in range(side):
-            at = int32(offsets[index] + row * image.stride)
-            for _ in range(side):
-                light = int32(light + (image.pixels[at] if image.first_weight == 0 else colour_luma(image, at)))
-                at = int32(at + image.step)
-        levels[index] = whole(exactly(light) * share + float32(0.5))
+            for column in range(side):
+                read_levels(
+                    moved(image, int32(row * image.stride + column * image.step), int32(0)), offsets, 32, levels
+                )
+                light += convert(load(levels, 0, 32), uint16)
+        store(levels, 0, convert(convert(convert(convert(light, int32), float32) * share + float32(0.5), int32), uint8))
+        offsets, levels = advance(offsets, 32), advance(levels, 32)
 
 
 @separate_kernel

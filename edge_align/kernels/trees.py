@@ -7,7 +7,7 @@ from numpy import float32, int8, int16, int32, uint16, uint32
 from edge_align.kernels import layout
 from edge_align.kernels.layout import Handle, StageField, Trees
 from edge_align.kernels.pointers import Pointer, advance, as_pointer, kernel, not_inlined, section, separate_kernel
-from edge_align.kernels.sampling import Image, average_levels, byte_offsets, inset, read_levels, standardise, whole
+from edge_align.kernels.sampling import Image, average_levels, byte_offsets, moved, read_levels, standardise, whole
 from edge_align.kernels.shapes import Placement, length, measure, padded
 from edge_align.kernels.vectors import convert, load, repeat, store
 
@@ -201,6 +201,7 @@ def run_cascade(handle: Pointer, trees: Pointer, image: Image, box: Placement, s
     work = Workspace(own.levels, own.weights, shape, own.offsets, own.leaves)
     widest = min(int32(layout.MOST_BLUR), int32(min(image.width, image.height) - 1 >> 1))
     blur = int32(min(max(whole(length(box.across) * float32(1 / layout.BOX_PER_BLUR)), int32(0)), widest))
-    image, left, top = inset(image, blur), int32(box.left - blur), int32(box.top - blur)
+    # A square is named by its first corner, and must lie wholly in the image.
+    image, left, top = moved(image, int32(0), int32(2 * blur)), int32(box.left - blur), int32(box.top - blur)
     for index in range(int32(as_pointer(trees, uint32)[Trees.STAGES])):
         run_stage(trees, stage_record(trees, index), points, image, left, top, blur, work)

@@ -4,12 +4,14 @@ import ctypes
 import struct
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any
 
 import numpy as np
 
 from edge_align.errors import EdgeAlignError
 from edge_align.kernels.layout import FACE_WORDS, MESSAGES, Status, Tag
-from edge_align.parallel import over_slices, thread_count
+from edge_align.parallel import share_out
 from edge_align.runtime.binding import without_checks
 from edge_align.runtime.card import Card
 from edge_align.runtime.face import Face, Groups, read_face
@@ -51,21 +53,20 @@ class Aligner(ABC):
         framing: str | None = None,
     ) -> np.ndarray:
         """`align` for each box, on every core, as (boxes, landmarks, 2). Give one image, or a list with one a box."""
-        each: Any = images if isinstance(images, list | tuple) else [images] * len(boxes)
-        if len(each) != len(boxes):
-            raise EdgeAlignError(f"there are {len(each)} images for {len(boxes)} boxes. Give one image, or one a box.")
-        points = np.empty((len(boxes), self.landmarks, 2), np.float32)
-
-        def fill(batch: slice) -> None:
-            for index in range(batch.start, batch.stop):
-                points[index] = self.align(each[index], boxes[index], pixel_format, framing)
-
-        threads = min(thread_count(), len(boxes) // _FEWEST_FOR_A_THREAD)
-        if threads > 1:
-            over_slices(fill, len(boxes), -(-len(boxes) // threads))
-        else:
-            fill(slice(0, len(boxes)))
+        listed = isinstance(images, list | tuple)
+        if listed and len(images) != len(boxes):
+            raise EdgeAlignError(f"there are {len(images)} images for {len(boxes)} boxes. Give one, or one a box.")
+        given: Any = images if listed else [images]
+        views = [view_of(image, pixel_format) for image in given] * (1 if listed else len(boxes))
+        corners, points = _as_table(boxes, framing), np.empty((len(boxes), self.landmarks, 2), np.float32)
+        share_out(
+            lambda some: self._align_some(views[some], corners[some], points[some]), len(boxes), _FEWEST_FOR_A_THREAD
+        )
         return points
+
+    def _align_some(self, views: list[View], boxes: np.ndarray, points: np.ndarray) -> None:
+        for index, (view, box) in enumerate(zip(views, boxes.tolist(), strict=True)):
+            points[index] = self._align(view, CBox(*box))
 
     def measure(
         self,
@@ -103,6 +104,13 @@ def _as_c_box(box: Box, framing: str | None, rotation: int = 0) -> ctypes.Array[
     except (TypeError, ValueError, OverflowError):
         raise EdgeAlignError(f"the box must be 4 numbers (left, top, width, height), not {box!r}.") from None
     return corners if framing is None else CBox(*reframed(list(corners), framing, rotation))
+
+
+def _as_table(boxes: Sequence[Box] | np.ndarray, framing: str | None) -> np.ndarray:
+    with suppress(TypeError, ValueError):
+        if framing is None and (table := np.array(boxes, np.float32, order="C")).shape[1:] == (4,):
+            return table
+    return np.array([list(_as_c_box(box, framing)) for box in boxes], np.float32).reshape(-1, 4)
 
 
 class KernelAligner(Aligner):
@@ -146,6 +154,18 @@ class KernelAligner(Aligner):
         if status:
             raise self._refusal(status, view, box)
         return np.ndarray(self._shape, np.float32, points)  # type: ignore[arg-type]
+
+    def _align_some(self, views: list[View], boxes: np.ndarray, points: np.ndarray) -> None:
+        """In one call, as threads that took the GIL for each face would spend their time waiting for it."""
+        file, done = self.file, 0
+        if views and hasattr(file.library, "ea_align_batch"):
+            images = np.empty((len(views), 5), np.int64)
+            images[:] = views[0][1:] if views[0] is views[-1] else [view[1:] for view in views]
+            workspace = file.borrow_workspace()
+            tables = in_place(images), in_place(boxes), len(views)
+            done = file.library.ea_align_batch(file.handle, *tables, workspace, in_place(points))
+            file.idle_workspaces.append(workspace)
+        super()._align_some(views[done:], boxes[done:], points[done:])
 
     def measure_view(self, view: View, box: ctypes.Array[ctypes.c_float], settings: Settings, number: int = 0) -> Face:
         file, points, facts = self.file, np.empty((self.landmarks, 2), np.float32), (ctypes.c_float * FACE_WORDS)()

@@ -30,6 +30,7 @@ class Library:
     ea_tracker_start: Callable[..., int]
     ea_track: Callable[..., int]
     ea_describe: Callable[..., int]
+    ea_align_batch: Callable[..., int]
     ea_crop: Callable[..., int]
     ea_run_layers: Callable[..., int]
     ea_trace: Callable[..., int]

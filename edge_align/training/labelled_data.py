@@ -1,5 +1,6 @@
 """Reading labelled data sets into examples."""
 
+import re
 from collections import Counter
 from collections.abc import Container, Sequence
 from pathlib import Path
@@ -88,7 +89,9 @@ def _named_after_300w(source: Path, picture: Picture) -> bool:
     above = [part.lower().replace("-", "") for part in above]
     splits = own.lower() in ("trainset", "testset") and above[-1:] and above[-1] in _NAMES_IN_300W
     return (
-        bool(splits) or any("300w" in part for part in above) or any(part.startswith(_NAMES_IN_300W) for part in within)
+        bool(splits)
+        or any(re.search(r"(?<![a-z\d])300w(lp)?(?![a-z])", part) for part in above)
+        or any(part.startswith(_NAMES_IN_300W) for part in within)
     )
 
 

@@ -97,6 +97,15 @@ def test_a_bad_box_names_its_line(fields, cause):
         row.box((99, 99))
 
 
+def test_a_point_that_may_group_thousands_is_not_guessed_at():
+    def left(row):
+        return parse_boxes(f"image;left;top;width;height\na.jpg;{row}", "boxes.csv")[0].box((9999, 9999))[0]
+
+    assert (left("1.072;2.5;30;40"), left("1\u00a0072;2,5;30;40")) == (1.072, 1072)
+    with pytest.raises(EdgeAlignError, match=r"line 2.*1\.072.*thousands"):
+        left("1.072;2,5;30;40")
+
+
 def test_boxes_without_a_header_are_not_guessed_at():
     with pytest.raises(EdgeAlignError, match="no header"):
         parse_boxes("a.jpg,1,2,3,4", "boxes.csv")

@@ -91,6 +91,9 @@ def test_a_batch_gives_each_boxs_points(slim, face, monkeypatch, count):
         np.testing.assert_array_equal(slim.align_batch(given, boxes), expected)
     with pytest.raises(EdgeAlignError, match="one a box"):
         slim.align_batch([*images, face.image], boxes)
+    for bad, cause in (((900, 0, 50, 50), "900.*off the image"), ((1, 2, 3), "4 numbers")):
+        with pytest.raises(EdgeAlignError, match=cause):
+            slim.align_batch(face.image, [*boxes, bad])
 
 
 def test_a_padded_nv21_frame_of_odd_size_gives_its_lumas_points(slim, face):
