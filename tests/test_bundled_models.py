@@ -84,4 +84,4 @@ def test_adapting_to_shadow_gains_and_does_not_forget(
         error(student, shadow) - error("dan", shadow)
     )
     assert error(adapted, shared_data / "300w/common") <= 1.03 * error(student, shared_data / "300w/common")
-    assert error(adapted, shared_data / "300w/challenging") <= 1.06 * error(student, shared_data / "300w/challenging")
+    assert full_error(adapted, shared_data) <= 1.045 * full_error(student, shared_data)

@@ -13,7 +13,8 @@ ALL_PICTURES = 600
 FEW_PICTURES, PUBLISHED_PICTURES = (25, 75), (150, 300, 450, ALL_PICTURES)
 # Ways of choosing are judged on the pictures after the pool, so that no test face decides a default.
 POOL, CHOSEN_PICTURES, CHOOSING_KIND = 450, (50, 150), "lbf"
-FIRST, RANDOM, HARDEST, WEIGHTED = "first", "random", "hardest", "weighted"
+# The first pictures are weighted as `distill` weights them. In the other choices, all count alike.
+FIRST, RANDOM, HARDEST = "first", "random", "hardest"
 
 
 @dataclass(frozen=True)
@@ -47,7 +48,7 @@ def trials(kind: str, seeds: int) -> Iterator[Trial]:
         yield from (Trial(kind, (domain,), *how) for how in product(PUBLISHED_PICTURES[:-1], both))
         yield from (Trial(kind, (domain,), pictures) for pictures in FEW_PICTURES)
     for domain in LARGE_DOMAINS if kind == CHOOSING_KIND else ():
-        for pictures in CHOSEN_PICTURES:
-            yield Trial(kind, (domain,), pictures, choice=HARDEST)
-            yield from (Trial(kind, (domain,), pictures, seed=seed, choice=RANDOM) for seed in range(seeds))
-        yield Trial(kind, (domain,), POOL, choice=WEIGHTED)
+        yield from (Trial(kind, (domain,), pictures, choice=HARDEST) for pictures in CHOSEN_PICTURES)
+        for pictures, seed in product((*CHOSEN_PICTURES, POOL), range(seeds)):
+            yield Trial(kind, (domain,), pictures, seed=seed, choice=RANDOM)
+        yield from (Trial(kind, (domain,), POOL, seed=seed) for seed in range(1, seeds))

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from edge_align.benchmarks.study.faces import StudyFaces
-from edge_align.benchmarks.study.plan import FIRST, HARDEST, POOL, RANDOM, TREE_KINDS, Trial
+from edge_align.benchmarks.study.plan import FIRST, HARDEST, POOL, TREE_KINDS, Trial
 from edge_align.data.schemes import IBUG_68
 from edge_align.data.terms import TERMS_300W
 from edge_align.evaluation.metrics import face_errors
@@ -18,6 +18,7 @@ from edge_align.runtime.aligner import Aligner, KernelAligner
 from edge_align.runtime.card import Card
 from edge_align.runtime.loading import DEFAULT_TEACHER, load_aligner, model_path, open_file
 from edge_align.runtime.model_file import ModelFile
+from edge_align.training.attention import LEAST_BESIDE_BASE, disagreement
 from edge_align.training.augmentation import Augmentation
 from edge_align.training.examples import FOR_TREES, Example
 from edge_align.training.students import Student, TreeStudent, open_student
@@ -28,7 +29,6 @@ from edge_align.training.trees.training import train_cascade
 Errors = dict[str, np.ndarray]  # Each face's inter-pupil error, by set.
 
 _STARTS = 20  # Of a view, in each stage.
-_MOST_WEIGHT = 4
 
 
 def published_recipe(kind: str, faces: int, effort: float) -> Recipe:
@@ -80,9 +80,13 @@ class Study:
             groups = [self._chosen(trial, domain, student) for domain in domains]
             base = self.faces.base(student.shrinking) if trial.with_base else []
             if base and trial.kind in TREE_KINDS:
-                faces = len(base) + max(sum(map(len, groups)), len(base) // 4)
+                faces = len(base) + max(sum(map(len, groups)), round(LEAST_BESIDE_BASE * len(base)))
                 student = TreeStudent(file, True, published_recipe(trial.kind, faces, self._effort))
-            file = ModelFile(student.taught(groups, base, file.card, trial.seed), file.library)
+            if trial.choice == FIRST:
+                content = student.taught(groups, base, file.card, trial.seed)
+            else:
+                content = student.adapted(groups[0], file.card, trial.seed)
+            file = ModelFile(content, file.library)
         return file
 
     def _chosen(self, trial: Trial, domain: str, student: Student) -> list[Example]:
@@ -90,10 +94,8 @@ class Study:
         pool = [face for faces in pictures[: trial.pictures if trial.choice == FIRST else POOL] for face in faces]
         if trial.choice == FIRST:
             return pool
-        if trial.choice == RANDOM:
-            return [pool[index] for index in np.random.default_rng(trial.seed).permutation(len(pool))[: trial.pictures]]
-        gaps = pupil_errors(KernelAligner(student.file), pool)
         if trial.choice == HARDEST:
-            return [pool[index] for index in np.argsort(-gaps)[: trial.pictures]]
-        repeats = np.round(2 * np.minimum(gaps / np.median(gaps), _MOST_WEIGHT)).clip(1).astype(int)
-        return [pool[index] for index in np.arange(len(pool)).repeat(repeats)]
+            order = np.argsort(-disagreement(KernelAligner(student.file), pool))
+        else:
+            order = np.random.default_rng(trial.seed).permutation(len(pool))
+        return [pool[index] for index in order[: trial.pictures]]

@@ -101,7 +101,7 @@ def _choosing_rows(scores: Scores) -> Iterator[Row]:
     yield [f"`{plan.CHOOSING_KIND}` learns from", *(faces.removeprefix("domains/") for _, faces in sets)]
     ways = {plan.RANDOM: "at random", plan.HARDEST: "on which it disagrees most"}
     choices = [(pictures, choice, how) for pictures in plan.CHOSEN_PICTURES for choice, how in ways.items()]
-    choices += [(plan.POOL, plan.FIRST, "alike"), (plan.POOL, plan.WEIGHTED, "weighted by disagreement")]
+    choices += [(plan.POOL, plan.RANDOM, "alike"), (plan.POOL, plan.FIRST, "weighted by disagreement")]
     for pictures, choice, how in choices:
         trials = {
             domain: scores.seeds_of(Trial(plan.CHOOSING_KIND, (domain,), pictures, choice=choice))

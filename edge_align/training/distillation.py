@@ -40,6 +40,8 @@ from edge_align.training.teacher import Aligns, Teacher, find_teacher
 
 Paths = PathLike | Sequence[PathLike]
 
+_BETTER = 0.995  # A smaller fall in the error is no gain.
+
 
 @dataclass
 class DistillReport:
@@ -154,7 +156,7 @@ def _distill_landmarks(
     names, errors = zip(*(usual_errors(each, answers.truth, pupil.scheme) for each in answers.predicted), strict=True)
     report.error_before, report.error_after, *teacher_error = (float(each.mean()) for each in errors)
     report.teacher_error = teacher_error[0] if teacher_error else None
-    report.normalisation, report.improved = names[0], report.error_after < report.error_before
+    report.normalisation, report.improved = names[0], report.error_after < _BETTER * report.error_before
     report.scored = len(answers.paths)
 
     write_before_after(answers, pupil.scheme, "teacher" if held_out is None else "holdout label", Path(report.picture))

@@ -8,9 +8,11 @@ from edge_align.converters.network_file import read_network, write_network
 from edge_align.data.schemes import scheme_named
 from edge_align.errors import EdgeAlignError, needing
 from edge_align.kernels.layout import Engine, Tag
+from edge_align.runtime.aligner import KernelAligner
 from edge_align.runtime.card import Card
 from edge_align.runtime.loading import DEFAULT_MODEL
 from edge_align.runtime.model_file import ModelFile
+from edge_align.training.attention import weighted
 from edge_align.training.examples import FOR_TREES, Example, Shrinking
 from edge_align.training.networks.last_layer import refit_last_layer
 from edge_align.training.networks.memory import Memory
@@ -21,25 +23,17 @@ from edge_align.training.trees.memory import read_memory
 from edge_align.training.trees.recipe import DESIGNS, Recipe, tree_recipe
 from edge_align.training.trees.training import train_cascade
 
-_MOST_REPEATS = 3
-
 
 class Student(ABC):
     shrinking: Shrinking
+    favours_hard_faces = False  # A network gains nothing by it, and forgets more.
 
     def __init__(self, file: ModelFile) -> None:
         self.file, self.scheme = file, scheme_named(file.card.scheme)
 
-    def taught(self, groups: Sequence[Sequence[Example]], base: Sequence[Example], card: Card, seed: int) -> bytes:
-        """Adapted to some folders' faces. A small folder's count for more, so that a large one cannot drown it."""
-        largest = max(map(len, groups))
-        examples = [
-            each for group in groups if group for each in [*group] * min(round(largest / len(group)), _MOST_REPEATS)
-        ]
-        if not base:
-            return self.adapted(examples, card, seed)
-        # However few the new faces are, they get a fifth of the attention.
-        return self.retrained([*base, *examples * max(1, round(len(base) / (4 * len(examples))))], card, seed)
+    def taught(self, folders: Sequence[Sequence[Example]], base: Sequence[Example], card: Card, seed: int) -> bytes:
+        examples = weighted(folders, base, KernelAligner(self.file) if self.favours_hard_faces else None)
+        return (self.retrained if base else self.adapted)(examples, card, seed)
 
     @abstractmethod
     def adapted(self, examples: Sequence[Example], card: Card, seed: int) -> bytes:
@@ -51,7 +45,7 @@ class Student(ABC):
 
 
 class TreeStudent(Student):
-    shrinking = FOR_TREES
+    shrinking, favours_hard_faces = FOR_TREES, True
 
     def __init__(self, file: ModelFile, with_base: bool, recipe: Recipe | None = None) -> None:
         """`recipe` is for retraining, in place of the default for the model's kind."""

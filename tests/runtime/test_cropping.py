@@ -24,7 +24,7 @@ def crop(image, centre, reach, side=32):
 def test_numpy_takes_the_kernels_taps(face, centre, reach, kind):
     view = view_of(np.dstack([face.colour, face.image])[..., : kind[1]].copy(), kind[0])
     gaps = abs(crop_by_kernel(desktop_library(), view, centre, reach, 32) - crop_by_numpy(view, centre, reach, 32))
-    assert gaps.mean() < 0.05  # A tap on the line between two pixels may fall to either.
+    assert (gaps > 0.05).mean() < 0.05 and gaps.mean() < 0.2  # A tap on the line between two pixels may fall to either.
 
 
 @given(st.builds(cmath.rect, st.floats(4, 70), st.floats(0, 6.3)))

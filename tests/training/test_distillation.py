@@ -91,12 +91,6 @@ def test_the_last_layer_is_refitted_without_pytorch_and_by_the_seed_alone(labell
     assert "pip install torch" in subprocess.run([*command, "--whole-network"], capture_output=True, text=True).stderr
 
 
-def test_a_small_folder_is_not_drowned_by_a_large_one(slim, monkeypatch):
-    monkeypatch.setattr(students.NetworkStudent, "adapted", lambda self, examples, *_: "".join(examples))
-    taught = students.open_student(slim.file, False, False).taught(["a" * 60, "b" * 30, "c" * 2], [], slim.card, 0)
-    assert [taught.count(folder) for folder in "abc"] == [60, 60, 6]
-
-
 def test_it_says_when_the_student_got_no_better(labelled, cli, monkeypatch):
     monkeypatch.setattr(students, "adapt_leaves", lambda cascade, *_: cascade)
     assert "got no better" in cli("distill", labelled, "--student", "ert", "--out", "my.eam").out

@@ -31,14 +31,15 @@ def adapt_leaves(
     Early stages learn from wide starts to find faces that were lost. Late ones, which hold the precision, change less.
     """
     adapted = replace(cascade, stages=())
-    # The remembered data outweighs the new samples twice at first, and 6 times at last. Many faces earn a larger say.
-    outweighs = min(max(2 * _USUAL_FACES / len(set(map(id, examples))), 1), 2)
+    # The remembered data outweighs the usual number of faces twice at first, and 6 times at last. More earn more say.
+    faces = len(set(map(id, examples)))
+    outweighs = min(max(2 * _USUAL_FACES / faces, 1), 4)
     with threadpool_limits(1, "blas"):
         for index, stage in enumerate(progress(cascade.stages, "Adapting")):
             late = index / len(cascade.stages)
             if index % _STAGES_PER_DRAW == 0:
                 samples = trial = None  # Frees the old views first.
-                samples = draw_samples(examples, scheme, adapted, _draw(len(examples), late), (seed, index))
+                samples = draw_samples(examples, scheme, adapted, _draw(faces, late), (seed, index))
             assert samples is not None
             trial = samples.subset(slice(None))
             leaves = trial.leaves_reached(adapted.then(stage), move=True)

@@ -52,7 +52,7 @@ def test_a_slim_network_learns_shapes_that_are_not_faces_and_goes_on_from_its_fi
     ("kind", "effort", "most"),
     [
         ("dsn-medium", 0.008, 3.5),
-        ("dan", 0.003, 3.5),
+        ("dan", 0.008, 3.5),
         ("dsn", 2e-4, 30),
         ("dsn-stn", 2e-4, 30),
         ("dsn-cascade", 2e-4, 30),

@@ -1,0 +1,39 @@
+from collections import Counter
+
+import numpy as np
+import pytest
+
+from edge_align.training.attention import weighted
+from edge_align.training.examples import Example
+
+
+def copies(chosen, faces):
+    counts = Counter(map(id, chosen))
+    return [counts[id(face)] for face in faces]
+
+
+@pytest.fixture
+def faces(face, ert):
+    def make(offsets):
+        points = ert.align(face.image, face.box)
+        return [Example(face.image, np.array(face.box), points + offset) for offset in offsets]
+
+    return make
+
+
+def test_a_small_folder_is_not_drowned_by_a_large_one(faces):
+    folders = [faces([0] * count) for count in (60, 30, 2, 0)]
+    chosen = weighted(folders, [], None)
+    assert [sum(copies(chosen, folder)) for folder in folders] == [240, 240, 24, 0]
+
+
+def test_faces_that_the_student_gets_wrong_count_for_more_up_to_a_cap(faces, ert):
+    folder = faces([1, 1, 1, 2, 100])
+    *usual, worse, mislabelled = copies(weighted([folder], [], ert), folder)
+    assert max(usual) < worse < mislabelled <= 5 * min(usual)
+
+
+def test_a_few_new_faces_are_heard_beside_much_base_data(faces):
+    base, new = faces([0] * 100), faces([0] * 5)
+    chosen = weighted([new], base, None)
+    assert (set(copies(chosen, base)), sum(copies(chosen, new))) == ({4}, 160)
