@@ -45,7 +45,10 @@ models: dev-setup
 	$(BIN)/python -m edge_align.converters.npz_labels $(DATA)/wild-labels.npz $(DATA)/wild build/wild
 	$(foreach name,pitch lowlight shadow,$(BIN)/edge-align label $(DATA)/domains/$(name)/unlabelled --out build/$(name) &&) true
 	$(TRAIN) ert $(DATA)/300w/train $(FACES) $(CREDIT) --effort 40 --name ert --out build/models/ert.eam
+	$(TRAIN) lbf $(DATA)/300w/train $(FACES) $(CREDIT) --effort 40 --name lbf --out build/models/lbf.eam
 	$(TRAIN) dsn-slim $(FACES) $(CREDIT) $(PITCH) --effort 6 --name dsn-slim --out build/models/dsn-slim.eam
+	$(TRAIN) dsn-trees $(DATA)/300w/train $(FACES) $(CREDIT) --effort 12 --start build/models/dsn-slim.eam \
+	    --name dsn-trees --out build/models/dsn-trees.eam
 	$(TRAIN) dsn-medium $(FACES) $(CREDIT) $(PITCH) --effort 2 --name dsn-medium --out build/models/dsn-medium.eam
 	$(TRAIN) dan $(DATA)/300w/train $(FACES) $(CREDIT) $(PITCH) --effort 0.88 --rate 0.0015 --name dan \
 	    $(foreach stage,first second,--start $(WEIGHTS)/dan.$(stage).safetensors) --freeze first --freeze feature_image \

@@ -15,11 +15,13 @@ from edge_align.cli.main import main
 from edge_align.converters.network import Filters, SlimModel
 from edge_align.data.images import to_grey, write_image
 from edge_align.data.portraits import portraits, warped_portrait
+from edge_align.data.pts import format_pts
 from edge_align.data.simulated_camera import simulated_frame
 from edge_align.runtime.decoder import Decoder
 from edge_align.training.networks.plans import Plan
 
 SHARED = Path(__file__).parents[2] / "shared"
+HOUSE = np.array([[-1, 1], [1, 1], [1, -0.2], [0, -1], [-1, -0.2]])
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
@@ -173,6 +175,25 @@ def make_pictures():
         return folder
 
     return make
+
+
+@pytest.fixture(scope="session")
+def draw_houses():
+    """Writes a labelled folder of shapes that are not faces."""
+
+    def draw(folder, count, seed):
+        random, rows = np.random.default_rng(seed), ["image,left,top,width,height"]
+        for index in range(count):
+            corners = 64 + 30 * (HOUSE + random.normal(0, 0.15, HOUSE.shape))
+            image = random.normal(60, 8, (128, 128)).astype(np.uint8)
+            cv2.fillPoly(image, [np.round(corners * 16).astype(np.int32)], 190, cv2.LINE_AA, 4)
+            write_image(folder / f"{index}.png", image)
+            (folder / f"{index}.pts").write_text(format_pts(corners))
+            rows.append(f"{index}.png,30,30,68,68")
+        (folder / "boxes.csv").write_text("\n".join(rows))
+        return folder
+
+    return draw
 
 
 @pytest.fixture

@@ -4,5 +4,4 @@ TERMS_300W = (
     "For non-commercial research only: it learnt from 300W's points "
     "(iBUG group, Imperial College London; Sagonas et al.), which carry those terms."
 )
-BUNDLED_TERMS = (TERMS_300W,)
 UNSTATED_TERMS = "The terms of its training data apply to it."
