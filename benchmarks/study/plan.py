@@ -4,10 +4,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import product
 
-TREE_KINDS, NETWORK = ("lbf", "ert"), "dsn-slim"
-KINDS = (*TREE_KINDS, NETWORK)
+TREE_KINDS = ("lbf", "ert")
 DOMAINS = ("pitch", "lowlight", "shadow")
-LARGE_DOMAINS = DOMAINS[:2]
+LARGE_DOMAINS, NOISY_DOMAIN = DOMAINS[:2], "lowlight"
 
 ALL_PICTURES = 600
 FEW_PICTURES, PUBLISHED_PICTURES = (25, 75), (150, 300, 450, ALL_PICTURES)
@@ -28,11 +27,13 @@ class Trial:
     seed: int = 0
     choice: str = FIRST
     in_turn: bool = False  # One domain after another.
+    denoise: bool = False
 
     @property
     def name(self) -> str:
         how = ["then".join(self.domains) if self.in_turn else "+".join(self.domains), self.choice, self.pictures]
-        parts = [self.kind, *(how if self.domains else ["base"]), *["with-base"] * self.with_base, f"seed{self.seed}"]
+        parts = [self.kind, *(how if self.domains else ["base"]), *["with-base"] * self.with_base]
+        parts += [*["denoising"] * self.denoise, f"seed{self.seed}"]
         return "-".join(map(str, parts))
 
 
@@ -42,6 +43,8 @@ def trials(kind: str, seeds: int) -> Iterator[Trial]:
     yield from (Trial(kind, seed=seed) for seed in range(seeds if trees else 1))
     for seed, with_base, domain in product(range(seeds), both, DOMAINS):
         yield Trial(kind, (domain,), ALL_PICTURES, with_base, seed)
+    for seed, with_base in product(range(seeds), both) if trees else ():
+        yield Trial(kind, (NOISY_DOMAIN,), ALL_PICTURES, with_base, seed, denoise=True)
     yield from (Trial(kind, DOMAINS, with_base=with_base) for with_base in (both if trees else [False]))
     yield Trial(kind, DOMAINS, in_turn=True)
     for domain in LARGE_DOMAINS if trees else ():

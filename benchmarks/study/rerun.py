@@ -5,11 +5,12 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from edge_align import __version__
 from edge_align.benchmarks import harness
 from edge_align.benchmarks.faces import FaceChoice
 from edge_align.benchmarks.results import Run
 from edge_align.benchmarks.study.faces import COMMON
-from edge_align.benchmarks.study.plan import CHOOSING_KIND, Trial, trials
+from edge_align.benchmarks.study.plan import CHOOSING_KIND, TREE_KINDS, Trial, trials
 from edge_align.benchmarks.study.plots import plot_gains
 from edge_align.benchmarks.study.running import Study
 from edge_align.benchmarks.study.scores import Scores
@@ -17,7 +18,8 @@ from edge_align.benchmarks.study.tables import write_tables
 from edge_align.errors import EdgeAlignError
 from edge_align.files import check_output, write_atomically
 from edge_align.progress import announced
-from edge_align.runtime.loading import DEFAULT_TEACHER
+from edge_align.runtime.loading import DEFAULT_MODEL, DEFAULT_TEACHER, open_file
+from edge_align.training.students import open_student
 
 TABLES, PLOT, _SETTINGS = "results.md", "gains.png", "study.json"
 _TIMED_FACES = {"host": 100, "cortex-a9": 10}
@@ -26,7 +28,10 @@ _TIMED_FACES = {"host": 100, "cortex-a9": 10}
 def rerun(data: Path, out: Path, kinds: Sequence[str], seeds: int, effort: float) -> list[str]:
     """Returns notes on what was left out. The LBF always runs, as it picks the subsets."""
     study, kinds, notes = Study(data, out, effort), list(dict.fromkeys([CHOOSING_KIND, *kinds])), list[str]()
-    _claim(out, {"data": str(data.resolve()), "effort": effort})
+    for kind in set(kinds) - set(TREE_KINDS):
+        open_student(open_file(kind), with_base=True)  # It says now, and not an hour on, if PyTorch is missing.
+    bundled = [open_file(name).checksum for name in (DEFAULT_TEACHER, DEFAULT_MODEL)]
+    _claim(out, {"data": str(data.resolve()), "effort": effort, "release": __version__, "models": bundled})
     planned: list[Trial | None] = [None, *(trial for kind in kinds for trial in trials(kind, seeds))]
     steps = announced(planned, lambda trial: trial.name if trial else "the teacher")
     scores, timings = Scores({trial: study.errors(trial) for trial in steps}), []
@@ -47,7 +52,9 @@ def _claim(out: Path, settings: dict[str, object]) -> None:
     if not path.exists() and not any(out.glob("*")):
         write_atomically(path, content)
     elif not path.exists() or path.read_bytes() != content:
-        raise EdgeAlignError(f"{out} holds other files, or a study of other data or effort. Name a new folder.")
+        raise EdgeAlignError(
+            f"{out} holds other files, or a study of another release, data or effort. Name a new folder."
+        )
 
 
 def _timing(study: Study, kinds: Sequence[str], target: str) -> Run:

@@ -76,12 +76,14 @@ class Study:
             return open_file(self.base_path(trial.kind, trial.seed))
         file = open_file(self.base_path(trial.kind))
         for domains in [(each,) for each in trial.domains] if trial.in_turn else [trial.domains]:
-            student = open_student(file, trial.with_base, whole_network=False)
+            student = open_student(file, trial.with_base, denoise=trial.denoise)
             groups = [self._chosen(trial, domain, student) for domain in domains]
             base = self.faces.base(student.shrinking) if trial.with_base else []
             if base and trial.kind in TREE_KINDS:
                 faces = len(base) + max(sum(map(len, groups)), round(LEAST_BESIDE_BASE * len(base)))
-                student = TreeStudent(file, True, published_recipe(trial.kind, faces, self._effort))
+                student = TreeStudent(
+                    file, True, trial.denoise, None, published_recipe(trial.kind, faces, self._effort)
+                )
             if trial.choice == FIRST:
                 content = student.taught(groups, base, file.card, trial.seed)
             else:

@@ -18,7 +18,8 @@ _KEY = (
     "Cells are the mean inter-pupil error and, in brackets, the share of faces with one over 8. Where there are "
     "several seeds, ± is half their range. Changes are from the base model of seed 0. A subset is the test faces on "
     "which that base LBF fails and the teacher does not. Such faces gain from any retraining, so the control is the "
-    "base trained again with other seeds and no new pictures."
+    "base trained again with other seeds and no new pictures. The base `dsn-slim` is the bundled one. It learnt "
+    "from more data than the trees, the pitch pictures among it, so those teach it nothing new."
 )
 
 
@@ -30,7 +31,11 @@ def write_tables(scores: Scores, timings: Sequence[Run]) -> str:
     kept = "Kept-back faces are the teacher-labelled pictures after the first 450. No base data is used."
     parts += ["## Choosing pictures", kept, markdown_table(_choosing_rows(scores))]
     parts += ["## How many pictures", markdown_table(_count_rows(scores))]
-    parts += ["## Speed", "Adapting changes neither size nor speed.", markdown_table(_speed_rows(timings))]
+    parts += [
+        "## Speed",
+        "Adapting changes neither size nor speed, unless it denoises.",
+        markdown_table(_speed_rows(timings)),
+    ]
     return "\n\n".join(parts) + "\n"
 
 
@@ -77,10 +82,10 @@ def _domain_rows(scores: Scores, domain: str) -> Iterator[Row]:
         yield row(f"**`{kind}` base**", kind, [Trial(kind)], 0)
         if controls := scores.seeds_of(Trial(kind))[1:]:
             yield row("Control", kind, controls, None)
-        for with_base, pictures in product((True, False), plan.PUBLISHED_PICTURES):
-            if trials := scores.seeds_of(Trial(kind, (domain,), pictures, with_base)):
+        for denoise, with_base, pictures in product((False, True), (True, False), plan.PUBLISHED_PICTURES):
+            if trials := scores.seeds_of(Trial(kind, (domain,), pictures, with_base, denoise=denoise)):
                 name = f"+{pictures if domain in LARGE_DOMAINS else 'all'}, {'with' if with_base else 'no'} base data"
-                yield row(name, kind, trials, pictures if with_base else None)
+                yield row(name + ", `--denoise`" * denoise, kind, trials, pictures if with_base else None)
 
 
 def _several_rows(scores: Scores) -> Iterator[Row]:

@@ -34,6 +34,9 @@ def distill(
     whole_network: Annotated[
         bool, typer.Option("--whole-network", help="Fine-tune every layer, not just the last. Needs the train extra.")
     ] = False,
+    denoise: Annotated[
+        bool, typer.Option("--denoise", help="For ert and lbf on a noisy camera: more accurate, but slower.")
+    ] = False,
     empty: Annotated[list[Path] | None, typer.Option(help="For the detector: pictures or videos with no face.")] = None,
     detector: Annotated[
         str | None, typer.Option(help="What finds the faces: detector, an .eam file, or viola-jones.")
@@ -56,6 +59,7 @@ def distill(
         teacher=teacher,
         holdout=holdout,
         whole_network=whole_network,
+        denoise=denoise,
         empty=empty or (),
         detector=detector,
         smallest_face=smallest_face,
@@ -113,3 +117,5 @@ def _summarise(report: "DistillReport") -> None:
     if report.teacher_error is not None:
         output.say(f"  teacher  {report.teacher_error:.2f}")
     output.say(f"Wrote {report.out} and {report.picture} in {report.seconds:.0f} s.")
+    if report.should_denoise:
+        output.say("This camera is noisy. --denoise would lower the error further, but make the model slower.")

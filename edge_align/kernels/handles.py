@@ -65,6 +65,7 @@ def open_model(handle: Pointer, data: Pointer, size: int) -> Status:
         )
         if sound and (engine == Engine.TREES or trees_size):
             sound, handle[Handle.TREES_AT] = check_trees(trees, trees_size, handle), address(trees) - address(start)
+            handle[Handle.LEAST_BLUR] = min(find_section(data, Tag.DENOISE.value)[1], uint32(1))
     elif engine == Engine.DETECTOR:
         start, length = find_section(data, Tag.SCAN.value)
         sound = check_detector(start, length, other, other_size, handle)

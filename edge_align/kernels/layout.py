@@ -76,6 +76,7 @@ class Tag(IntEnum):
     SCAN = int.from_bytes(b"SCAN", "little")
     LOOK = int.from_bytes(b"LOOK", "little")
     KEPT = int.from_bytes(b"KEPT", "little")
+    DENOISE = int.from_bytes(b"MEAN", "little")
 
 
 class Trees(IntEnum):
@@ -231,6 +232,7 @@ class Handle(IntEnum):
     OTHER_AT = 9  # From the first section to the list of those landmarks, or to the detector's second network.
     IBUG = 10  # Whether it marks iBUG's 68 points.
     TREES_AT = 11  # From a network's section to the trees that refine its answer, if it has any.
+    LEAST_BLUR = 12
 
 
 HANDLE_WORDS = 16

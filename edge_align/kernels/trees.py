@@ -196,11 +196,12 @@ def first_guess(handle: Pointer, trees: Pointer, box: Placement, memory: Pointer
 
 @kernel
 def run_cascade(handle: Pointer, trees: Pointer, image: Image, box: Placement, shape: Pointer, memory: Pointer) -> None:
-    """On a very large face one pixel shows only noise and pores, so each level is then the mean of a few."""
+    """On a very large face, or for a noisy camera, one pixel says little, so each level is then the mean of a few."""
     own, points = divide_workspace(handle, memory), padded(handle[Handle.LANDMARKS])
     work = Workspace(own.levels, own.weights, shape, own.offsets, own.leaves)
+    least = int32(handle[Handle.LEAST_BLUR])
     widest = min(int32(layout.MOST_BLUR), int32(min(image.width, image.height) - 1 >> 1))
-    blur = int32(min(max(whole(length(box.across) * float32(1 / layout.BOX_PER_BLUR)), int32(0)), widest))
+    blur = int32(min(max(whole(length(box.across) * float32(1 / layout.BOX_PER_BLUR)), least), widest))
     # A square is named by its first corner, and must lie wholly in the image.
     image, left, top = moved(image, int32(0), int32(2 * blur)), int32(box.left - blur), int32(box.top - blur)
     for index in range(int32(as_pointer(trees, uint32)[Trees.STAGES])):

@@ -20,7 +20,7 @@ from edge_align.errors import EdgeAlignError
 from edge_align.evaluation.metrics import usual_errors
 from edge_align.evaluation.scoring import Answers, Predictor, answer_labelled
 from edge_align.evaluation.sheets import write_before_after
-from edge_align.files import PathLike, check_output, write_atomically
+from edge_align.files import PathLike, check_output, unfinished_path, write_atomically
 from edge_align.kernels.layout import Engine
 from edge_align.parallel import in_threads
 from edge_align.runtime.aligner import KernelAligner
@@ -59,6 +59,7 @@ class DistillReport:
     error_after: float = 0.0
     teacher_error: float | None = None  # With a holdout.
     improved: bool = False
+    should_denoise: bool = False  # Whether the camera is so noisy that `denoise` would gain much.
     seconds: float = 0.0
 
 
@@ -82,6 +83,7 @@ def distill(
     teacher: PathLike | Aligns | None = None,
     holdout: PathLike | None = None,
     whole_network: bool = False,
+    denoise: bool = False,
     empty: Paths = (),
     detector: PathLike | None = None,
     smallest_face: float | None = None,
@@ -101,9 +103,9 @@ def distill(
     check_output(out, [*models, *map(model_path, (student, DEFAULT_TEACHER, DEFAULT_DETECTOR))], (".eam",))
     file = open_file(student)
     finds_faces = file.engine == Engine.DETECTOR
-    if (finds_faces and (base or holdout or whole_network)) or (empty and not finds_faces):
+    if (finds_faces and (base or holdout or whole_network or denoise)) or (empty and not finds_faces):
         raise EdgeAlignError(
-            "--empty is for the detector, and --base, --holdout and --whole-network for other students."
+            "--empty is for the detector, and --base, --holdout, --whole-network and --denoise for other students."
         )
     finder = Finder(detector or (student if finds_faces else DEFAULT_DETECTOR), smallest_face)
     options = ClipOptions(None if raw is None else Raw.parse(raw), rotate, finder)
@@ -114,10 +116,12 @@ def distill(
         if finds_faces:
             report = _distill_detector(job, file, _paths(empty), out)
         else:
-            pupil = open_student(file, bool(base), whole_network)
+            saved = unfinished_path(out, "trees")
+            pupil = open_student(file, bool(base), whole_network, denoise, saved)
             report = _distill_landmarks(
                 job, pupil, _paths(base), None if holdout is None else Holdout(Path(holdout)), out
             )
+            saved.unlink(missing_ok=True)
     for names in (report.doubtful, report.tally.no_face, report.tally.skipped):
         names[:] = [name.replace(f"{scratch}{os.sep}", "") for name in names]
     report.seconds = time.perf_counter() - began
@@ -157,7 +161,7 @@ def _distill_landmarks(
     report.error_before, report.error_after, *teacher_error = (float(each.mean()) for each in errors)
     report.teacher_error = teacher_error[0] if teacher_error else None
     report.normalisation, report.improved = names[0], report.error_after < _BETTER * report.error_before
-    report.scored = len(answers.paths)
+    report.scored, report.should_denoise = len(answers.paths), pupil.should_denoise(faces.by_data_set())
 
     write_before_after(answers, pupil.scheme, "teacher" if held_out is None else "holdout label", Path(report.picture))
     return report

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
 
 from edge_align.converters.network_file import read_network, write_network
 from edge_align.data.schemes import scheme_named
@@ -19,6 +20,7 @@ from edge_align.training.networks.memory import Memory
 from edge_align.training.networks.views import useful_box_side
 from edge_align.training.trees.adaptation import adapt_leaves
 from edge_align.training.trees.cascade import Cascade
+from edge_align.training.trees.denoising import averaged, is_noisy
 from edge_align.training.trees.memory import read_memory
 from edge_align.training.trees.recipe import DESIGNS, Recipe, tree_recipe
 from edge_align.training.trees.training import train_cascade
@@ -26,14 +28,19 @@ from edge_align.training.trees.training import train_cascade
 
 class Student(ABC):
     shrinking: Shrinking
-    favours_hard_faces = False  # A network gains nothing by it, and forgets more.
 
     def __init__(self, file: ModelFile) -> None:
         self.file, self.scheme = file, scheme_named(file.card.scheme)
 
     def taught(self, folders: Sequence[Sequence[Example]], base: Sequence[Example], card: Card, seed: int) -> bytes:
-        examples = weighted(folders, base, KernelAligner(self.file) if self.favours_hard_faces else None)
-        return (self.retrained if base else self.adapted)(examples, card, seed)
+        return (self.retrained if base else self.adapted)(self._attended(folders, base), card, seed)
+
+    def should_denoise(self, folders: Sequence[Sequence[Example]]) -> bool:
+        return False
+
+    def _attended(self, folders: Sequence[Sequence[Example]], base: Sequence[Example]) -> list[Example]:
+        # A network gains nothing from more attention to the faces that it gets wrong, and forgets more.
+        return weighted(folders, base, None)
 
     @abstractmethod
     def adapted(self, examples: Sequence[Example], card: Card, seed: int) -> bytes:
@@ -45,24 +52,41 @@ class Student(ABC):
 
 
 class TreeStudent(Student):
-    shrinking, favours_hard_faces = FOR_TREES, True
+    shrinking = FOR_TREES
 
-    def __init__(self, file: ModelFile, with_base: bool, recipe: Recipe | None = None) -> None:
-        """`recipe` is for retraining, in place of the default for the model's kind."""
+    def __init__(
+        self, file: ModelFile, with_base: bool, denoise: bool, saved: Path | None = None, recipe: Recipe | None = None
+    ) -> None:
+        """Retraining keeps a checkpoint at `saved`, and follows `recipe` in place of the kind's own."""
         super().__init__(file)
         self._recipe = recipe or tree_recipe(file.card.kind if file.card.kind in DESIGNS else "ert", file.landmarks)
-        self._cascade = Cascade.from_model(file)
+        self._cascade, self._saved = Cascade.from_model(file), saved
         self._memory = [] if with_base else read_memory(file, self._cascade)
+        self._denoises = denoise or self._cascade.denoises
+
+    def should_denoise(self, folders: Sequence[Sequence[Example]]) -> bool:
+        return not self._denoises and any(is_noisy(KernelAligner(self.file), each) for each in folders if each)
+
+    def _attended(self, folders: Sequence[Sequence[Example]], base: Sequence[Example]) -> list[Example]:
+        return weighted(folders, base, KernelAligner(self.file))
 
     def adapted(self, examples: Sequence[Example], card: Card, seed: int) -> bytes:
-        cascade = adapt_leaves(self._cascade, self._memory, examples, self.scheme, seed)
-        card = replace(card, method="Its parent's trees, with the leaves refitted.")
-        return cascade.to_model(card, self.file.section(Tag.MEMORY))
+        cascade = adapt_leaves(self._cascade, self._memory, self._seen(examples), self.scheme, seed)
+        return self._model(
+            cascade, card, "Its parent's trees, with the leaves refitted.", self.file.section(Tag.MEMORY)
+        )
 
     def retrained(self, examples: Sequence[Example], card: Card, seed: int) -> bytes:
-        cascade, memory = train_cascade(examples, self.scheme, self._recipe, seed)
-        own_data = card.training_data[len(self.file.card.training_data) :]
-        return cascade.to_model(replace(card, training_data=own_data, method="Trained anew with base data."), memory)
+        cascade, memory = train_cascade(self._seen(examples), self.scheme, self._recipe, seed, saved=self._saved)
+        card = replace(card, training_data=card.training_data[len(self.file.card.training_data) :])
+        return self._model(cascade, card, "Trained anew with base data.", memory)
+
+    def _seen(self, examples: Sequence[Example]) -> Sequence[Example]:
+        return averaged(examples) if self._denoises else examples
+
+    def _model(self, cascade: Cascade, card: Card, method: str, memory: bytes) -> bytes:
+        card = replace(card, method=method + " It denoises." * self._denoises)
+        return replace(cascade, denoises=self._denoises).to_model(card, memory)
 
 
 class NetworkStudent(Student):
@@ -119,14 +143,18 @@ class RefinedStudent(Student):
         return cascade.to_model(card, self.file.section(Tag.MEMORY))
 
 
-def open_student(file: ModelFile, with_base: bool, whole_network: bool) -> Student:
+def open_student(
+    file: ModelFile, with_base: bool, whole_network: bool = False, denoise: bool = False, saved: Path | None = None
+) -> Student:
     name = file.card.name
     if file.section(Tag.KEPT):
         raise EdgeAlignError(f"{file.origin} is cut to some of its landmarks. Use the model that it was cut from.")
     if file.engine == Engine.NETWORK:
+        if denoise:
+            raise EdgeAlignError(f"{name} has a network, which averages its pixels already. Leave out --denoise.")
         return (RefinedStudent if file.is_refined else NetworkStudent)(file, with_base or whole_network)
     if file.engine != Engine.TREES:
         raise EdgeAlignError(f"{name} is a {file.card.kind}, which cannot be a student. Try --student {DEFAULT_MODEL}.")
     if whole_network:
         raise EdgeAlignError(f"{name} is made of trees, so it has no network to fine-tune. Leave out --whole-network.")
-    return TreeStudent(file, with_base)
+    return TreeStudent(file, with_base, denoise, saved)

@@ -7,6 +7,7 @@ import pytest
 from edge_align.benchmarks.study import faces, plan, running
 from edge_align.benchmarks.study.plan import Trial
 from edge_align.benchmarks.study.scores import FULL, SUBSETS, Scores
+from edge_align.cli.study import Kind
 from edge_align.data.images import read_image
 from edge_align.training.trees import adaptation
 
@@ -24,7 +25,7 @@ def test_a_subset_is_where_the_base_lbf_fails_and_the_teacher_does_not():
 
 
 def test_no_two_trials_share_a_file():
-    names = [trial.name for kind in plan.KINDS for trial in plan.trials(kind, 3)]
+    names = [trial.name for kind in Kind for trial in plan.trials(kind, 3)]
     assert len(set(names)) == len(names)
 
 

@@ -1,3 +1,6 @@
+from dataclasses import replace
+
+import cv2
 import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
@@ -58,6 +61,14 @@ def test_a_cascade_survives_unpacking_and_packing(ert, face):
     again = open_cascade(Cascade.from_model(ert.file))
     assert len(again.file.section(Tag.TREES)) == len(ert.file.section(Tag.TREES))
     np.testing.assert_allclose(again.align(face.image, face.box), ert.align(face.image, face.box), atol=1e-3)
+
+
+def test_a_denoising_cascade_reads_the_means_that_its_trainer_does(ert, face):
+    cascade = Cascade.from_model(ert.file)
+    exported = ModelFile(open_cascade(replace(cascade, denoises=True)).file.deployed(), desktop_library())
+    expected = open_cascade(cascade).align(cv2.blur(face.image, (3, 3)), face.box)
+    np.testing.assert_allclose(KernelAligner(exported).align(face.image, face.box), expected, atol=1e-3)
+    assert abs(expected - ert.align(face.image, face.box)).max() > 0.1
 
 
 def test_quantised_leaves_cannot_overflow_however_many_trees():

@@ -16,6 +16,7 @@ from edge_align.training.holdback import keep_back
 from edge_align.training.labelling import label_folder
 from edge_align.training.networks import fine_tuning
 from edge_align.training.teacher import find_teacher
+from edge_align.training.trees import adaptation
 from edge_align.training.trees.recipe import tree_recipe
 
 
@@ -89,6 +90,23 @@ def test_the_last_layer_is_refitted_without_pytorch_and_by_the_seed_alone(labell
     cli("distill", labelled, "--out", "two.eam")
     assert (tmp_path / "one.eam").read_bytes() == (tmp_path / "two.eam").read_bytes()
     assert "pip install torch" in subprocess.run([*command, "--whole-network"], capture_output=True, text=True).stderr
+
+
+def test_a_noisy_camera_is_told_to_denoise_and_gains_by_it(make_pictures, cli, refused, monkeypatch, tmp_path):
+    monkeypatch.setattr(adaptation, "_VIEWS", 500)
+    random = np.random.default_rng(0)
+    make_pictures(tmp_path / "dark", 30)
+    command = ["distill", "dark", "--student", "lbf", "--teacher", "dsn-medium", "--json", "--out"]
+    assert not cli(*command, "clean.eam").json["should_denoise"]
+    for path in (tmp_path / "dark").glob("*.png"):
+        grey = read_image(path).mean(2)
+        write_image(path, random.normal(60 + grey / 4, 12).clip(0, 255).astype(np.uint8))
+    plain, denoising = cli(*command, "plain.eam").json, cli(*command, "my.eam", "--denoise").json
+    assert plain["should_denoise"] and not denoising["should_denoise"]
+    assert denoising["error_after"] < 0.8 * plain["error_after"]
+    again = cli(*command, "again.eam", "--student", "my.eam").json
+    assert again["error_after"] < 0.8 * plain["error_after"]
+    assert "Leave out --denoise" in refused("distill", "dark", "--denoise", "--out", "other.eam")
 
 
 def test_it_says_when_the_student_got_no_better(labelled, cli, monkeypatch):

@@ -86,6 +86,7 @@ class Cascade:
     mean: np.ndarray  # The mean shape, complex and centred, which defines the face's frame.
     stages: tuple[Stage, ...] = ()
     guide: ModelFile | None = None  # A slim network, whose answer is the first guess in place of `start`.
+    denoises: bool = False
 
     def then(self, stage: Stage) -> "Cascade":
         return replace(self, stages=(*self.stages, stage))
@@ -93,6 +94,7 @@ class Cascade:
     def to_model(self, card: Card, memory: bytes = b"") -> bytes:
         engine, sections = (Engine.NETWORK, self.guide.sections()) if self.guide else (Engine.TREES, {})
         sections |= {Tag.CARD: card.to_bytes(), Tag.TREES: self._to_section()}
+        sections |= {Tag.DENOISE: b"\1"} if self.denoises else {}
         return pack_model(engine, len(self.mean), sections | ({Tag.MEMORY: memory} if memory else {}))
 
     def _to_section(self) -> bytes:
@@ -146,7 +148,8 @@ class Cascade:
                     float(np.uint32(step).view("f4")),
                 )
             )
-        return cls(start, gauge / (abs(gauge) ** 2).sum(), tuple(stages), _guide_in(file) if file.is_refined else None)
+        guide = _guide_in(file) if file.is_refined else None
+        return cls(start, gauge / (abs(gauge) ** 2).sum(), tuple(stages), guide, bool(file.section(Tag.DENOISE)))
 
 
 def _guide_in(file: ModelFile) -> ModelFile:
