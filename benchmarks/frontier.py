@@ -3,23 +3,23 @@
 python -m edge_align.benchmarks.frontier DATA PLOT.png
 """
 
-import sys
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+import typer
 from matplotlib.figure import Figure
 
 from edge_align.benchmarks import harness, mediapipe_mesh, pipeline, subjects
 from edge_align.benchmarks.faces import FaceChoice
 from edge_align.benchmarks.job import DLIB_NAME, MEDIAPIPE_NAME
+from edge_align.benchmarks.pipeline import STUDENTS
 from edge_align.benchmarks.report import markdown_table
 from edge_align.data.schemes import IBUG_68
 from edge_align.evaluation.metrics import usual_errors
 from edge_align.evaluation.plots import save_figure
 from edge_align.files import PLOT_SUFFIXES, check_output
 
-STUDENTS = ("lbf", "ert", "dsn-slim", "dsn-trees", "dsn-medium")
 _COUNTED_FACES = 20
 _NOTES = {DLIB_NAME: " (trained on these faces)", MEDIAPIPE_NAME: " (two passes)"}
 
@@ -66,7 +66,7 @@ def draw(cpu: str, points: dict[str, Point], path: Path) -> None:
             offset, side = ((7, 3), "left") if name in STUDENTS else ((-7, -3), "right")
             axes.annotate(name + _NOTES.get(name, ""), place, offset, textcoords="offset points", ha=side, fontsize=9)
         axes.set(xscale="log", xlabel=label)
-        axes.margins(0.18, 0.12)
+        axes.margins(0.28, 0.12)
         axes.grid(alpha=0.3)
     figure.axes[0].set_ylabel("300W full, inter-ocular error (%)")
     save_figure(figure, path)
@@ -84,4 +84,4 @@ def main(data: Path, plot: Path) -> None:
 
 
 if __name__ == "__main__":
-    main(*map(Path, sys.argv[1:]))
+    typer.run(main)

@@ -5,14 +5,14 @@ python -m edge_align.benchmarks.pipeline DATA [MODEL...]
 DATA holds 300w/common, 300w/challenging, frames/test and the domains' test sets.
 """
 
-import sys
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache
 from pathlib import Path
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 import cv2
 import numpy as np
+import typer
 
 from edge_align import Aligner, Detector, Face, Tracker, find_faces
 from edge_align.data.boxes import same_face
@@ -25,6 +25,7 @@ from edge_align.evaluation.metrics import usual_errors
 from edge_align.runtime.aligner import KernelAligner
 from edge_align.runtime.loading import DEFAULT_DETECTOR, load_aligner, load_detector
 
+STUDENTS = ("lbf", "ert", "dsn-slim", "dsn-trees", "dsn-medium")
 FAILED = 10  # Inter-ocular error, in %.
 HARD_DOMAINS = ("lowlight/test", "shadow/test", "pitch/test-steep")
 
@@ -178,7 +179,7 @@ def pasted_recall(detector: Detector, faces: Sequence[Labelled], photos: Sequenc
     return float(100 * np.mean(found))
 
 
-def main(data: Path, models: Sequence[str]) -> None:
+def main(data: Path, models: Annotated[list[str] | None, typer.Argument()] = None) -> None:
     common = labelled(data / "300w/common")
     full, photos = common + labelled(data / "300w/challenging"), sorted((data / "frames/test").glob("*.jpg"))
     for domain in HARD_DOMAINS:
@@ -186,7 +187,7 @@ def main(data: Path, models: Sequence[str]) -> None:
         print(f"detector: finds {recall:.1f}% of {domain}, pasted")
     some = common[::10]
     others = {"dlib": hog_boxes(full), "tight": tight_boxes(full)}
-    for model in models:
+    for model in models or STUDENTS:
         aligner = load_aligner(model)
         print(f"{model}:\n  error on full from find_faces {from_find_faces(aligner, full) - 1:+.1%}")
         for name, boxes in others.items():
@@ -205,4 +206,4 @@ def main(data: Path, models: Sequence[str]) -> None:
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]), sys.argv[2:] or ["dsn-slim", "dsn-trees", "dsn-medium", "ert", "lbf"])
+    typer.run(main)

@@ -13,7 +13,8 @@ Result = TypeVar("Result")
 def thread_count() -> int:
     """As Numba counts them, so that NUMBA_NUM_THREADS governs everything."""
     usable = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return max(1, int(os.environ.get("NUMBA_NUM_THREADS") or usable or 1))
+    asked = os.environ.get("NUMBA_NUM_THREADS", "").strip()
+    return max(1, int(asked) if asked.isdecimal() else usable or 1)
 
 
 def in_threads(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:

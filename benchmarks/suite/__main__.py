@@ -1,11 +1,13 @@
-"""python -m edge_align.benchmarks.suite [FACES]
+"""python -m edge_align.benchmarks.suite [--faces N]
 
-FACES, 20 by default, scales every input. It needs the tflite and onnx extras, and a C compiler.
+N scales every input. It needs the tflite and onnx extras, and a C compiler.
 """
 
-import sys
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Annotated
+
+import typer
 
 from edge_align.benchmarks.report import markdown_table
 from edge_align.benchmarks.suite import calls
@@ -13,7 +15,7 @@ from edge_align.benchmarks.suite.commands import commands
 from edge_align.benchmarks.suite.timing import shown
 
 
-def main(faces: int = 20) -> None:
+def main(faces: Annotated[int, typer.Option(min=15)] = 20) -> None:
     parts = (calls.interfaces, calls.pixel_formats, calls.frame_sizes, calls.many_faces)
     with TemporaryDirectory() as scratch:
         timings = [*(each for part in parts for each in part(faces)), *commands(Path(scratch), faces)]
@@ -25,4 +27,4 @@ def main(faces: int = 20) -> None:
 
 
 if __name__ == "__main__":
-    main(*map(int, sys.argv[1:]))
+    typer.run(main)

@@ -9,8 +9,8 @@ import numpy as np
 import edge_align
 from edge_align.benchmarks import harness
 from edge_align.benchmarks.faces import FaceChoice
-from edge_align.benchmarks.frontier import STUDENTS
 from edge_align.benchmarks.job import NETWORK_ALONE
+from edge_align.benchmarks.pipeline import STUDENTS
 from edge_align.benchmarks.suite import inputs
 from edge_align.benchmarks.suite.timing import Timing, median_seconds, seconds_for
 from edge_align.parallel import thread_count

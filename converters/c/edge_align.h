@@ -58,7 +58,7 @@ enum {
     EA_MAX_FACES = 64,
     EA_MAX_IMAGE_SIDE = 16384,
     EA_MAX_BOX_SIDE = 16384,
-    EA_MAX_WORKSPACE = 32768,          /* Bytes enough for any model of trees. */
+    EA_MAX_WORKSPACE = 32768,          /* Bytes enough for any model of trees alone. */
     EA_MAX_NETWORK_WORKSPACE = 1048576 /* And for any network. The bundled ones need far less. */
 };
 

@@ -47,7 +47,7 @@ class OpenPicture:
         self.picture, self.finder = picture, finder
         if max(len(picture.rows), len(picture.pts_files), len(picture.journal_files)) > MOST_DETECTIONS:
             raise EdgeAlignError(f"{picture.path} has over the limit of {MOST_DETECTIONS:,} faces. Cut it into parts.")
-        self.image = read_image(picture.path)
+        self.image = read_image(picture.path, labelled_by_dlib=bool(picture.annotations))
 
     @cached_property
     def boxes(self) -> list[np.ndarray]:

@@ -13,23 +13,35 @@ from edge_align.kernels.layout import MAX_IMAGE_SIDE
 
 IMAGE_SUFFIXES = (".bmp", ".jpe", ".jpeg", ".jpg", ".pgm", ".png", ".pnm", ".ppm", ".tif", ".tiff", ".webp")
 MAX_PICTURE_MEGABYTES = 256
+_TAGS_WITHIN = 1 << 17
 
 
-def read_image(path: Path) -> np.ndarray:
+def read_image(path: Path, labelled_by_dlib: bool = False) -> np.ndarray:
     """Grey or BGR uint8, upright by its EXIF tag."""
     content = read_bytes(path, MAX_PICTURE_MEGABYTES, "Shrink it")
     # By its header first, as a small file can unpack to gigabytes.
     _check_size(path, imagesize.get(io.BytesIO(content), exif_rotation=False))
+    image = _decode(path, content, 0)
+    _check_size(path, image.shape[:2])
+    may_be_turned = labelled_by_dlib and b"exif" in content[:_TAGS_WITHIN].lower()
+    if may_be_turned and not np.array_equal(image, _decode(path, content, cv2.IMREAD_IGNORE_ORIENTATION)):
+        raise EdgeAlignError(
+            f"{path} has an EXIF rotation, which dlib ignores and other tools apply, so its labels could mean either. "
+            "Save it without that tag, turned as it was when it was labelled."
+        )
+    return image if image.dtype == np.uint8 else _in_eight_bits(image)
+
+
+def _decode(path: Path, content: bytes, flags: int) -> np.ndarray:
     try:
-        image = cv2.imdecode(np.frombuffer(content, np.uint8), cv2.IMREAD_ANYCOLOR | cv2.IMREAD_ANYDEPTH)
+        image = cv2.imdecode(np.frombuffer(content, np.uint8), cv2.IMREAD_ANYCOLOR | cv2.IMREAD_ANYDEPTH | flags)
     except cv2.error as error:
         if error.code == cv2.Error.StsNoMem:
             raise EdgeAlignError(f"{path} needs more memory than there is. Shrink it.") from None
         image = None
     if image is None:
         raise EdgeAlignError(f"{path} is damaged or is not a picture. Replace it or move it out of the folder.")
-    _check_size(path, image.shape[:2])
-    return image if image.dtype == np.uint8 else _in_eight_bits(image)
+    return image
 
 
 def _check_size(path: Path, sides: tuple[int, ...]) -> None:
@@ -39,12 +51,18 @@ def _check_size(path: Path, sides: tuple[int, ...]) -> None:
 
 def _in_eight_bits(image: np.ndarray) -> np.ndarray:
     """Cameras put 10 or 12 bits in a 16-bit file, where the top byte alone is nearly black."""
-    image = np.nan_to_num(image, copy=False, posinf=0, neginf=0)
-    darkest = min(float(image.min()), 0)
-    # A few hot pixels, or a lamp, must not set the scale.
-    usual = float(np.quantile(image.ravel()[:: image.size // 100_000 | 1], 0.99)) - darkest
-    span = min(float(image.max()) - darkest, 2 * usual or np.inf) or 1
-    return cv2.convertScaleAbs(image, alpha=255 / span, beta=-darkest * 255 / span)
+    levels = np.nan_to_num(image.astype(np.float32), copy=False, posinf=0, neginf=0)
+    sound = cv2.medianBlur(levels, 3)  # Hot and dead pixels must not set the scale.
+    low, high = float(sound.min()), float(sound.max())
+    low = low if low > high / 2 else min(low, 0)  # A thermal camera's levels lie far above 0.
+    span = min(float(levels.max()) - low, 1.25 * (high - low)) or 1
+    levels -= low
+    levels *= 1 / span
+    np.clip(levels, 0, 1, out=levels)
+    # A small bright patch is a lamp in a dim scene, or a lit face in a dark one. A curve keeps the contrast of both.
+    if np.quantile(levels.ravel()[:: levels.size // 100_000 | 1], 0.99) < 0.25:
+        np.sqrt(levels, out=levels)
+    return cv2.convertScaleAbs(levels, alpha=255)
 
 
 def to_grey(image: np.ndarray) -> np.ndarray:

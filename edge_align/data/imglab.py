@@ -1,6 +1,7 @@
 """dlib's imglab XML: images, each with boxes, each with named parts."""
 
 import codecs
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from xml.etree import ElementTree
@@ -33,9 +34,12 @@ class Annotation:
 
 def read_imglab(path: Path) -> dict[str, list[Annotation]]:
     """Each image's boxes, leaving out those marked `ignore`."""
-    content = read_bytes(path, MAX_XML_MEGABYTES, "Split it")
+    stored = read_bytes(path, MAX_XML_MEGABYTES, "Split it").removeprefix(codecs.BOM_UTF8).lstrip()
+    content: bytes | str = stored
+    with suppress(UnicodeDecodeError):  # dlib writes UTF-8, and declares it to be Latin-1.
+        content = stored.decode()
     try:
-        root = ElementTree.fromstring(content.removeprefix(codecs.BOM_UTF8).lstrip())
+        root = ElementTree.fromstring(content)
     except (LookupError, ValueError, ElementTree.ParseError) as error:
         raise EdgeAlignError(f"{path} cannot be read as imglab XML ({error}).") from None
     found = {_part_name(part) for box in _wanted_boxes(root) for part in box.iter("part")}

@@ -1,9 +1,11 @@
 """The first process behind `compile`: every kernel's unoptimised IR, for no target yet, on standard output."""
 
 import gc
+import multiprocessing
 import os
 import re
 import sys
+import threading
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import suppress
 from typing import Any
@@ -24,6 +26,17 @@ def _stop_at_ir() -> None:
     gc.disable()
 
 
+def _start_helper() -> None:
+    def leave_with_parent() -> None:
+        parent = multiprocessing.parent_process()
+        assert parent
+        parent.join()
+        os._exit(1)
+
+    _stop_at_ir()
+    threading.Thread(target=leave_with_parent, daemon=True).start()
+
+
 def numba_type(name: str) -> Any:
     return types.CPointer(getattr(types, name[:-1])) if name.endswith("*") else getattr(types, name)
 
@@ -41,7 +54,7 @@ def lower_all() -> bytes:
     _stop_at_ir()
     apart = None
     with suppress(OSError, NotImplementedError):  # Some sandboxes have no semaphores.
-        pool = ProcessPoolExecutor(1, initializer=_stop_at_ir)
+        pool = ProcessPoolExecutor(1, initializer=_start_helper)
         apart = pool.submit(lower, _APART)
     lowered = {name: lower(name) for name in layout.ENTRY_POINTS if name != _APART}
     lowered[_APART] = apart.result() if apart else lower(_APART)

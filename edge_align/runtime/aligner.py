@@ -14,7 +14,7 @@ from edge_align.kernels.layout import FACE_WORDS, MESSAGES, Status, Tag
 from edge_align.parallel import share_out
 from edge_align.runtime.binding import without_checks
 from edge_align.runtime.card import Card
-from edge_align.runtime.face import Face, Groups, read_face
+from edge_align.runtime.face import IBUG, IBUG_CUT, Face, read_face, whole_groups
 from edge_align.runtime.framing import reframed
 from edge_align.runtime.model_file import ModelFile
 from edge_align.runtime.pixels import BYTES, USUAL_FORMATS, View, in_place, view_of
@@ -33,7 +33,8 @@ class Aligner(ABC):
     def __init__(self, card: Card, checksum: int, kept: Sequence[int]) -> None:
         """`kept` are the model's landmarks that callers get."""
         self.card, self.landmarks, self.identity = card, len(kept), card.identity(checksum)
-        self.groups = Groups(card.scheme, kept)
+        self._ibug = card.scheme in (IBUG, IBUG_CUT)
+        self.groups = whole_groups(kept) if self._ibug else {}
 
     def align(
         self, image: np.ndarray, box: Box, pixel_format: str | None = None, framing: str | None = None
@@ -41,7 +42,7 @@ class Aligner(ABC):
         """The face's landmarks as float32 (x, y) rows; (0, 0) is the centre of the top-left pixel.
 
         `image` is uint8: grey, BGR or BGRA unless `pixel_format` names another. `box` is (left, top, width, height),
-        framed as our detector or Viola-Jones frames a face, unless `framing` is "dlib", "yunet" or "tight".
+        framed as our detector or Viola-Jones frames a face, unless `framing` names another way.
         """
         return self._align(view_of(image, pixel_format), _as_c_box(box, framing))
 
@@ -53,7 +54,7 @@ class Aligner(ABC):
         framing: str | None = None,
     ) -> np.ndarray:
         """`align` for each box, on every core, as (boxes, landmarks, 2). Give one image, or a list with one a box."""
-        listed = isinstance(images, list | tuple)
+        listed, boxes = isinstance(images, list | tuple), boxes if isinstance(boxes, np.ndarray) else list(boxes)
         if listed and len(images) != len(boxes):
             raise EdgeAlignError(f"there are {len(images)} images for {len(boxes)} boxes. Give one, or one a box.")
         given: Any = images if listed else [images]

@@ -35,12 +35,16 @@ class Library:
     ea_run_layers: Callable[..., int]
     ea_trace: Callable[..., int]
 
-    def __init__(self, addresses: dict[str, int], owner: Any) -> None:
-        self._owner = owner  # Keeps the code in memory.
+    def __init__(self, addresses: dict[str, int], owner: Any, path: Path | None = None) -> None:
+        self._path, self._owner = path, owner  # The owner keeps the code in memory.
         for name, address in addresses.items():
             result, arguments = layout.ENTRY_POINTS[name]
             prototype = ctypes.CFUNCTYPE(*(_NUMBERS.get(each, ctypes.c_void_p) for each in (result, *arguments)))
             setattr(self, name, prototype(address))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """So that a `Face` can be copied, or sent to another process."""
+        return (exported_library, (self._path,)) if self._path else (desktop_library, ())
 
     def message(self, status: int) -> str:
         return ctypes.string_at(self.ea_status_message(status)).decode()
@@ -92,4 +96,4 @@ def exported_library(path: Path) -> Library:
         raise EdgeAlignError(
             f"{path} is not this release's edge-align library for this machine ({error}). Export it again."
         ) from None
-    return Library(addresses, shared)
+    return Library(addresses, shared, path.absolute())

@@ -31,14 +31,12 @@ IBUG_GROUPS = {
 }
 
 
-class Groups(dict[str, list[int]]):
-    """For each named group that a model gives whole, its rows of `points`."""
+Groups = dict[str, list[int]]  # For each named group that a model gives whole, its rows of `points`.
 
-    def __init__(self, scheme: str, kept: Sequence[int]) -> None:
-        self.ibug, rows = scheme in (IBUG, IBUG_CUT), {landmark: row for row, landmark in enumerate(kept)}
-        for name, group in IBUG_GROUPS.items() if self.ibug else ():
-            if rows.keys() >= set(group):
-                self[name] = [rows[landmark] for landmark in group]
+
+def whole_groups(kept: Sequence[int]) -> Groups:
+    rows = {landmark: row for row, landmark in enumerate(kept)}
+    return {name: [rows[each] for each in group] for name, group in IBUG_GROUPS.items() if rows.keys() >= set(group)}
 
 
 class Pose(NamedTuple):

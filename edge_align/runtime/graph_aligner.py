@@ -92,7 +92,7 @@ class GraphAligner(Aligner):
         second = self._shape(view, centre + turn * layout.NUDGE_SHIFT, turn * layout.NUDGE_SCALE)
         points, facts = as_points(shape), (ctypes.c_float * layout.FACE_WORDS)()
         frame = CBox(centre.real, centre.imag, turn.real, turn.imag)
-        ibug = self.groups.ibug and len(points) == 68
+        ibug = self._ibug and len(points) == 68
         eyes = abs(shape[45] - shape[36]) if ibug else layout.USUAL_EYE_DISTANCE * abs(turn)
         library.ea_describe(points.ctypes.data, ibug, frame, settings.words, facts)
         even, power = layout.SECOND_ANSWER_CURVE if self.convention.passes == 1 else _SETTLED_CURVE

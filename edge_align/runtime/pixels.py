@@ -77,7 +77,7 @@ def _from_pillow(image: Any, pixel_format: str | None) -> tuple[np.ndarray, str]
 
 def _mismatch(shape: tuple[int, ...], pixel_format: str | None, name: str) -> str:
     if pixel_format is None:
-        return f"an image of shape {shape} is not grey, BGR or BGRA. Name its pixel_format."
+        return f"an image of shape {shape} is not grey, BGR or BGRA. Name its pixel_format; give a batch as a list."
     if name not in _CHANNELS:
         return f"{pixel_format!r} is not a pixel format. Choose one of {', '.join(_CHANNELS)}."
     return f"a {name} image has {_CHANNELS[name]} values a pixel, but this one has shape {shape}."

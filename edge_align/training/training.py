@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
+from edge_align.converters.network_file import read_network
 from edge_align.data.faces import Tally
 from edge_align.data.schemes import recognise_scheme
 from edge_align.data.terms import UNSTATED_TERMS
@@ -88,6 +89,7 @@ def _guide(start: Sequence[str]) -> ModelFile:
     file = open_file(start[0] if start else DEFAULT_MODEL)
     if len(start) > 1 or file.engine != Engine.NETWORK or file.is_refined or file.section(Tag.KEPT):
         raise EdgeAlignError(f"{REFINED} puts trees after one whole slim network. Name one, such as --start dsn-slim.")
+    read_network(file)  # It refuses an exported network, after which the new model could not be adapted.
     return file
 
 

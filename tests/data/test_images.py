@@ -4,7 +4,9 @@ import pytest
 from PIL import Image
 
 from edge_align import EdgeAlignError
+from edge_align.data.faces import OpenPicture
 from edge_align.data.images import read_image, to_grey, write_image
+from edge_align.data.pictures import find_pictures
 
 ORIENTATION = 0x0112
 
@@ -61,6 +63,36 @@ def test_a_hot_pixel_does_not_black_out_the_rest(tmp_path, face, dtype, stray):
     deep[5, 5] = stray
     write_image(tmp_path / "deep.tiff", deep)
     assert read_image(tmp_path / "deep.tiff").std() > 0.45 * face.image.std()
+
+
+@pytest.mark.parametrize(
+    ("gain", "floor", "lamp"), [(16, 0, 0), (1, 0, 4095), (3, 29_500, 0)], ids=["lit face", "lamp", "thermal"]
+)
+def test_a_small_face_in_a_deep_frame_keeps_its_contrast(tmp_path, face, gain, floor, lamp):
+    frame, small = np.full((1080, 1920), floor + 10, np.uint16), face.image[::3, ::3]
+    frame[:90, :107] = floor + gain * small.astype(np.uint16)
+    frame[500:530, 500:530] += np.uint16(lamp)
+    write_image(tmp_path / "deep.tiff", frame)
+    read = read_image(tmp_path / "deep.tiff")[:90, :107]
+    assert read.std() > 12 and np.corrcoef(read.ravel(), small.ravel())[0, 1] > 0.97
+
+
+def test_xml_as_dlib_writes_it_is_read_but_a_rotation_that_it_ignores_is_named(tmp_path, photo):
+    for name, orientation in (("Zoë.jpg", 1), ("turned.jpg", 3)):
+        exif = Image.Exif()
+        exif[ORIENTATION] = orientation
+        photo.save(tmp_path / name, exif=exif)
+    images = [
+        f"<image file='{name}'><box top='5' left='5' width='50' height='50'/></image>"
+        for name in ("Zoë.jpg", "turned.jpg")
+    ]
+    for encoding in ("utf-8", "latin-1"):
+        text = f"<?xml version='1.0' encoding='ISO-8859-1'?><dataset>{''.join(images)}</dataset>"
+        (tmp_path / "set.xml").write_text(text, encoding)
+        upright, turned = find_pictures(tmp_path / "set.xml").pictures
+        assert len(OpenPicture(upright).boxes) == 1
+    with pytest.raises(EdgeAlignError, match="EXIF rotation"):
+        OpenPicture(turned)
 
 
 @pytest.mark.parametrize("suffix", [".jpg", ".png", ".bmp", ".webp"])

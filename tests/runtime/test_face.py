@@ -1,4 +1,6 @@
 import ctypes
+import dataclasses
+import pickle
 
 import cv2
 import numpy as np
@@ -80,6 +82,13 @@ def test_find_faces_gives_each_face_largest_first_and_takes_a_rotation(stage, mo
     turned = find_faces(np.rot90(frame, 2), model, rotation=180, most_faces=1)
     assert len(turned) == 1 and abs((639, 479) - turned[0].points - faces[0].points).mean() < 2.5
     assert find_faces(stage(), model) == []
+
+
+def test_a_face_can_go_to_another_process(slim, face):
+    found = slim.measure(face.image, face.box)
+    sent = pickle.loads(pickle.dumps(found))
+    np.testing.assert_array_equal(sent.crop(face.image), found.crop(face.image))
+    np.testing.assert_array_equal(sent.group("nose"), dataclasses.asdict(found)["points"][27:36])
 
 
 def test_groups_are_the_persons_own_left_and_right(slim, face):
