@@ -23,8 +23,9 @@ demo: setup
 	@test -n "$$IMAGES" || $(BIN)/python -m edge_align.data.simulated_camera demo/simulated-camera
 	$(BIN)/edge-align distill --out demo/adapted.eam -- "$${IMAGES:-demo/simulated-camera}"
 
+# Two workers with one math thread each, as waiting threads would spin against the other worker.
 test: dev-setup
-	$(BIN)/pytest $(PYTEST_FLAGS)
+	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist loadfile $(PYTEST_FLAGS)
 
 # mypy needs converters/ and benchmarks/ where they install, inside the package.
 lint: dev-setup
