@@ -27,7 +27,7 @@ def test_sizes(ert, slim):
     assert len(ert.file.deployed()) <= 3e6 and len(slim.file.deployed()) <= 0.5e6
     assert len(open_file("detector").deployed()) < 0.3e6
     assert max(ert.workspace_size, slim.workspace_size) < 64_000
-    limits = {"ert": 4, "lbf": 2.5, "dsn-slim": 1.5, "dsn-trees": 3, "dsn-medium": 4, "dan": 10.5, "detector": 1}
+    limits = {"ert": 4, "lbf": 2.5, "dsn-slim": 1.5, "dsn-trees": 3, "dsn-medium": 4, "dan": 11, "detector": 1}
     for name, megabytes in limits.items():
         assert open_file(name).size <= megabytes * 1e6 and "non-commercial" in open_file(name).card.terms[0]
     assert sum(path.stat().st_size for path in BUNDLED.glob("*.eam")) <= 24e6

@@ -41,6 +41,9 @@ def train(
         list[str] | None,
         typer.Option(help="Networks: a slim model, a checkpoint or safetensors to go on from. dsn-trees: its network."),
     ] = None,
+    scout: Annotated[
+        str | None, typer.Option(help="dan: a slim network that frames each face, so that one run does for three.")
+    ] = None,
     freeze: Annotated[list[str] | None, typer.Option(help="Networks: a part that does not learn.")] = None,
     device: Annotated[str | None, typer.Option(help="Networks: cpu, cuda, ... Default: a GPU if there is one.")] = None,
     resume: Annotated[bool, typer.Option("--resume", help="Go on from --out's checkpoint. Trees always do.")] = False,
@@ -59,7 +62,9 @@ def train(
         raise typer.BadParameter("--width, --optimiser, --rate, --start, --freeze and --device are for networks.")
     if trees and not 0.01 <= effort <= 50:
         raise typer.BadParameter("for trees, --effort is 0.01 to 50.")
-    report = train_model(kind.value, data, out, effort, name, terms, credit or (), seed, options)
+    if scout and kind != Kind.DAN:
+        raise typer.BadParameter("--scout is for dan.")
+    report = train_model(kind.value, data, out, effort, name, terms, credit or (), seed, options, scout)
     output.warn_tally(report.tally)
     if json:
         output.print_json(output.report_document(report))

@@ -70,6 +70,7 @@ class Tag(IntEnum):
     TREES = int.from_bytes(b"TREE", "little")
     MEMORY = int.from_bytes(b"MEMO", "little")
     GRAPH = int.from_bytes(b"ONNX", "little")
+    SCOUT = int.from_bytes(b"SCOT", "little")
     NETWORK = int.from_bytes(b"NETW", "little")
     FINE_WEIGHTS = int.from_bytes(b"FINE", "little")
     GRAM = int.from_bytes(b"GRAM", "little")

@@ -4,11 +4,12 @@ import ctypes
 import json
 from abc import abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 
+from edge_align.errors import EdgeAlignError
 from edge_align.kernels import layout
 from edge_align.kernels.layout import FaceField, Status
 from edge_align.runtime.aligner import Aligner, CBox
@@ -20,10 +21,8 @@ from edge_align.runtime.frames import as_complex, as_points, box_frame, fit_fram
 from edge_align.runtime.pixels import View
 from edge_align.runtime.settings import Settings
 
-_SETTLED_CURVE = (
-    0.04,
-    3,
-)  # A network that takes several passes has already moved most of the way to agreeing with itself.
+# A network that starts from a fitted frame has already moved most of the way to agreeing with itself.
+_SETTLED_CURVE = 0.04, 3
 
 
 @dataclass(frozen=True)
@@ -72,6 +71,13 @@ class GraphAligner(Aligner):
             raise ValueError(f"its crop is {side} pixels a side")
         self.convention, self.side, self._mean = convention, side, as_complex(convention.mean)
         self._crop = partial(crop_by_kernel, desktop_library()) if has_compiler() else crop_by_numpy
+        self._scout: GraphAligner | None = None
+
+    def follow(self, scout: "GraphAligner") -> None:
+        """A quick network then fits the frame, in place of all but one of this graph's runs."""
+        if scout.convention.mean.shape != self.convention.mean.shape:
+            raise EdgeAlignError(f"{self.card.name} and its scout mark different points. Copy it again.")
+        self._scout, self.convention = scout, replace(self.convention, passes=1, mirror=None)
 
     @abstractmethod
     def answer(self, crop: np.ndarray) -> np.ndarray:
@@ -95,12 +101,14 @@ class GraphAligner(Aligner):
         ibug = self._ibug and len(points) == 68
         eyes = abs(shape[45] - shape[36]) if ibug else layout.USUAL_EYE_DISTANCE * abs(turn)
         library.ea_describe(points.ctypes.data, ibug, frame, settings.words, facts)
-        even, power = layout.SECOND_ANSWER_CURVE if self.convention.passes == 1 else _SETTLED_CURVE
+        even, power = _SETTLED_CURVE if self._scout or self.convention.passes > 1 else layout.SECOND_ANSWER_CURVE
         facts[FaceField.CONFIDENCE] = 1 / (1 + (abs(second - shape).mean() / (even * eyes + 1e-9)) ** power)
         return read_face(number, facts[:], points[self._kept], self.groups, library, tuple(box))
 
     def _shape(self, view: View, centre: complex, turn: complex) -> np.ndarray:
         context, mirror = self.convention.context, self.convention.mirror
+        if self._scout:
+            centre, turn = map(complex, fit_frame(self._mean, self._scout._shape(view, centre, turn)))
         for left in reversed(range(self.convention.passes)):
             crop = self._crop(view, centre, turn * context, self.side)
             found = self.answer(crop)

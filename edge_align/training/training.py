@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
+from edge_align.converters.graph_export import to_graph
 from edge_align.converters.network_file import read_network
 from edge_align.data.faces import Tally
 from edge_align.data.schemes import recognise_scheme
@@ -45,11 +46,13 @@ def train_model(
     credit: Sequence[str] = (),
     seed: int = 0,
     options: NetworkOptions | None = None,
+    scout: str | None = None,
 ) -> TrainReport:
     began, tally, options, saved = time.perf_counter(), Tally(), options or NetworkOptions(), checkpoint_path(out)
-    inputs = [*sources, *map(model_path, options.start)]
+    inputs = [*sources, *map(model_path, [*options.start, *([scout] if scout else [])])]
     check_output(out, inputs, (".eam",))
-    guide = _guide(options.start) if kind == REFINED else None
+    option, named = ("--scout", [scout]) if scout else ("--start", list(options.start))
+    guide = _guide(named, option) if scout or kind == REFINED else None
     if kind not in DESIGNS:
         with needing(f"training a {kind}", "torch safetensors onnx", "train"):
             from edge_align.training.detector.training import train_detector
@@ -71,11 +74,13 @@ def train_model(
     data = LabelledData(sources, tally, Shrinking(RECIPES[kind].box_side) if kind in RECIPES else FOR_TREES)
     scheme = recognise_scheme(np.array([example.points for example in data.examples]))
     card = _card(kind, scheme.name, name, credit or data.descriptions, data.terms, terms)
+    card = _following(guide, card, option) if guide else card
     if kind in RECIPES:
         content = train_network(data.examples, scheme, card, effort, seed, options, saved)
+        if guide:
+            content = ModelFile(content, guide.library).deployed({Tag.SCOUT: to_graph(guide, "onnx", int8=True)})
     else:
         card = replace(card, method=f"{DESIGNS[kind].method}; effort {effort:g}, seed {seed}.")
-        card = _following(guide, card) if guide else card
         recipe = tree_recipe(kind, len(data.examples[0].points), effort)
         cascade, memory = train_cascade(data.examples, scheme, recipe, seed, guide, unfinished_path(out, "trees"))
         content = cascade.to_model(card, memory)
@@ -85,20 +90,21 @@ def train_model(
     return TrainReport(str(out), tally, len(data.examples), landmarks, seconds, str(saved) if kind in RECIPES else None)
 
 
-def _guide(start: Sequence[str]) -> ModelFile:
-    file = open_file(start[0] if start else DEFAULT_MODEL)
-    if len(start) > 1 or file.engine != Engine.NETWORK or file.is_refined or file.section(Tag.KEPT):
-        raise EdgeAlignError(f"{REFINED} puts trees after one whole slim network. Name one, such as --start dsn-slim.")
+def _guide(named: Sequence[str], option: str) -> ModelFile:
+    """The network whose answer the new model starts from."""
+    file = open_file(named[0] if named else DEFAULT_MODEL)
+    if len(named) > 1 or file.engine != Engine.NETWORK or file.is_refined or file.section(Tag.KEPT):
+        raise EdgeAlignError(f"{option} takes one whole slim network here. Name one, such as {option} dsn-slim.")
     read_network(file)  # It refuses an exported network, after which the new model could not be adapted.
     return file
 
 
-def _following(guide: ModelFile, card: Card) -> Card:
+def _following(guide: ModelFile, card: Card, option: str) -> Card:
     """The network is part of the new model, and so are its data and terms."""
     if guide.card.scheme != card.scheme:
         raise EdgeAlignError(
             f"{guide.card.name} marks {guide.card.scheme} points, but the data {card.scheme}. "
-            "Train a dsn-slim on this data, and name it with --start."
+            f"Train a dsn-slim on this data, and name it with {option}."
         )
     return replace(
         card,

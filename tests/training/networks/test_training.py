@@ -13,6 +13,7 @@ from edge_align.data.schemes import Scheme
 from edge_align.runtime.binding import desktop_library
 from edge_align.runtime.cropping import crop_by_kernel
 from edge_align.runtime.frames import as_complex, as_points, box_frame
+from edge_align.runtime.onnx_backend import OnnxAligner
 from edge_align.runtime.pixels import view_of
 from edge_align.training.labelled_data import LabelledData
 from edge_align.training.networks import dsn, fitting
@@ -45,6 +46,20 @@ def test_a_slim_network_learns_shapes_that_are_not_faces_and_goes_on_from_its_fi
     assert cli(*command[:-1], "0.001", "--start", "first.eam", "--rate", "1e-4", "--out", "second.eam").status == 0
     assert error(cli, "second.eam", houses) < 1.5
     assert edge_align.load("second.eam").card.parent == edge_align.load("first.eam").identity
+
+
+def test_a_scout_leaves_a_dan_one_run_and_passes_on_its_terms(houses, cli, refused, monkeypatch):
+    small = [houses / "train", "--width", "0.06", "--effort", "0.0005"]
+    assert cli("train", "dsn-slim", *small, "--terms", "The scout's.", "--out", "scout.eam").status == 0
+    assert "name it with --scout" in refused("train", "dan", *small, "--scout", "dsn-slim", "--out", "dan.eam")
+    assert cli("train", "dan", *small, "--scout", "scout.eam", "--out", "dan.eam").status == 0
+    assert cli("export", "dan.eam", "--out", "alone.onnx").status == 0
+    assert "The scout's." in edge_align.load("dan.eam").card.terms
+    runs, answer = [], OnnxAligner.answer
+    monkeypatch.setattr(OnnxAligner, "answer", lambda self, crop: runs.append(self.card.kind) or answer(self, crop))
+    for name in ("dan.eam", "alone.onnx"):
+        edge_align.load(name).align(read_image(houses / "test/0.png"), (30, 30, 68, 68))
+    assert runs == ["dsn-slim", "dan", "dan", "dan"]
 
 
 # The published kinds turn their views by up to 90 degrees, which takes far longer to learn than a test has.
