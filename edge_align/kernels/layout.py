@@ -333,6 +333,22 @@ DESKTOP_ENTRY_POINTS = {
         "int32",
         ("uint32*", "uint8*", "int32", "int32*", "int32", "float32*", "uint8*", "float32*", "uint8*", "uint16*"),
     ),
+    "ea_align_for_python": Signature("int64", ("int64", "int64*", "int64")),
+}
+
+# What that last one calls. Python's objects are their addresses.
+PYTHON_IMPORTS = {
+    "PyObject_GetBuffer": Signature("int32", ("int64", "int64*", "int32")),
+    "PyBuffer_Release": Signature("void", ("int64*",)),
+    "PySequence_Size": Signature("int64", ("int64",)),
+    "PySequence_GetItem": Signature("int64", ("int64", "int64")),
+    "Py_DecRef": Signature("void", ("int64",)),
+    "PyFloat_AsDouble": Signature("float64", ("int64",)),
+    "PyBool_FromLong": Signature("int64", ("int64",)),
+    "PyErr_Occurred": Signature("int64", ()),
+    "PyErr_Clear": Signature("void", ()),
+    "PyEval_SaveThread": Signature("int64", ()),
+    "PyEval_RestoreThread": Signature("void", ("int64",)),
 }
 
 ENTRY_POINTS = PUBLIC_ENTRY_POINTS | DESKTOP_ENTRY_POINTS

@@ -6,23 +6,29 @@ import os
 import re
 import sys
 import threading
+from collections.abc import Sequence
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import suppress
 from typing import Any
 
 import llvmlite.binding as llvm
-from numba import cfunc, types
+from numba import cfunc
+from numba.core import event
 from numba.core.codegen import JITCodeLibrary, JITCPUCodegen
 
-from edge_align.kernels import desktop_entry_points, entry_points, layout
+from edge_align.kernels import desktop_entry_points, entry_points, layout, python_call
+from edge_align.kernels.pointers import numba_signature
 
-_APART = "ea_open"  # Its checks are a sixth of the work and share little with the rest, so another core takes them.
+# The opener's checks are a fifth of the work and share little with the rest, so another core takes them.
+_APART = ("ea_open", "ea_status_message", "ea_align_for_python")
 
 
 def _stop_at_ir() -> None:
-    """Numba would also verify, and make machine code of, each kernel with all that it calls. Nothing here runs them."""
-    JITCodeLibrary._finalize_specific = JITCPUCodegen.set_env = llvm.ModuleRef.verify = lambda *_: None
-    JITCodeLibrary.get_pointer_to_function = lambda library, name: library._ensure_finalized() or 0
+    """Numba would also link, optimise and make machine code of each kernel with all that it calls."""
+    JITCodeLibrary.finalize = lambda library: setattr(library, "_finalized", True)
+    JITCodeLibrary.get_pointer_to_function = lambda *_: 0
+    JITCodeLibrary._optimize_functions = JITCPUCodegen.set_env = llvm.ModuleRef.verify = lambda *_: None
+    event.broadcast = lambda *_: None
     gc.disable()
 
 
@@ -37,17 +43,35 @@ def _start_helper() -> None:
     threading.Thread(target=leave_with_parent, daemon=True).start()
 
 
-def numba_type(name: str) -> Any:
-    return types.CPointer(getattr(types, name[:-1])) if name.endswith("*") else getattr(types, name)
+def lower(names: Sequence[str]) -> str:
+    """The unoptimised IR of those entry points and of all that they call."""
+    whole, libraries, renamed = llvm.parse_assembly(""), {}, {}
 
+    def gather(library: Any) -> None:
+        if id(library) not in libraries:
+            libraries[id(library)] = library
+            for each in library._linking_libraries:
+                gather(each)
 
-def lower(name: str) -> tuple[str, str]:
-    """An entry point's unoptimised IR, and the name that Numba gave it there."""
-    signature = layout.ENTRY_POINTS[name]
-    typed = numba_type(signature.result)(*map(numba_type, signature.arguments))
-    source = entry_points if name in layout.PUBLIC_ENTRY_POINTS else desktop_entry_points
-    function = cfunc(typed, error_model="numpy", _nrt=False)(getattr(source, name))
-    return function.inspect_llvm(), function.native_name
+    for name in names:
+        (source,) = (each for each in (entry_points, desktop_entry_points, python_call) if hasattr(each, name))
+        typed = numba_signature(layout.ENTRY_POINTS[name])
+        compiled = cfunc(typed, error_model="numpy", _nrt=False)(getattr(source, name))
+        renamed[compiled.native_name] = name
+        gather(compiled._library)
+    for library in libraries.values():
+        whole.link_in(library._final_module)
+    for function in whole.functions:
+        if function.name in renamed:
+            function.name = renamed[function.name]
+        elif not function.is_declaration:
+            function.linkage = "linkonce_odr"  # So that both processes' kernels share one copy.
+        function.add_function_attribute("nounwind")
+    for variable in whole.global_variables:
+        if not variable.is_declaration:
+            variable.linkage = "internal"
+    # Or LLVM would turn some loops into calls to memset, and the library would need a libc.
+    return re.sub(r"(?m)^(define .*) \{$", r'\1 "no-builtins" {', str(whole))
 
 
 def lower_all() -> bytes:
@@ -56,28 +80,10 @@ def lower_all() -> bytes:
     with suppress(OSError, NotImplementedError):  # Some sandboxes have no semaphores.
         pool = ProcessPoolExecutor(1, initializer=_start_helper)
         apart = pool.submit(lower, _APART)
-    lowered = {name: lower(name) for name in layout.ENTRY_POINTS if name != _APART}
-    lowered[_APART] = apart.result() if apart else lower(_APART)
+    whole = llvm.parse_assembly(lower([name for name in layout.ENTRY_POINTS if name not in _APART]))
+    whole.link_in(llvm.parse_assembly(apart.result() if apart else lower(_APART)))
     if apart:
         pool.shutdown()
-    whole = None
-    for name, (text, native_name) in lowered.items():
-        # Or LLVM would turn some loops into calls to memset, and the library would need a libc.
-        module = llvm.parse_assembly(re.sub(r"(?m)^(define .*) \{$", r'\1 "no-builtins" {', text))
-        for function in module.functions:
-            if function.name == native_name:
-                function.name = name
-            elif not function.is_declaration:
-                function.linkage = "linkonce_odr"  # So that entry points share one copy.
-            function.add_function_attribute("nounwind")
-        for variable in module.global_variables:
-            if not variable.is_declaration:
-                variable.linkage = "internal"
-        if whole is None:
-            whole = module
-        else:
-            whole.link_in(module)
-    assert whole is not None
     return bytes(whole.as_bitcode())
 
 

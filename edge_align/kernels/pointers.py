@@ -9,6 +9,8 @@ from llvmlite import ir
 from numba import njit, types
 from numba.extending import intrinsic, overload
 
+from edge_align.kernels.layout import Signature
+
 Pointer: TypeAlias = Any
 Typed: TypeAlias = tuple[Any, Callable[..., Any]]  # An intrinsic's signature and its code generator.
 
@@ -23,6 +25,14 @@ kernel = njit(forceinline=True, **_OPTIONS)
 # One that stays a function of its own, so that its loops get all of a small processor's registers.
 # It must call `not_inlined()`, as Numba has no option for that.
 separate_kernel = njit(forceinline=False, **_OPTIONS)
+
+
+def numba_signature(signature: Signature) -> Any:
+    result, *arguments = (
+        types.CPointer(getattr(types, name[:-1])) if name.endswith("*") else getattr(types, name)
+        for name in (signature.result, *signature.arguments)
+    )
+    return result(*arguments)
 
 
 @intrinsic

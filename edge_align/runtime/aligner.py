@@ -1,7 +1,6 @@
 """What `load` returns: a model that finds the landmarks of a face in a box."""
 
 import ctypes
-import struct
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from contextlib import suppress
@@ -12,18 +11,17 @@ import numpy as np
 from edge_align.errors import EdgeAlignError
 from edge_align.kernels.layout import FACE_WORDS, MESSAGES, Status, Tag
 from edge_align.parallel import share_out
-from edge_align.runtime.binding import without_checks
 from edge_align.runtime.card import Card
 from edge_align.runtime.face import IBUG, IBUG_CUT, Face, read_face, whole_groups
 from edge_align.runtime.framing import reframed
 from edge_align.runtime.model_file import ModelFile
-from edge_align.runtime.pixels import BYTES, USUAL_FORMATS, View, in_place, view_of
+from edge_align.runtime.pixels import BYTES, FORMAT_TABLES, View, in_place, view_of
 from edge_align.runtime.settings import Camera, Settings
 
 Box = Sequence[float] | np.ndarray
 CBox = ctypes.c_float * 4
 
-_pack_box = struct.Struct("4f").pack
+_FLOATS, _FORMAT_NAMES = np.dtype(np.float32), tuple(FORMAT_TABLES)
 _FEWEST_FOR_A_THREAD = 16
 
 
@@ -122,27 +120,21 @@ class KernelAligner(Aligner):
         super().__init__(file.card, file.checksum, kept or range(file.landmarks))
         self.file, self.workspace_size = file, file.workspace_size
         self._points_type = ctypes.c_float * (2 * self.landmarks)
-        self._call, self._shape = without_checks(file.library.ea_align), (self.landmarks, 2)
+        self._built_in, self._shape = file.library.align_for_python, (self.landmarks, 2)
 
     def align(
         self, image: np.ndarray, box: Box, pixel_format: str | None = None, framing: str | None = None
     ) -> np.ndarray:
-        # The general way adds a quarter to a tree model's time, so plain arrays go round it. It explains any fault.
-        try:
-            if pixel_format is None and framing is None and image.dtype is BYTES and image.flags.carray:
-                shape, corners, points, file = image.shape, _pack_box(*box), self._points_type(), self.file
-                (channels, code), width, workspace = USUAL_FORMATS[shape[2:]], shape[1], file.borrow_workspace()
-                # fmt: off
-                status = self._call(
-                    file.handle, in_place(image), width, shape[0], width * channels, code,
-                    corners, workspace, self.workspace_size, points, self.landmarks,
-                )
-                # fmt: on
-                file.idle_workspaces.append(workspace)
-                if not status:
-                    return np.ndarray(self._shape, np.float32, points)  # type: ignore[arg-type]
-        except (AttributeError, LookupError, TypeError, OverflowError, struct.error, ctypes.ArgumentError):
-            pass
+        # What the built-in declines goes the general way, which copies it or explains the fault.
+        plain = type(image) is np.ndarray and image.dtype is BYTES and pixel_format in _FORMAT_NAMES
+        if plain and self._built_in:
+            file, points = self.file, np.empty(self._shape, _FLOATS)
+            corners = box if framing is None else _as_c_box(box, framing)
+            workspace = file.borrow_workspace()
+            done = self._built_in(image, corners, FORMAT_TABLES[pixel_format], file.handle, workspace, points)
+            file.idle_workspaces.append(workspace)
+            if done:
+                return points
         return super().align(image, box, pixel_format, framing)
 
     def _align(self, view: View, box: ctypes.Array[ctypes.c_float]) -> np.ndarray:

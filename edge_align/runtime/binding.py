@@ -12,6 +12,11 @@ from edge_align.kernels import layout
 
 SHARED_LIBRARY = "libedge_align.so"
 _NUMBERS = {"int32": ctypes.c_int32, "uint32": ctypes.c_uint32, "int64": ctypes.c_int64}
+_FOR_PYTHON, _FAST_CALL = "ea_align_for_python", 0x80
+
+
+class _MethodDefinition(ctypes.Structure):
+    _fields_ = (("name", ctypes.c_char_p), ("code", ctypes.c_void_p), ("flags", ctypes.c_int), ("doc", ctypes.c_char_p))
 
 
 class Library:
@@ -41,6 +46,7 @@ class Library:
             result, arguments = layout.ENTRY_POINTS[name]
             prototype = ctypes.CFUNCTYPE(*(_NUMBERS.get(each, ctypes.c_void_p) for each in (result, *arguments)))
             setattr(self, name, prototype(address))
+        self.align_for_python = _built_in(addresses[_FOR_PYTHON]) if _FOR_PYTHON in addresses else None
 
     def __reduce__(self) -> tuple[Any, ...]:
         """So that a `Face` can be copied, or sent to another process."""
@@ -50,11 +56,15 @@ class Library:
         return ctypes.string_at(self.ea_status_message(status)).decode()
 
 
-def without_checks(function: Any) -> Callable[..., int]:
-    """The same entry point, for 32-bit integers and ctypes arrays alone. Checking the types takes most of a call."""
-    bare = ctypes.CFUNCTYPE(ctypes.c_int32)(ctypes.cast(function, ctypes.c_void_p).value or 0)
-    bare.argtypes = None  # type: ignore[assignment]
-    return bare
+def _built_in(address: int) -> Callable[..., bool]:
+    """A Python function from native code that takes its arguments as METH_FASTCALL gives them."""
+    definition = _MethodDefinition(b"align", address, _FAST_CALL, None)
+    make = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_void_p, ctypes.py_object, ctypes.c_void_p)
+    # As the function's `self`, the definition lives as long as it does.
+    function: Callable[..., bool] = make(("PyCFunction_NewEx", ctypes.pythonapi))(
+        ctypes.addressof(definition), definition, None
+    )
+    return function
 
 
 def has_compiler() -> bool:
@@ -80,6 +90,8 @@ def library_from_object(code: bytes, names: dict[str, layout.Signature]) -> Libr
 
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()
+    for name in layout.PYTHON_IMPORTS:
+        llvm.add_symbol(name, ctypes.cast(ctypes.pythonapi[name], ctypes.c_void_p).value)
     machine = llvm.Target.from_triple(llvm.get_process_triple()).create_target_machine()
     engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), machine)
     engine.add_object_file(llvm.ObjectFileRef.from_data(code))

@@ -13,10 +13,12 @@ _CODES = {name: PixelFormat[name.upper()].value for name in _CHANNELS}
 _USUAL = {1: "grey", 3: "bgr", 4: "bgra"}
 BYTES = np.dtype(np.uint8)
 _PLANAR = ("nv12", "nv21", "i420")
-# Channels and format, by the end of an array's shape.
-USUAL_FORMATS: dict[tuple[int, ...], tuple[int, int]] = {
-    (count,): (count, _CODES[name]) for count, name in _USUAL.items()
-} | {(): (1, _CODES["grey"])}
+_BY_CHANNELS: dict[str | None, dict[int, str]] = {name: {count: name} for name, count in _CHANNELS.items()}
+# For each name, the format of an image with 0 to 4 channels. The kernels refuse 255.
+FORMAT_TABLES = {
+    name: bytes(_CODES[meant[count]] if count in meant else 255 for count in range(5))
+    for name, meant in (_BY_CHANNELS | {None: _USUAL}).items()
+}
 _REVERSED = {"rgb": "bgr", "bgr": "rgb"}
 
 # The array that owns the pixels, which must outlive the call; then address, width, height, stride and format.
