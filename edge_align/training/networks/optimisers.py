@@ -3,8 +3,41 @@
 import torch
 from torch import Tensor, nn
 
+from edge_align.training.networks.parts import has_bfloat16
+
 _LOOKAHEAD_STEPS, _LOOKAHEAD_SHARE = 6, 0.5
 _FEWEST_INPUTS = 33  # Muon suits the hidden layers, not one that reads pixels.
+_MOMENTUM, _QUINTIC, _ITERATIONS = 0.95, (3.4445, -4.775, 2.0315), 5
+
+
+class Muon(torch.optim.Optimizer):
+    """Momentum, made orthogonal (Jordan et al., 2024). PyTorch's own always works in bfloat16, which on a processor
+    without it takes three quarters of a training step.
+    """
+
+    def __init__(self, matrices: list[Tensor], weight_decay: float) -> None:
+        super().__init__(matrices, {"lr": 0, "weight_decay": weight_decay})
+
+    def step(self) -> None:  # type: ignore[override]
+        (group,) = self.param_groups
+        for matrix in (each for each in group["params"] if each.grad is not None):
+            momentum = self.state[matrix].setdefault("momentum_buffer", torch.zeros_like(matrix))
+            ahead = matrix.grad.lerp(momentum.lerp_(matrix.grad, 1 - _MOMENTUM), _MOMENTUM)
+            as_large_as_adams = 0.2 * max(matrix.shape) ** 0.5
+            matrix.mul_(1 - group["lr"] * group["weight_decay"])
+            matrix.sub_(_orthogonal(ahead), alpha=group["lr"] * as_large_as_adams)
+
+
+def _orthogonal(matrix: Tensor) -> Tensor:
+    """With every singular value brought near 1."""
+    if len(matrix) > matrix.shape[1]:
+        return _orthogonal(matrix.T).T
+    wide = (matrix / (matrix.norm() + 1e-7)).to(torch.bfloat16 if has_bfloat16(matrix) else torch.float32)
+    linear, cubic, quintic = _QUINTIC
+    for _ in range(_ITERATIONS):
+        gram = wide @ wide.T
+        wide = wide.addmm(gram.addmm(gram, gram, beta=cubic, alpha=quintic), wide, beta=linear)
+    return wide
 
 
 class Optimiser:
@@ -28,7 +61,7 @@ class Optimiser:
             self._parts.append(torch.optim.Adam(others, betas=(0.9, 0.98), fused=True))
         if hidden:
             matrices = [matrix for _, matrix in self._matrices]
-            self._parts.append(torch.optim.Muon(matrices, weight_decay=weight_decay, adjust_lr_fn="match_rms_adamw"))
+            self._parts.append(Muon(matrices, weight_decay))
 
     @torch.no_grad()
     def step(self, rate: float, count: int) -> None:

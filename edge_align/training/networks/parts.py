@@ -94,7 +94,12 @@ def standardise(views: Tensor) -> Tensor:
     return centred / (centred.square().mean((2, 3), keepdim=True).sqrt() + 1)
 
 
+def has_bfloat16(like: Tensor) -> bool:
+    return bool(
+        torch.cuda.is_bf16_supported(False) if like.is_cuda else torch.cpu.get_capabilities().get("avx512_bf16")
+    )
+
+
 def reduced_precision(like: Tensor) -> torch.autocast:
     """bfloat16 while learning, where the processor has it."""
-    native = torch.cuda.is_bf16_supported(False) if like.is_cuda else torch.cpu.get_capabilities().get("avx512_bf16")
-    return torch.autocast(like.device.type, torch.bfloat16, enabled=torch.is_grad_enabled() and bool(native))
+    return torch.autocast(like.device.type, torch.bfloat16, enabled=torch.is_grad_enabled() and has_bfloat16(like))

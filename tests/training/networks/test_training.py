@@ -18,7 +18,7 @@ from edge_align.runtime.pixels import view_of
 from edge_align.training.labelled_data import LabelledData
 from edge_align.training.networks import dsn, fitting
 from edge_align.training.networks.folding import unfold
-from edge_align.training.networks.optimisers import Optimiser
+from edge_align.training.networks.optimisers import Muon, Optimiser
 from edge_align.training.networks.parts import distances
 from edge_align.training.networks.shape_model import boxed_shapes
 from edge_align.training.networks.training import build_network
@@ -108,6 +108,20 @@ def test_a_resumed_run_is_the_unbroken_one(houses, cli, refused, monkeypatch, tm
     assert "another run" in refused(*command, "--out", "broken.eam", "--resume", "--seed", "1")
     assert cli(*command, "--out", "broken.eam", "--resume").status == 0
     assert (tmp_path / "broken.eam").read_bytes() == (tmp_path / "whole.eam").read_bytes()
+
+
+@pytest.mark.parametrize("shape", [(16, 48), (48, 16)])
+def test_our_muon_steps_as_pytorchs_does(shape):
+    torch.manual_seed(0)
+    start = torch.randn(shape)
+    ours, theirs = start.clone(), start.clone()
+    optimisers = Muon([ours], 0.1), torch.optim.Muon([theirs], weight_decay=0.1, adjust_lr_fn="match_rms_adamw")
+    for _ in range(5):
+        ours.grad = theirs.grad = torch.randn(shape)
+        for each in optimisers:
+            each.param_groups[0]["lr"] = 0.1
+            each.step()
+    assert (ours - theirs).norm() < 0.03 * (theirs - start).norm()
 
 
 def test_wrong_options_are_explained(houses, cli, refused, monkeypatch):
