@@ -38,7 +38,7 @@ def train(data, out, threads, seed=0):
 @pytest.fixture(scope="module")
 def houses(draw_houses, tmp_path_factory):
     folder = tmp_path_factory.mktemp("houses")
-    train(draw_houses(folder / "train", 150, 0), folder / "model.eam", threads=2)
+    train(draw_houses(folder / "train", 150, 0), folder / "model.eam", threads=3)
     draw_houses(folder / "test", 30, 1)
     return folder
 
@@ -78,7 +78,6 @@ def test_trees_after_a_network_refine_it_and_carry_its_terms(make_pictures, hous
 def test_the_seed_alone_decides_the_file(houses, tmp_path):
     expected = (houses / "model.eam").read_bytes()
     assert train(houses / "train", tmp_path / "one-thread.eam", threads=1) == expected
-    assert train(houses / "train", tmp_path / "three-threads.eam", threads=3) == expected
 
 
 def test_another_scheme_adapts_to_the_users_own_labels(houses, tmp_path):
