@@ -9,7 +9,7 @@ from edge_align.training.examples import Example
 
 _MOST_FOR_A_FOLDER, _MOST_FOR_A_FACE = 3, 4
 _COPIES = 4  # Of an average face, so that weights are not rounded much.
-LEAST_BESIDE_BASE = 0.4  # However few the new faces are, they count for this share of the base data.
+LEAST_BESIDE_BASE = 0.15  # However few the new faces are, they count for this share of the base data.
 
 
 def disagreement(student: Aligner, faces: Sequence[Example]) -> np.ndarray:

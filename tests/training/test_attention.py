@@ -36,4 +36,4 @@ def test_faces_that_the_student_gets_wrong_count_for_more_up_to_a_cap(faces, ert
 def test_a_few_new_faces_are_heard_beside_much_base_data(faces):
     base, new = faces([0] * 100), faces([0] * 5)
     chosen = weighted([new], base, None)
-    assert (set(copies(chosen, base)), sum(copies(chosen, new))) == ({4}, 160)
+    assert (set(copies(chosen, base)), sum(copies(chosen, new))) == ({4}, 60)

@@ -33,7 +33,7 @@ def adapt_leaves(
     adapted = replace(cascade, stages=())
     # The remembered data outweighs the usual number of faces twice at first, and 6 times at last. More earn more say.
     faces = len(set(map(id, examples)))
-    outweighs = min(max(2 * _USUAL_FACES / faces, 1), 4)
+    outweighs = min(max(2 * _USUAL_FACES / faces, 1), 6)
     with threadpool_limits(1, "blas"):
         for index, stage in enumerate(progress(cascade.stages, "Adapting")):
             late = index / len(cascade.stages)
