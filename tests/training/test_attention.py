@@ -1,10 +1,13 @@
 from collections import Counter
+from dataclasses import replace
 
 import numpy as np
 import pytest
 
+from edge_align.runtime.frames import box_around
 from edge_align.training.attention import weighted
 from edge_align.training.examples import Example
+from edge_align.training.trees.adaptation import _missing_stray
 
 
 def copies(chosen, faces):
@@ -37,3 +40,10 @@ def test_a_few_new_faces_are_heard_beside_much_base_data(faces):
     base, new = faces([0] * 100), faces([0] * 5)
     chosen = weighted([new], base, None)
     assert (set(copies(chosen, base)), sum(copies(chosen, new))) == ({4}, 60)
+
+
+def test_exact_boxes_are_made_to_stray_and_loose_ones_are_left(faces):
+    (face,), random = faces([0]), np.random.default_rng(0)
+    exact = np.array(box_around(face.points))
+    loose = [replace(face, box=exact + exact[2] * random.normal(0, 0.12, 4)) for _ in range(50)]
+    assert (_missing_stray([replace(face, box=exact)] * 50) >= 0.05).all() and not _missing_stray(loose).any()

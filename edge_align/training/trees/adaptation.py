@@ -3,10 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+import numpy as np
 from threadpoolctl import threadpool_limits
 
 from edge_align.data.schemes import Scheme
 from edge_align.progress import progress
+from edge_align.runtime.frames import box_around
 from edge_align.training.augmentation import Augmentation
 from edge_align.training.examples import Example
 from edge_align.training.ridge import solve_ridge
@@ -21,6 +23,7 @@ _STAGES_PER_DRAW = 4
 _FLOOR = 0.005  # Holds still the leaves that neither the base data nor the new samples say much about.
 _SOLVER_STEPS = 8
 _USUAL_FACES = 600
+_USUAL_STRAY = np.array([0.05, 0.07])  # How far most detectors' boxes stray in place and size: sd, in box widths.
 
 
 def adapt_leaves(
@@ -34,12 +37,13 @@ def adapt_leaves(
     # The remembered data outweighs the usual number of faces twice at first, and 6 times at last. More earn more say.
     faces = len(set(map(id, examples)))
     outweighs = min(max(2 * _USUAL_FACES / faces, 1), 6)
+    stray = _missing_stray(examples)
     with threadpool_limits(1, "blas"):
         for index, stage in enumerate(progress(cascade.stages, "Adapting")):
             late = index / len(cascade.stages)
             if index % _STAGES_PER_DRAW == 0:
                 samples = trial = None  # Frees the old views first.
-                samples = draw_samples(examples, scheme, adapted, _draw(faces, late), (seed, index))
+                samples = draw_samples(examples, scheme, adapted, _draw(faces, late, stray), (seed, index))
             assert samples is not None
             trial = samples.subset(slice(None))
             leaves = trial.leaves_reached(adapted.then(stage), move=True)
@@ -54,6 +58,15 @@ def adapt_leaves(
     return adapted
 
 
-def _draw(examples: int, late: float) -> Draw:
+def _missing_stray(examples: Sequence[Example]) -> np.ndarray:
+    """Our detector's boxes are so exact that a student which saw only those would be lost in another's."""
+    given, ideal = np.array([(each.box, box_around(each.points)) for each in examples]).swapaxes(0, 1)
+    moves = (given[:, :2] - ideal[:, :2] + (given[:, 2:] - ideal[:, 2:]) / 2) / given[:, 2:]
+    own = moves.var(0).mean(), (ideal[:, 2] / given[:, 2]).var()
+    return np.sqrt(np.maximum(_USUAL_STRAY**2 - own, 0))
+
+
+def _draw(examples: int, late: float, stray: np.ndarray) -> Draw:
     views, width = min(max(examples, _VIEWS), _MOST_VIEWS), max(1 - 1.15 * late, 0.35)
-    return Draw(views, _STARTS, _AUGMENTATION, roll=0.2 * width, shift=0.05 * width, scale=0.1 * width)
+    shift, scale = np.hypot((0.05 * width, 0.1 * width), stray).tolist()
+    return Draw(views, _STARTS, _AUGMENTATION, 0.2 * width, shift, scale)
