@@ -18,7 +18,7 @@ from edge_align.training.networks.slim import SlimNetwork
 from edge_align.training.networks.views import Variety, Viewer
 
 STEPS, _BATCH, _RATE = 1000, 48, 1e-3
-_PULL = 110  # At the full rate, a step takes back 10% of a change along an average direction of the training views.
+_PULL = 160  # At the full rate, a step takes back 14% of a change along an average direction of the training views.
 
 
 def fine_tune(
