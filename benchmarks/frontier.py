@@ -66,7 +66,7 @@ def draw(cpu: str, points: dict[str, Point], path: Path) -> None:
             offset, side = ((7, 3), "left") if name in STUDENTS else ((-7, -3), "right")
             axes.annotate(name + _NOTES.get(name, ""), place, offset, textcoords="offset points", ha=side, fontsize=9)
         axes.set(xscale="log", xlabel=label)
-        axes.margins(0.28, 0.12)
+        axes.margins(0.36, 0.12)
         axes.grid(alpha=0.3)
     figure.axes[0].set_ylabel("300W full, inter-ocular error (%)")
     save_figure(figure, path)

@@ -53,7 +53,7 @@ def _build(target: Target) -> bytes:
 
 def _lower(target: Target) -> bytes:
     if sys.stderr:
-        print("Compiling edge-align's kernels. This happens once, and takes some 15 seconds.", file=sys.stderr)
+        print("Compiling edge-align's kernels. This happens once, and takes 10 to 20 seconds.", file=sys.stderr)
     return _run("lowering", target, b"")
 
 
