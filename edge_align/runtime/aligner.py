@@ -119,7 +119,6 @@ class KernelAligner(Aligner):
         kept = np.frombuffer(file.section(Tag.KEPT), "<u2", len(file.section(Tag.KEPT)) // 2).tolist()
         super().__init__(file.card, file.checksum, kept or range(file.landmarks))
         self.file, self.workspace_size = file, file.workspace_size
-        self._points_type = ctypes.c_float * (2 * self.landmarks)
         self._built_in, self._shape = file.library.align_for_python, (self.landmarks, 2)
 
     def align(
@@ -138,15 +137,15 @@ class KernelAligner(Aligner):
         return super().align(image, box, pixel_format, framing)
 
     def _align(self, view: View, box: ctypes.Array[ctypes.c_float]) -> np.ndarray:
-        file, points = self.file, self._points_type()
+        file, points = self.file, np.empty(self._shape, _FLOATS)
         workspace = file.borrow_workspace()
         status = file.library.ea_align(
-            file.handle, *view[1:], box, workspace, self.workspace_size, points, self.landmarks
+            file.handle, *view[1:], box, workspace, self.workspace_size, in_place(points), self.landmarks
         )
         file.idle_workspaces.append(workspace)
         if status:
             raise self._refusal(status, view, box)
-        return np.ndarray(self._shape, np.float32, points)  # type: ignore[arg-type]
+        return points
 
     def _align_some(self, views: list[View], boxes: np.ndarray, points: np.ndarray) -> None:
         """In one call, as threads that took the GIL for each face would spend their time waiting for it."""

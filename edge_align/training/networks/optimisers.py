@@ -21,7 +21,9 @@ class Muon(torch.optim.Optimizer):
     def step(self) -> None:  # type: ignore[override]
         (group,) = self.param_groups
         for matrix in (each for each in group["params"] if each.grad is not None):
-            momentum = self.state[matrix].setdefault("momentum_buffer", torch.zeros_like(matrix))
+            if not self.state[matrix]:
+                self.state[matrix]["momentum_buffer"] = torch.zeros_like(matrix)
+            momentum = self.state[matrix]["momentum_buffer"]
             ahead = matrix.grad.lerp(momentum.lerp_(matrix.grad, 1 - _MOMENTUM), _MOMENTUM)
             as_large_as_adams = 0.2 * max(matrix.shape) ** 0.5
             matrix.mul_(1 - group["lr"] * group["weight_decay"])
