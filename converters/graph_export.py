@@ -62,7 +62,7 @@ def export_graph(
         with needing("exporting to ONNX", "onnx", "onnx"):
             from edge_align.converters.onnx_graph import with_card
         content = with_card(file.section(Tag.GRAPH), file.card)
-        write_atomically(out, content, durable=True)
+        write_atomically(out, content)
         return GraphReport(str(out), "unchanged", len(content), file.card.terms, tally)
 
     kept = None if landmarks is None else chosen_landmarks(file, landmarks)
@@ -80,7 +80,7 @@ def export_graph(
                 f"{most_drift:g}, so {out} was not written. Use --precision float, or raise --max-drift."
             )
     content = content if kept is None else to_graph(file, kind, int8, kept)
-    write_atomically(out, content, durable=True)
+    write_atomically(out, content)
     precision = "int8" if int8 else "float"
     return GraphReport(str(out), precision, len(content), file.card.terms, tally, drift, normalisation, faces)
 

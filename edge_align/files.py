@@ -1,9 +1,11 @@
 """Reading files within a limit, and writing them so that an interruption or a slip loses nothing."""
 
+import errno
 import os
 import stat
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
+from itertools import takewhile
 from pathlib import Path
 
 from edge_align.errors import EdgeAlignError
@@ -25,13 +27,16 @@ def read_bytes(path: Path, most_megabytes: int, way_out: str) -> bytes:
 
 
 @contextmanager
-def replacing(path: Path) -> Iterator[Path]:
-    """A scratch path that takes the place of `path` if the block finishes."""
-    path.parent.mkdir(parents=True, exist_ok=True)
+def replacing(path: Path, durable: bool = True) -> Iterator[Path]:
+    """A scratch path that takes the place of `path` if the block finishes. A durable file also outlasts a power cut."""
+    make_folder(path.parent)
     scratch = path.with_name(f".{os.urandom(6).hex()}{path.suffix}")
     try:
         yield scratch
-        scratch.replace(path)
+        if durable:
+            rename_durably(scratch, path)
+        else:
+            scratch.replace(path)
     except OSError as error:
         if error.filename is None or error.filename == str(scratch):  # A full disk names no file.
             error.filename = str(path)
@@ -40,13 +45,42 @@ def replacing(path: Path) -> Iterator[Path]:
         scratch.unlink(missing_ok=True)
 
 
-def write_atomically(path: Path, content: bytes, durable: bool = False) -> None:
-    """Write all of `content` or nothing. A durable write also outlasts a power cut."""
-    with replacing(path) as scratch, scratch.open("wb") as stream:
-        stream.write(content)
-        if durable:
-            stream.flush()
-            os.fsync(stream.fileno())
+def write_atomically(path: Path, content: bytes, durable: bool = True) -> None:
+    """Write all of `content` or nothing."""
+    with replacing(path, durable) as scratch:
+        scratch.write_bytes(content)
+
+
+def rename_durably(file: Path, path: Path) -> None:
+    """Within one folder. After a power cut, `path` holds its old content or all of the new."""
+    sync(file)
+    file.replace(path)
+    sync(path.parent)
+
+
+def make_folder(folder: Path) -> None:
+    """With its parents, so that they outlast a power cut."""
+    if not folder.is_dir():
+        new = list(takewhile(lambda each: not each.exists(), (folder, *folder.parents)))
+        folder.mkdir(parents=True, exist_ok=True)
+        for each in new:
+            sync(each.parent)
+
+
+def sync(path: Path) -> None:
+    """Wait until a file's content, or a folder's list of names, is on the disk."""
+    try:
+        # Windows syncs only what is open for writing, and opens no folder.
+        descriptor = os.open(path, os.O_RDWR if os.name == "nt" else os.O_RDONLY)
+    except (PermissionError, IsADirectoryError):
+        return
+    try:
+        os.fsync(descriptor)
+    except OSError as error:
+        if error.errno not in (errno.EINVAL, errno.ENOTSUP):  # Some network file systems cannot sync a folder.
+            raise
+    finally:
+        os.close(descriptor)
 
 
 def write_together(files: Mapping[Path, bytes]) -> None:

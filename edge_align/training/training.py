@@ -69,7 +69,7 @@ def train_model(
             raise EdgeAlignError("a detector cannot --start from another. Adapt one with `distill --student detector`.")
         marked = MarkedData(sources, tally)
         card = _card(kind, "boxes", name, credit or marked.descriptions, marked.terms, terms)
-        write_atomically(out, train_detector(marked.scenes, card, effort, seed, options, saved), durable=True)
+        write_atomically(out, train_detector(marked.scenes, card, effort, seed, options, saved))
         return TrainReport(str(out), tally, marked.faces, 0, time.perf_counter() - began, str(saved))
     data = LabelledData(sources, tally, Shrinking(RECIPES[kind].box_side) if kind in RECIPES else FOR_TREES)
     scheme = recognise_scheme(np.array([example.points for example in data.examples]))
@@ -84,7 +84,7 @@ def train_model(
         recipe = tree_recipe(kind, len(data.examples[0].points), effort)
         cascade, memory = train_cascade(data.examples, scheme, recipe, seed, guide, unfinished_path(out, "trees"))
         content = cascade.to_model(card, memory)
-    write_atomically(out, content, durable=True)
+    write_atomically(out, content)
     unfinished_path(out, "trees").unlink(missing_ok=True)
     landmarks, seconds = len(data.examples[0].points), time.perf_counter() - began
     return TrainReport(str(out), tally, len(data.examples), landmarks, seconds, str(saved) if kind in RECIPES else None)

@@ -1,8 +1,6 @@
 """The one training loop, for every network, on a CPU or a GPU. It needs PyTorch."""
 
-import ctypes
 import math
-import platform
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -59,7 +57,7 @@ class Checkpoint:
         content = save(
             {key: value.cpu().contiguous() for key, value in tensors.items()}, {"run": self.run, "step": str(step)}
         )
-        write_atomically(self.path, content, durable=True)
+        write_atomically(self.path, content)
 
     def restore(self, network: Network, optimiser: Optimiser) -> int:
         """The step that it was written before."""
@@ -101,7 +99,6 @@ def fit(
     after_step: Callable[[float], None] | None = None,
 ) -> None:
     """Each step's views and dropout follow from the seed and its number, so a resumed run is the unbroken one."""
-    _keep_freed_memory()
     network.to(device).train()
     _freeze(network, schedule.frozen)
     optimiser = Optimiser(network, schedule.optimiser, schedule.weight_decay)
@@ -136,11 +133,3 @@ def _freeze(network: Network, names: tuple[str, ...]) -> None:
             part.eval()
     if not any(each.requires_grad for each in network.parameters()):
         raise EdgeAlignError("every part of the network is frozen. Leave one to learn.")
-
-
-def _keep_freed_memory() -> None:
-    """glibc hands each large tensor back to the system, and faulting it in again takes a third of a step."""
-    if platform.libc_ver()[0] == "glibc":
-        trim_threshold, most_mappings = -1, -4
-        ctypes.CDLL(None).mallopt(trim_threshold, (1 << 31) - 1)
-        ctypes.CDLL(None).mallopt(most_mappings, 0)
