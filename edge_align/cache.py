@@ -1,13 +1,41 @@
 """Where compiled code is kept."""
 
+import hashlib
 import os
 import stat
 import tempfile
 from collections.abc import Iterator
 from contextlib import suppress
+from itertools import chain
 from pathlib import Path
 
 from platformdirs import user_cache_path
+
+from edge_align.files import write_atomically
+
+SHIPPED = Path(__file__).with_name("compiled")  # Entries that come with the program, as in a frozen app.
+_DIGEST_BYTES = hashlib.sha256().digest_size
+
+
+def read_cached(name: str) -> bytes | None:
+    """None if there is no such entry, or if it is damaged: broken machine code would crash the process."""
+    for folder in chain([SHIPPED], cache_folders()):
+        with suppress(OSError):
+            stored = (folder / name).read_bytes()
+            if sealed(stored[_DIGEST_BYTES:]) == stored:
+                return stored[_DIGEST_BYTES:]
+    return None
+
+
+def write_cached(name: str, content: bytes) -> None:
+    if folder := writable_cache():
+        with suppress(OSError):  # A full disk costs time, not function.
+            write_atomically(folder / name, sealed(content), durable=False)
+
+
+def sealed(content: bytes) -> bytes:
+    """An entry as it is stored: its digest, and then itself."""
+    return hashlib.sha256(content).digest() + content
 
 
 def cache_folders() -> Iterator[Path]:

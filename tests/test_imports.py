@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[1]
-LAYERS = ["", "kernels", "runtime", "data", "evaluation", "converters", "training", "benchmarks", "cli"]
+LAYERS = ["", "kernels", "runtime", "pyinstaller", "data", "evaluation", "converters", "training", "benchmarks", "cli"]
 
 
 def layers_imported(path):

@@ -1,4 +1,7 @@
-"""The second process behind `compile`: from the IR on standard input and a target in JSON to its object file."""
+"""The second step of `compile`: from bitcode to a target's object file.
+
+As a program, it takes the bitcode on standard input and the target in JSON.
+"""
 
 import json
 import sys
@@ -24,6 +27,9 @@ def build(lowered: bytes, target: Target) -> bytes:
     for function in whole.functions:
         if not function.is_declaration and function.name not in exported:
             function.linkage = "internal"
+        elif function.name in layout.PYTHON_IMPORTS:
+            # Called through the GOT, as the loader reserves no room for what a PLT stub needs.
+            function.add_function_attribute("nonlazybind")
     options = llvm.create_pipeline_tuning_options(speed_level=3)
     # The kernels choose their own vectors.
     options.loop_vectorization = options.slp_vectorization = False

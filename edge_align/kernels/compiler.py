@@ -5,39 +5,37 @@ import json
 import os
 import sys
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import asdict
 from importlib.metadata import version
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from edge_align.cache import cache_folders, writable_cache
+from edge_align.cache import read_cached, write_cached
 from edge_align.errors import EdgeAlignError
-from edge_align.files import write_atomically
 from edge_align.kernels.targets import Target, find_target
 
+if TYPE_CHECKING:
+    from subprocess import CompletedProcess
+
 _SOURCES = Path(__file__).parent
-_DIGEST_BYTES = hashlib.sha256().digest_size
 
 
 def compile(target: Target | str) -> bytes:
     """The object file for a target. Numba's part, which is most of the work, is done once for all targets."""
     chosen = find_target(target) if isinstance(target, str) else target
-    return _cached(f"kernels-{chosen.name}", chosen, lambda: _build(chosen))
+    return _cached(f"kernels-{chosen.name}-{fingerprint(chosen)}", lambda: _build(chosen))
 
 
-def _cached(name: str, key: object, make: Callable[[], bytes]) -> bytes:
-    file = f"{name}-{fingerprint(key)}"
-    for folder in cache_folders():
-        with suppress(OSError):
-            stored = (folder / file).read_bytes()
-            # A damaged object would crash the process that loads it.
-            if hashlib.sha256(stored[_DIGEST_BYTES:]).digest() == stored[:_DIGEST_BYTES]:
-                return stored[_DIGEST_BYTES:]
-    made = make()
-    if writable := writable_cache():
-        with suppress(OSError):  # A full disk costs time, not function.
-            write_atomically(writable / file, hashlib.sha256(made).digest() + made)
-    return made
+def lowered() -> tuple[str, bytes]:
+    """The cache entry, by name and content, with the LLVM bitcode that every target is built from."""
+    name = f"lowered-{fingerprint(None)}"
+    return name, _cached(name, _lower)
+
+
+def _cached(name: str, make: Callable[[], bytes]) -> bytes:
+    if (content := read_cached(name)) is None:
+        write_cached(name, content := make())
+    return content
 
 
 def fingerprint(key: object) -> str:
@@ -48,29 +46,42 @@ def fingerprint(key: object) -> str:
 
 
 def _build(target: Target) -> bytes:
-    return _run("codegen", target, _cached("lowered", None, lambda: _lower(target)))
+    if target.desktop:
+        from edge_align.kernels.codegen import build
+
+        return build(lowered()[1], target)
+    # Other targets set LLVM's global options, and LLVM aborts on a processor that it does not know.
+    done = _run("codegen", json.dumps(asdict(target)), given=lowered()[1])
+    if b"not a recognized processor" in done.stderr:
+        raise EdgeAlignError(f"{target.cpu!r} is not a processor that LLVM knows for {target.name}. Check --cpu.")
+    return _output(done)
 
 
-def _lower(target: Target) -> bytes:
+def _lower() -> bytes:
+    """In a process of its own: with Numba's optimiser on, the host's vector widths would be baked in."""
     if sys.stderr:
         print("Compiling edge-align's kernels. This happens once, and takes 10 to 20 seconds.", file=sys.stderr)
-    return _run("lowering", target, b"")
+    return _output(_run("lowering"))
 
 
-def _run(module: str, target: Target, given: bytes) -> bytes:
-    """In a process of its own: with Numba's optimiser on, the host's vector widths would be baked in."""
+def _run(module: str, *arguments: str, given: bytes = b"") -> "CompletedProcess[bytes]":
     import subprocess
 
+    if getattr(sys, "frozen", False):  # Then sys.executable is the app, which would start itself without end.
+        raise EdgeAlignError(
+            "a frozen app cannot compile edge-align's kernels. Build it with PyInstaller, which includes them, or "
+            "ship a library from `edge-align export` and name it in load(library=...)."
+        )
     environment = {name: value for name, value in os.environ.items() if not name.startswith("NUMBA_")}
     environment |= {
         "NUMBA_OPT": "0",
         "PYTHONPATH": os.pathsep.join(filter(None, [str(_SOURCES.parents[1]), *sys.path])),
     }
-    command = [sys.executable, "-P", "-m", f"edge_align.kernels.{module}", json.dumps(asdict(target))]
-    done = subprocess.run(command, env=environment, capture_output=True, input=given)
-    complaints = done.stderr.decode(errors="replace").strip()
-    if "not a recognized processor" in complaints:
-        raise EdgeAlignError(f"{target.cpu!r} is not a processor that LLVM knows for {target.name}. Check --cpu.")
+    command = [sys.executable, "-P", "-m", f"edge_align.kernels.{module}", *arguments]
+    return subprocess.run(command, env=environment, capture_output=True, input=given)
+
+
+def _output(done: "CompletedProcess[bytes]") -> bytes:
     if done.returncode:
-        raise RuntimeError(f"the kernels did not compile for {target.name}:\n{complaints}")
+        raise RuntimeError(f"the kernels did not compile:\n{done.stderr.decode(errors='replace').strip()}")
     return done.stdout

@@ -1,5 +1,6 @@
 """The processors that the kernels are built for."""
 
+import os
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -25,7 +26,9 @@ def this_machine() -> Target:
         features = llvm.get_host_cpu_features().flatten()
     except RuntimeError:  # LLVM cannot tell on every system. The processor's name then implies them.
         features = ""
-    return Target("host", llvm.get_process_triple(), llvm.get_host_cpu_name(), features, desktop=True)
+    # On Windows, LLVM's loader takes ELF objects only.
+    triple = llvm.get_process_triple() + ("-elf" if os.name == "nt" else "")
+    return Target("host", triple, llvm.get_host_cpu_name(), features, desktop=True)
 
 
 def find_target(name: str, cpu: str | None = None, float_abi: str | None = None) -> Target:
@@ -35,7 +38,8 @@ def find_target(name: str, cpu: str | None = None, float_abi: str | None = None)
             f"the float ABI {float_abi!r} does not go with {name}. It is hard or softfp, for cortex-a9."
         )
     if name == "host":
-        target = replace(this_machine(), desktop=False)
+        own = this_machine()
+        target = replace(own, triple=own.triple.removesuffix("-elf"), desktop=False)
     elif name == "cortex-a9":
         target = Target(
             name, f"armv7-unknown-linux-gnueabi{'' if float_abi == 'softfp' else 'hf'}", "cortex-a9", "+neon"

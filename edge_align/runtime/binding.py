@@ -49,7 +49,7 @@ class Library:
         self.align_for_python = _built_in(addresses[_FOR_PYTHON]) if _FOR_PYTHON in addresses else None
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """So that a `Face` can be copied, or sent to another process."""
+        """A copy loads the code anew, as another process has it at another address."""
         return (exported_library, (self._path,)) if self._path else (desktop_library, ())
 
     def message(self, status: int) -> str:
@@ -93,7 +93,8 @@ def library_from_object(code: bytes, names: dict[str, layout.Signature]) -> Libr
     for name in layout.PYTHON_IMPORTS:
         llvm.add_symbol(name, ctypes.cast(ctypes.pythonapi[name], ctypes.c_void_p).value)
     machine = llvm.Target.from_triple(llvm.get_process_triple()).create_target_machine()
-    engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), machine)
+    # Code reaches its constants by 32-bit offsets. Only llvmlite's memory manager puts both in one allocation.
+    engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), machine, use_lmm=True)
     engine.add_object_file(llvm.ObjectFileRef.from_data(code))
     engine.finalize_object()
     return Library({name: engine.get_function_address(name) for name in names}, engine)
