@@ -19,7 +19,7 @@ from edge_align.kernels.pointers import (
 from edge_align.kernels.pose import ANCHOR_FLOATS, ANCHORS, anchors, find_pose
 from edge_align.kernels.sampling import whole
 from edge_align.kernels.settings import rightwards
-from edge_align.kernels.shapes import length, point, quarter_turn, squared, times
+from edge_align.kernels.shapes import length, over, point, quarter_turn, squared, times
 
 # Where recognition models commonly want the eyes, the nose's tip and the mouth's corners, in a crop of 112 pixels.
 _LEVELLED = (38.3, 51.7, 73.5, 51.5, 56.0, 71.7, 41.5, 92.4, 70.7, 92.2)
@@ -58,11 +58,16 @@ def eye_openness(points: Points, first: int) -> float32:
 
 @kernel
 def levelled_frame(points: Points) -> tuple[complex64, complex64]:
+    """The inverse of the similarity that best sends five of iBUG's points onto the template.
+
+    Recognition models are trained on this fit. The fit in the other direction gives a tighter crop of a turned face.
+    """
     five = as_pointer(on_stack(float32, 10), complex64)
     five[0] = times(point_at(points, 36) + point_at(points, 39), 0.5)
     five[1] = times(point_at(points, 42) + point_at(points, 45), 0.5)
     five[2], five[3], five[4] = point_at(points, 30), point_at(points, 48), point_at(points, 54)
-    return fit_points(paired(levelled_places()), paired(five), int32(5))
+    shift, turn = fit_points(paired(five), paired(levelled_places()), int32(5))
+    return over(-shift, turn), over(point(1, 0), turn)
 
 
 @separate_kernel

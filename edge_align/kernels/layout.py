@@ -237,6 +237,7 @@ class Handle(IntEnum):
 
 
 HANDLE_WORDS = 16
+TRACKER_HEAD_WORDS = 16  # Starting a tracker resets these, and then writes its settings and its models' handles.
 
 
 class PixelFormat(IntEnum):

@@ -3,6 +3,7 @@
 from numpy import complex64, float32, int32, int64, uint32, uint64
 
 from edge_align.kernels import layout
+from edge_align.kernels.appearance import blend, correlation, describe_appearance
 from edge_align.kernels.describing import describe
 from edge_align.kernels.detection import (
     FIND_FLOATS,
@@ -38,16 +39,21 @@ from edge_align.kernels.tracks import (
     Word,
     begin_track,
     decoys_of,
+    descriptor_of,
     floats,
+    last_descriptor_of,
     move_track,
     new_id,
     pairs,
     smoothed_points,
+    template_of,
     track_at,
 )
 
 _DOUBTED, _ADRIFT = 0.7, 0.3  # Under these confidences a face gets a close look, and starts from that look's box.
 _STILL_A_FACE, _SURELY_NONE, _SURELY_A_FACE = -1.5, -3.0, 2.0  # Logits, from the threshold for a new face.
+_SAME_PERSON = 0.6  # Of a track's usual correlation with its template. About 1 in 100 strangers reach it.
+_GRADUAL = 0.65  # The same, for the last frame's descriptor.
 _REMEMBERED_SECONDS, _LONGEST_STEP = 1.0, 0.1
 _STRANGER_SECONDS = 10.0  # After such a gap between frames, a face in the same place may be another person's.
 _DECOY_SWEEPS = 64  # A power of 2. Decoys are then looked at again.
@@ -70,7 +76,7 @@ def seconds_since_last(words: Pointer, now: int64) -> float32:
 
 @separate_kernel
 def answer(tracker: Tracker, image: Image, centre: complex64, turn: complex64) -> tuple[complex64, complex64, float32]:
-    """Leave a face's landmarks in the tracker's points. Returns their frame and confidence, -1 if they are absurd."""
+    """Leave a face's landmarks and descriptor in the tracker. Returns their frame and confidence, -1 if absurd."""
     not_inlined()
     model, count = tracker.model, int32(tracker.model[Handle.LANDMARKS])
     found, doubt = find_landmarks(model, image, box_in_frame(centre, turn), tracker.room)
@@ -87,6 +93,8 @@ def answer(tracker: Tracker, image: Image, centre: complex64, turn: complex64) -
         centre, turn = frame_around(model, paired(tracker.points))
     size, confidence = length(turn), confidence_from(model, doubt / eye_distance(model, paired(tracker.points), turn))
     sound = float32(3) < size < float32(layout.MAX_BOX_SIDE) and on_image(image, centre, float32(0.3) * size)
+    if sound:
+        describe_appearance(image, centre, turn, descriptor_of(tracker))
     return centre, turn, confidence if sound else float32(-1)
 
 
@@ -132,6 +140,21 @@ def lose(track: Pointer) -> None:
     track[Mark.STATE], floats(track)[Mark.LOST_FOR] = State.LOST.value, float32(0)
 
 
+@kernel
+def likeness(tracker: Tracker, track: Pointer, descriptor: Pointer) -> float32:
+    """The last answer's correlation with one of the track's descriptors, as a share of the track's usual one."""
+    return correlation(descriptor, descriptor_of(tracker)) / floats(track)[Mark.USUAL_CORRELATION]
+
+
+@kernel
+def learn_appearance(tracker: Tracker, track: Pointer, alike: float32, wary: bool) -> None:
+    """A `wary` track may be partly hidden, so its template changes slowly."""
+    blend(template_of(tracker, track), descriptor_of(tracker), int32(3 if wary else 12))
+    blend(last_descriptor_of(tracker, track), descriptor_of(tracker), int32(64))
+    rate, usual = float32(0.25 if alike > float32(1) else 0.02), floats(track)[Mark.USUAL_CORRELATION]
+    floats(track)[Mark.USUAL_CORRELATION] = max(usual + rate * usual * (alike - float32(1)), float32(0.05))
+
+
 @separate_kernel
 def follow(tracker: Tracker, image: Image, slot: int32, seconds: float32) -> int32:
     """Returns how many close looks it took."""
@@ -140,16 +163,32 @@ def follow(tracker: Tracker, image: Image, slot: int32, seconds: float32) -> int
     start = state[Pair.START] + times(state[Pair.MOTION], min(seconds, float32(_LONGEST_STEP)))
     centre, turn, confidence = answer(tracker, image, start, state[Pair.START_TURN])
     floats(track)[Mark.CONFIDENCE], crowded = confidence, live_track_near(tracker, start, turn, float32(2.6), slot) >= 0
-    if confidence >= float32(_DOUBTED):
+    if confidence < float32(0):
+        lose(track)
+        return int32(0)
+    alike, confident = likeness(tracker, track, template_of(tracker, track)), confidence >= float32(_DOUBTED)
+    changed, in_place = alike < float32(_SAME_PERSON), squared(centre - start) < float32(0.3**2) * squared(turn)
+    if changed and in_place and not crowded:  # A hand or a turn changes it step by step, and a cut all at once.
+        changed = likeness(tracker, track, last_descriptor_of(tracker, track)) < float32(_GRADUAL)
+    # A face that looks different, but is in doubt and has not moved, is more likely behind a hand than a stranger's.
+    if changed and (confident or crowded or not in_place):
+        lose(track)
+        if confident and not crowded:  # Whoever is there now gets an id at once.
+            try_face(tracker, image, centre, turn)
+        return int32(confident and not crowded)
+    if confident:
+        learn_appearance(tracker, track, alike, crowded)
         move_track(tracker, track, centre, turn, seconds, crowded)
         return int32(0)
     adrift = confidence < float32(_ADRIFT)
     seen, seen_turn, logit = look_at(
         tracker, image, start if adrift else centre, state[Pair.START_TURN] if adrift else turn
     )
-    if confidence < float32(0) or not logit > float32(_STILL_A_FACE if adrift else _SURELY_NONE):
+    moved_off = changed and squared(seen - start) > float32(0.4**2) * squared(turn)
+    if moved_off or not logit > float32(0.0 if changed else _STILL_A_FACE if adrift else _SURELY_NONE):
         lose(track)
     else:
+        learn_appearance(tracker, track, alike, crowded or changed)
         move_track(tracker, track, centre, turn, seconds, crowded)
         if adrift:
             state[Pair.START], state[Pair.START_TURN], state[Pair.MOTION] = seen, seen_turn, point(0, 0)
@@ -185,21 +224,30 @@ def has_room(tracker: Tracker) -> bool:
 
 
 @kernel
-def slot_for(tracker: Tracker, centre: complex64, turn: complex64) -> Pointer:
-    """The track of the nearest lost face that this could be, or else a free one, or else the longest lost."""
-    best, best_rank = track_at(tracker, 0), float32(1e30)
+def admit(tracker: Tracker, centre: complex64, turn: complex64, confidence: float32) -> None:
+    """Track the last answer, unless it is tracked: as the nearest lost face that looks like it, or else as a new one.
+
+    A new face takes a free slot, or else that of the face that has been lost longest.
+    """
+    best, best_rank, awaited = track_at(tracker, 0), float32(1e30), False
     for slot in range(tracker.slots):
         track, rank = track_at(tracker, slot), float32(10)
         if track[Mark.STATE] == State.LOST:
             state, lost_for = pairs(track), floats(track)[Mark.LOST_FOR]
             gap = length(centre - state[Pair.COURSE]) / (length(turn) * (float32(2) + float32(2) * lost_for))
-            alike = float32(0.4) < squared(turn) / squared(state[Pair.START_TURN]) < float32(2.5)
-            rank = gap if alike and gap < float32(1) else float32(20) - lost_for
+            near = gap < float32(1) and float32(0.4) < squared(turn) / squared(state[Pair.START_TURN]) < float32(2.5)
+            same = near and likeness(tracker, track, template_of(tracker, track)) >= float32(_SAME_PERSON)
+            rank = gap if same else float32(20) - lost_for
+            awaited |= near
         if track[Mark.STATE] != State.LIVE and rank < best_rank:
             best, best_rank = track, rank
-    if best_rank >= float32(1):
-        best[Mark.STATE] = State.FREE.value
-    return best
+    stranger = best_rank >= float32(1)
+    # A face that is coming out from behind another does not look like itself yet, so it is given time.
+    if live_track_near(tracker, centre, turn, float32(2.2 if stranger and awaited else 1), -1) < 0:
+        if stranger:
+            best[Mark.STATE] = State.FREE.value
+        begin_track(tracker, best, centre, turn)
+        floats(best)[Mark.CONFIDENCE] = confidence
 
 
 @separate_kernel
@@ -210,11 +258,8 @@ def try_face(tracker: Tracker, image: Image, centre: complex64, turn: complex64)
     if not logit > float32(0) or live_track_near(tracker, centre, turn, float32(1), -1) >= 0:
         return logit
     centre, turn, confidence = answer(tracker, image, centre, turn)
-    believed = confidence >= float32(0 if logit > float32(_SURELY_A_FACE) else _ADRIFT)
-    if believed and live_track_near(tracker, centre, turn, float32(1), -1) < 0:
-        track = slot_for(tracker, centre, turn)
-        begin_track(tracker, track, centre, turn)
-        floats(track)[Mark.CONFIDENCE] = confidence
+    if confidence >= float32(0 if logit > float32(_SURELY_A_FACE) else _ADRIFT):
+        admit(tracker, centre, turn, confidence)
     return logit
 
 

@@ -3,9 +3,10 @@
 from enum import IntEnum
 from typing import NamedTuple
 
-from numpy import complex64, float32, int32, int64, uint8, uint32
+from numpy import complex64, float32, int16, int32, int64, uint8, uint32
 
 from edge_align.kernels import layout
+from edge_align.kernels.appearance import DESCRIPTOR_WORDS, blend
 from edge_align.kernels.detection import FIND_FLOATS, MOST_PROPOSALS
 from edge_align.kernels.layout import Engine, Handle, Setting
 from edge_align.kernels.pointers import Pointer, advance, as_pointer, kernel, not_inlined, separate_kernel
@@ -40,19 +41,22 @@ class Mark(IntEnum):
     REFUSALS = 3  # Close looks in a row that found no face.
     CONFIDENCE = 4  # A float.
     LOST_FOR = 5  # A float, in seconds.
+    USUAL_CORRELATION = 6  # A float: how well the face has been matching its template. Noise lowers it.
 
 
 class Pair(IntEnum):
-    """Its complex numbers, counted from its start. Each landmark in the face's frame follows, with its speed."""
+    """Its complex numbers, counted from its start. Each landmark in the face's frame follows, with its speed, and
+    then the last frame's appearance descriptor and the template.
+    """
 
-    CENTRE = 3  # Smoothed, and then its speed.
-    TURN = 5
-    START = 7  # Where the next frame's search begins, and how fast that moves.
-    MOTION = 8
-    START_TURN = 9
-    COURSE = 10  # Where its steady course has taken it, also while it is hidden, and at what velocity.
-    VELOCITY = 11
-    LANDMARKS = 12
+    CENTRE = 4  # Smoothed, and then its speed.
+    TURN = 6
+    START = 8  # Where the next frame's search begins, and how fast that moves.
+    MOTION = 9
+    START_TURN = 10
+    COURSE = 11  # Where its steady course has taken it, also while it is hidden, and at what velocity.
+    VELOCITY = 12
+    LANDMARKS = 13
 
 
 class State(IntEnum):
@@ -61,15 +65,17 @@ class State(IntEnum):
     LOST = 2  # Kept for a while, so that it gets its id back.
 
 
-_SETTINGS_AT = 16
+_SETTINGS_AT = layout.TRACKER_HEAD_WORDS
 _MODEL_AT = _SETTINGS_AT + layout.SETTINGS_WORDS
 _DETECTOR_AT = _MODEL_AT + layout.HANDLE_WORDS
 _PROPOSALS_AT = _DETECTOR_AT + layout.HANDLE_WORDS
-_TRACKS_AT = _PROPOSALS_AT + 2 * FIND_FLOATS * MOST_PROPOSALS
+_DESCRIPTOR_AT = _PROPOSALS_AT + 2 * FIND_FLOATS * MOST_PROPOSALS
+_TRACKS_AT = _DESCRIPTOR_AT + DESCRIPTOR_WORDS
 
 # The speeds, in half-faces a second, that each engine's noise stays under.
 _CALM_NETWORK, _CALM_TREES = 0.08, 0.25
 _COURSE_SECONDS, _CROWDED_COURSE_SECONDS = 0.1, 1.5
+_FIRST_CORRELATION = 0.4  # Low, as the camera's noise is not yet known.
 
 
 class Tracker(NamedTuple):
@@ -85,7 +91,7 @@ class Tracker(NamedTuple):
 
 @kernel
 def track_words(model: Pointer) -> int32:
-    return int32(2 * Pair.LANDMARKS.value + 4 * int32(model[Handle.LANDMARKS]))
+    return int32(2 * Pair.LANDMARKS.value + 4 * int32(model[Handle.LANDMARKS]) + 2 * DESCRIPTOR_WORDS)
 
 
 @kernel
@@ -126,6 +132,23 @@ def decoys_of(tracker: Tracker) -> Pointer:
 
 
 @kernel
+def descriptor_of(tracker: Tracker) -> Pointer:
+    """The appearance of the face whose landmarks are in the tracker's points."""
+    return as_pointer(advance(tracker.words, _DESCRIPTOR_AT), int16)
+
+
+@kernel
+def last_descriptor_of(tracker: Tracker, track: Pointer) -> Pointer:
+    return as_pointer(advance(track, track_words(tracker.model) - 2 * DESCRIPTOR_WORDS), int16)
+
+
+@kernel
+def template_of(tracker: Tracker, track: Pointer) -> Pointer:
+    """A running mean of the track's descriptors."""
+    return as_pointer(advance(track, track_words(tracker.model) - DESCRIPTOR_WORDS), int16)
+
+
+@kernel
 def new_id(tracker: Tracker) -> uint32:
     tracker.words[Word.LAST_ID] += uint32(1)
     return tracker.words[Word.LAST_ID]
@@ -148,11 +171,14 @@ def floats(track: Pointer) -> Pointer:
 
 @separate_kernel
 def begin_track(tracker: Tracker, track: Pointer, centre: complex64, turn: complex64) -> None:
-    """From the tracker's points, with no smoothing yet. A lost face keeps its id and its velocity."""
+    """From the tracker's points, with no smoothing yet. A lost face keeps its id, velocity and template."""
     not_inlined()
     state, still = pairs(track), point(0, 0)
     if track[Mark.STATE] != State.LOST:
         track[Mark.ID], state[Pair.VELOCITY] = new_id(tracker), still
+        floats(track)[Mark.USUAL_CORRELATION] = float32(_FIRST_CORRELATION)
+        blend(template_of(tracker, track), descriptor_of(tracker), int32(64))
+    blend(last_descriptor_of(tracker, track), descriptor_of(tracker), int32(64))
     track[Mark.STATE], track[Mark.UNSEEN], track[Mark.REFUSALS] = State.LIVE.value, 0, 0
     state[Pair.CENTRE] = state[Pair.START] = state[Pair.COURSE] = centre
     state[Pair.TURN] = state[Pair.START_TURN] = turn

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 import edge_align
 from edge_align import Camera, EdgeAlignError, find_faces
+from edge_align.data.images import read_image
 from edge_align.kernels.layout import FACE_WORDS, FaceField
 from edge_align.kernels.pose import HEAD
 from edge_align.runtime.binding import desktop_library
@@ -133,3 +134,15 @@ def test_a_cut_student_gives_just_its_landmarks_and_still_a_pose(cli, refused, s
     if out == "board":
         (tracked,), (expected,) = (edge_align.Tracker(each, interval=1).update(face.image) for each in (cut, slim))
         np.testing.assert_array_equal(tracked.points, expected.points[kept])
+
+
+def test_a_turned_faces_crop_is_the_least_squares_fit_of_its_points_to_the_template(shared_data):
+    template = np.array([[38.3, 51.7], [73.5, 51.5], [56.0, 71.7], [41.5, 92.4], [70.7, 92.2]])
+    found = (find_faces(read_image(path)) for path in sorted(shared_data.glob("aflw/train/*.jpg"))[:60])
+    face = max((each for faces in found for each in faces), key=lambda face: abs(face.pose.yaw))
+    five = [face.points[[36, 39]].mean(0), face.points[[42, 45]].mean(0), *face.points[[30, 48, 54]]]
+    design = np.column_stack([np.ones(5), np.array(five) @ (1, 1j)])
+    shift, turn = np.linalg.lstsq(design, template @ (1, 1j), rcond=None)[0]
+    centre, to_edge = np.reshape(face.crop_frame, (2, 2)) @ (1, 1j)
+    assert abs(face.pose.yaw) > 30
+    np.testing.assert_allclose([shift + turn * centre, turn * to_edge], [55.5 + 55.5j, 56], atol=0.02)
