@@ -121,6 +121,9 @@ class KernelAligner(Aligner):
         self.file, self.workspace_size = file, file.workspace_size
         self._built_in, self._shape = file.library.align_for_python, (self.landmarks, 2)
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return KernelAligner, (self.file,)
+
     def align(
         self, image: np.ndarray, box: Box, pixel_format: str | None = None, framing: str | None = None
     ) -> np.ndarray:

@@ -4,6 +4,7 @@ import ctypes
 import zlib
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -93,6 +94,10 @@ class ModelFile:
     @classmethod
     def read(cls, path: Path, library: Library) -> "ModelFile":
         return cls(read_model(path), library, str(path))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A copy is opened anew, as the handle holds the addresses of this one's memory."""
+        return ModelFile, (self._bytes.tobytes(), self.library, self.origin)
 
     def borrow_workspace(self) -> ctypes.Array[ctypes.c_uint32]:
         """Put it back among the idle ones, as a new one has to be cleared."""

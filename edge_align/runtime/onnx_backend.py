@@ -4,7 +4,9 @@ The graph takes `view`, the square [-context, context] of a face's frame as (1, 
 levels, and answers with `points` in that frame. Its metadata holds the convention and, outside an `.eam`, the card.
 """
 
+import os
 import zlib
+from typing import Any
 
 import numpy as np
 
@@ -16,11 +18,21 @@ from edge_align.runtime.graph_aligner import Convention, GraphAligner
 METADATA_KEY, CARD_KEY = "edge_align", "edge_align_card"
 
 
+def import_onnxruntime() -> Any:
+    """Nothing else may import it: unless told beforehand, it stores a device id and reports to its makers."""
+    os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+    with needing("an ONNX model", "onnxruntime"):
+        import onnxruntime  # noqa: TID251
+    onnxruntime.disable_telemetry_events()  # For the Windows builds that ignore that variable.
+    return onnxruntime
+
+
 class OnnxAligner(GraphAligner):
-    def __init__(self, graph: bytes, origin: str, card: Card | None = None, checksum: int | None = None) -> None:
-        with needing("an ONNX model", "onnxruntime"):
-            import onnxruntime
-        onnxruntime.disable_telemetry_events()
+    def __init__(
+        self, graph: bytes, origin: str, card: Card | None = None, checksum: int | None = None, scout: bytes = b""
+    ) -> None:
+        """`scout` is the graph of a quick network that frames each face for this one."""
+        self._arguments, onnxruntime = (graph, origin, card, checksum, scout), import_onnxruntime()
         options = onnxruntime.SessionOptions()
         # One thread a call: callers spread faces over threads, and the answer never depends on their number.
         options.intra_op_num_threads = 1
@@ -39,6 +51,11 @@ class OnnxAligner(GraphAligner):
         except Exception as error:  # ONNX Runtime's errors share no narrower base.
             reason = str(error).partition("\n")[0]
             raise EdgeAlignError(f"{origin}: its network does not load ({reason}). Copy or export it again.") from None
+        if scout:
+            self.follow(OnnxAligner(scout, origin))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return OnnxAligner, self._arguments
 
     def answer(self, crop: np.ndarray) -> np.ndarray:
         return as_complex(self._session.run(None, {"view": crop[None, None]})[0][0])

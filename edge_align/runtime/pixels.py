@@ -19,6 +19,7 @@ FORMAT_TABLES = {
     name: bytes(_CODES[meant[count]] if count in meant else 255 for count in range(5))
     for name, meant in (_BY_CHANNELS | {None: _USUAL}).items()
 }
+_ORIENTATION = 0x0112  # The EXIF tag.
 _REVERSED = {"rgb": "bgr", "bgr": "rgb"}
 
 # The array that owns the pixels, which must outlive the call; then address, width, height, stride and format.
@@ -57,11 +58,15 @@ def view_of(image: np.ndarray, pixel_format: str | None) -> View:
 
 
 def _from_pillow(image: Any, pixel_format: str | None) -> tuple[np.ndarray, str]:
-    """Anything else is refused. Deeper pixels are too, as their range is not known."""
+    """Upright, as OpenCV reads a file. Anything else is refused. So are deeper pixels, of unknown range."""
     mode = image.mode if hasattr(image, "getbands") else None
     if mode is not None and not mode.startswith(("I", "F")):
         if pixel_format is not None:
             raise EdgeAlignError("a PIL image knows its own format. Leave out pixel_format.")
+        if image.getexif().get(_ORIENTATION, 1) != 1:
+            from PIL.ImageOps import exif_transpose
+
+            image = exif_transpose(image)
         wanted = "L" if mode in ("1", "L", "LA") else "RGB"
         return np.asarray(image if mode == wanted else image.convert(wanted)), "grey" if wanted == "L" else "rgb"
     array = isinstance(image, np.ndarray)

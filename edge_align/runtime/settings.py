@@ -4,9 +4,9 @@ import ctypes
 import math
 import struct
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from numbers import Integral, Real
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from edge_align.errors import EdgeAlignError
 from edge_align.kernels import layout
@@ -58,6 +58,9 @@ class Settings:
         counts = self.most_faces, self.interval, int(self.rotation)
         packed = _WORDS.pack(*counts, self.smallest_face or 0, self.strictness, self.smoothing, *region, *camera)
         object.__setattr__(self, "words", (ctypes.c_uint32 * layout.SETTINGS_WORDS).from_buffer_copy(packed))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Settings, tuple(getattr(self, each.name) for each in fields(self) if each.init)
 
 
 def _check(name: str, value: float, least: float, most: float, kind: type = Real) -> None:

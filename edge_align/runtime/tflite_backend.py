@@ -35,7 +35,7 @@ def open_interpreter(content: bytes) -> Any:
 
 class TfliteAligner(GraphAligner):
     def __init__(self, content: bytes, origin: str) -> None:
-        self._content = content
+        self._content, self._origin = content, origin
         try:
             with zipfile.ZipFile(io.BytesIO(content)) as attached:
                 card, convention = (
@@ -56,6 +56,9 @@ class TfliteAligner(GraphAligner):
             raise EdgeAlignError(
                 f"{origin} is not a sound TFLite file from `edge-align export` ({error}). Copy or export it again."
             ) from None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return TfliteAligner, (self._content, self._origin)
 
     def network_input(self, crop: np.ndarray) -> np.ndarray:
         centred = crop - crop.mean()

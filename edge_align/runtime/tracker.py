@@ -4,12 +4,13 @@ import ctypes
 import threading
 import time
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
 from edge_align.errors import EdgeAlignError
 from edge_align.files import PathLike
-from edge_align.kernels.layout import DEFAULT_INTERVAL, DEFAULT_MOST_FACES, FACE_WORDS, FaceField
+from edge_align.kernels.layout import DEFAULT_INTERVAL, DEFAULT_MOST_FACES, FACE_WORDS, TRACKER_HEAD_WORDS, FaceField
 from edge_align.runtime.aligner import Aligner, KernelAligner
 from edge_align.runtime.detector import Detector
 from edge_align.runtime.face import Face, read_face
@@ -40,14 +41,32 @@ class Tracker:
         aligner = load_aligner(model, library)
         if not isinstance(aligner, KernelAligner):
             raise EdgeAlignError(f"{model} does not run on our kernels, as tracking needs. Use a student's .eam.")
-        self.aligner, self.detector, self._library = aligner, load_detector(detector, library), aligner.file.library
+        self.aligner, self.detector = aligner, load_detector(detector, library)
+        self._allocate()
+        self.reset()
+
+    def _allocate(self) -> None:
+        aligner, most_faces, self._library = self.aligner, self.settings.most_faces, self.aligner.file.library
         self._parts = aligner.file.handle, self.detector.file.handle, self.settings.words
         self._memory = (ctypes.c_uint32 * (self._library.ea_tracker_size(*self._parts) // 4))()
         self._faces, self._count = np.empty((most_faces, FACE_WORDS), np.float32), (ctypes.c_uint32 * 1)()
         self._points = np.empty((most_faces, aligner.landmarks, 2), np.float32)
         self._room = self._faces.ctypes.data, self._points.ctypes.data, most_faces, self._count
         self._lock = threading.Lock()
-        self.reset()
+
+    def __getstate__(self) -> tuple[Any, ...]:
+        """A copy goes on following the same faces, with their ids."""
+        with self._lock:
+            return self.settings, self.aligner, self.detector, bytes(self._memory)
+
+    def __setstate__(self, state: tuple[Any, ...]) -> None:
+        self.settings, self.aligner, self.detector, memory = state
+        self._allocate()
+        if len(memory) != ctypes.sizeof(self._memory):
+            raise EdgeAlignError("this tracker was pickled by another release of edge-align. Make a new one.")
+        ctypes.memmove(self._memory, memory, len(memory))
+        self.reset()  # It replaces the original's addresses, but also the counters, which are then put back.
+        ctypes.memmove(self._memory, memory, 4 * TRACKER_HEAD_WORDS)
 
     def reset(self) -> None:
         """Forget every face. Ids begin again from 1."""

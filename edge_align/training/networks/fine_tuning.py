@@ -21,6 +21,7 @@ STEPS, _BATCH, _RATE = 1000, 48, 1e-3
 _PULL = 160  # At the full rate, a step takes back 14% of a change along an average direction of the training views.
 
 
+@torch.random.fork_rng()  # This runs in users' programs, whose own random numbers must go on undisturbed.
 def fine_tune(
     model: SlimModel, memory: Memory | None, examples: Sequence[Example], scheme: Scheme, seed: int
 ) -> SlimModel:

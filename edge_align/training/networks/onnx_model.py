@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Sequence
+from importlib import import_module
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from types import SimpleNamespace
@@ -9,13 +10,12 @@ from types import SimpleNamespace
 import numpy as np
 import onnx
 import torch
-from onnxruntime import quantization
 
 from edge_align.kernels.layout import Engine, Tag
 from edge_align.runtime.card import Card
 from edge_align.runtime.graph_aligner import Convention
 from edge_align.runtime.model_file import pack_model
-from edge_align.runtime.onnx_backend import METADATA_KEY
+from edge_align.runtime.onnx_backend import METADATA_KEY, import_onnxruntime
 from edge_align.training.networks.parts import Network
 
 
@@ -36,6 +36,7 @@ def to_onnx_model(
 
 
 def _quantise(path: Path, views: np.ndarray) -> None:
+    quantization = import_module(".quantization", import_onnxruntime().__name__)
     # Optimising here would store the sampling grids, which the runtime can work out for itself.
     quantization.quant_pre_process(path, path, skip_optimization=True, skip_symbolic_shape=True)
     parts = ("/body", "feature_image")  # What gives coordinates stays float.
