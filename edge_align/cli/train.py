@@ -47,16 +47,23 @@ def train(
     freeze: Annotated[list[str] | None, typer.Option(help="Networks: a part that does not learn.")] = None,
     device: Annotated[str | None, typer.Option(help="Networks: cpu, cuda, ... Default: a GPU if there is one.")] = None,
     resume: Annotated[bool, typer.Option("--resume", help="Go on from --out's checkpoint. Trees always do.")] = False,
+    published: Annotated[
+        bool,
+        typer.Option("--published", help="dsn, dsn-stn, dsn-cascade: the published widths, augmentation and Ranger."),
+    ] = False,
     seed: SeedOption = 0,
     json: JsonOption = False,
 ) -> None:
     """Train a model from labelled data, with any number of landmarks."""
+    from edge_align.training.allocator import keep_freed_memory
     from edge_align.training.networks.recipes import NetworkOptions
     from edge_align.training.training import train_model
 
     options = NetworkOptions(
-        width, optimiser and optimiser.value, rate, tuple(start or ()), tuple(freeze or ()), device, resume
+        width, optimiser and optimiser.value, rate, tuple(start or ()), tuple(freeze or ()), device, resume, published
     )
+    if published and kind not in (Kind.DSN, Kind.DSN_STN, Kind.DSN_CASCADE):
+        raise typer.BadParameter("--published is for dsn, dsn-stn and dsn-cascade.")
     trees = kind in (Kind.ERT, Kind.LBF, Kind.DSN_TREES)
     if trees and options != NetworkOptions(start=options.start if kind == Kind.DSN_TREES else (), resume=resume):
         raise typer.BadParameter("--width, --optimiser, --rate, --start, --freeze and --device are for networks.")
@@ -64,6 +71,8 @@ def train(
         raise typer.BadParameter("for trees, --effort is 0.01 to 50.")
     if scout and kind != Kind.DAN:
         raise typer.BadParameter("--scout is for dan.")
+    if not trees:
+        keep_freed_memory()
     report = train_model(kind.value, data, out, effort, name, terms, credit or (), seed, options, scout)
     output.warn_tally(report.tally)
     if json:

@@ -2,6 +2,8 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import cast
 
 import numpy as np
 import torch
@@ -10,14 +12,48 @@ from torch.nn import functional
 
 from edge_align.data.schemes import Scheme
 from edge_align.training.networks import parts
+from edge_align.training.networks.narrow_convolution import NarrowConv2d
 from edge_align.training.networks.shape_model import mean_shape, principal_components
 
 SIDE, COMPONENTS = 224, 25
-_BLOCKS = ((7, 64, 128), (7, 128, 256), (5, 256, 256), (5, 256, 128))  # Kernel, and channels within and after.
-_VGG16 = ((64, 2), (128, 2), (256, 3), (512, 3), (512, 3))
+_KERNELS = (7, 7, 5, 5)
+_VGG16_DEPTHS = (2, 2, 3, 3, 3)
+_NARROW = 8  # Layers with no more channels than this start as the identity, since a dead channel would cost too much.
 _UNMOVED = ((1, 0), (0, 1), (0, 0))
 _TOGETHER_FROM = 0.8  # The share of training after which a transformer and its DSN learn end to end.
 _VIEW_MARGIN = 1.25  # The later networks look through frames of their own, so the view is larger than a crop.
+_HEATMAP_BLOCK, _HEATMAP_STRIDE = 3, 8
+_HEATMAP_OFFSET = 1.5 / 8  # In cells. Strided layers without padding drop the last rows and columns.
+
+
+@dataclass(frozen=True)
+class Design:
+    """The channels of each network, and what helps it to train."""
+
+    whole: tuple[tuple[int, ...], ...]  # Within and after each of a DSN's first four blocks.
+    local: tuple[tuple[int, ...], ...]  # The same for a cascade's local DSNs.
+    vgg: tuple[int, ...]  # Each of the transformer's five stages, and then its dense layers.
+    heatmap_loss: float  # The weight of an auxiliary loss on the third block, which exports leave out.
+    local_jitter: tuple[float, float, float]  # How far local crops stray in training: degrees, pixels, log of scale.
+
+    def scaled(self, width: float) -> "Design":
+        def scale(channels: Sequence[int]) -> tuple[int, ...]:
+            return tuple(max(round(each * width), 2) for each in channels)
+
+        whole, local = (tuple(map(scale, blocks)) for blocks in (self.whole, self.local))
+        return replace(self, whole=whole, local=local, vgg=scale(self.vgg))
+
+
+_PUBLISHED_BLOCKS = ((64, 128), (128, 256), (256, 256), (256, 128))
+PUBLISHED = Design(_PUBLISHED_BLOCKS, _PUBLISHED_BLOCKS, (64, 128, 256, 512, 512, 4096), 0, (20, 10, 0))
+# The early blocks take most of the time, while the late ones need the channels.
+TAPERED = Design(
+    whole=((2, 4), (4, 16), (16, 48), (48, 128)),
+    local=((2, 4), (4, 16), (16, 32), (32, 80)),
+    vgg=(2, 4, 8, 24, 48, 96),
+    heatmap_loss=0.03,
+    local_jitter=(7, 14, 0.07),  # About what the whole-face network leaves.
+)
 
 
 class _ChannelsLast(nn.Module):
@@ -27,73 +63,102 @@ class _ChannelsLast(nn.Module):
         return tensor.permute(0, 2, 3, 1).contiguous().permute(0, 3, 1, 2)
 
 
-def _scaled(channels: int, width: float) -> int:
-    return max(round(channels * width), 4)
-
-
 def _standardised(crops: Tensor) -> Tensor:
     """With strides that say channels-last."""
     return parts.standardise(crops).reshape(-1, SIDE, SIDE, 1).permute(0, 3, 1, 2)
 
 
-def _initialised(layers: nn.Sequential) -> nn.Sequential:
-    """With no batch norm, a deep stack needs He's gain. The last layer starts near 0, and the answer near the mean."""
-    weighted = [layer for layer in layers if isinstance(layer, nn.Conv2d | nn.Linear)]
-    for layer in weighted:
-        nn.init.kaiming_normal_(layer.weight, nonlinearity="relu")
-        nn.init.zeros_(layer.bias)  # type: ignore[arg-type]
-    weighted[-1].weight.data *= 0.05
-    return layers
+@torch.no_grad()
+def _convolution(
+    inputs: int, outputs: int, kernel: tuple[int, int], stride: int = 1, padding: int = 0
+) -> list[nn.Module]:
+    """With its ReLU, and with He's initialisation, which a deep stack without batch norm needs."""
+    layer = NarrowConv2d(inputs, outputs, kernel, stride, padding)
+    nn.init.kaiming_normal_(layer.weight, nonlinearity="relu")
+    nn.init.zeros_(layer.bias)  # type: ignore[arg-type]
+    if stride == 1 and outputs <= _NARROW:
+        # Channels beyond the input's copy it with the other sign, and the bias keeps most values above the ReLU's knee.
+        layer.weight.mul_(0.1)
+        for channel in range(outputs):
+            layer.weight[channel, channel % inputs, kernel[0] // 2, kernel[1] // 2] += (-1) ** (channel // inputs)
+        nn.init.ones_(layer.bias)  # type: ignore[arg-type]
+    elif stride == 2 and outputs <= 2 * _NARROW:
+        # Smooth filters with little response to a constant are near the edge detectors that these layers become.
+        smooth = functional.avg_pool2d(layer.weight, 3, 1, 1)
+        layer.weight.copy_(3 * (smooth - 0.9 * smooth.mean((2, 3), keepdim=True)))
+    return [layer, nn.ReLU(inplace=True)]
+
+
+@torch.no_grad()
+def _near_zero(head: nn.Conv2d | nn.Linear) -> nn.Module:
+    """So that the first answers lie near the mean."""
+    head.weight.mul_(0.05)
+    nn.init.zeros_(head.bias)  # type: ignore[arg-type]
+    return head
 
 
 class Regressor(nn.Module):
-    """A 224 x 224 crop to points in its frame, through a PCA of `shapes`."""
+    """A 224 x 224 crop of the square [-reach, reach] of a frame to points in that frame, through a PCA of `shapes`."""
 
-    def __init__(self, shapes: np.ndarray, width: float, dropout: float = 0.0) -> None:
+    def __init__(
+        self,
+        shapes: np.ndarray,
+        channels: Sequence[Sequence[int]],
+        reach: float,
+        heatmap_loss: float,
+        dropout: float = 0,
+    ) -> None:
         super().__init__()
-        layers: list[nn.Module] = []
-        inputs = 1
-        for kernel, within, after in _BLOCKS:
-            within, after = _scaled(within, width), _scaled(after, width)
-            layers += [
-                nn.Conv2d(inputs, within, (kernel, 1)),
-                nn.ReLU(inplace=True),
-                nn.Conv2d(within, within, (1, kernel)),
-                nn.ReLU(inplace=True),
-            ]
-            layers += [
-                nn.Conv2d(within, after, kernel, 2),
-                nn.ReLU(inplace=True),
-                nn.InstanceNorm2d(after),
-                _ChannelsLast(),
-                nn.Dropout(dropout),
-            ]
+        blocks, inputs = [], 1
+        for kernel, (within, after) in zip(_KERNELS, channels, strict=True):
+            layers = _convolution(inputs, within, (kernel, 1)) + _convolution(within, within, (1, kernel))
+            layers += _convolution(within, after, (kernel, kernel), 2)
+            blocks.append(nn.Sequential(*layers, nn.InstanceNorm2d(after), _ChannelsLast()))
             inputs = after
-        for shape in ((3, 1), (1, 3)) * 2:
-            layers += [nn.Conv2d(inputs, inputs, shape), nn.ReLU(inplace=True)]
-        stack = _initialised(nn.Sequential(*layers, nn.Conv2d(inputs, 4 + COMPONENTS, 2)))
-        self.body, self.head = stack[:-1], stack[-1]
+        last = [layer for kernel in ((3, 1), (1, 3)) * 2 for layer in _convolution(inputs, inputs, kernel)]
+        self.body = nn.Sequential(*blocks, nn.Sequential(nn.Dropout(dropout), *last))
+        self.head = _near_zero(nn.Conv2d(inputs, 4 + COMPONENTS, 2))
         mean = mean_shape(shapes)
         self.shape_layer = parts.ShapeLayer(mean, principal_components(mean, shapes, COMPONENTS))
+        self.heatmaps = nn.Conv2d(channels[_HEATMAP_BLOCK - 1][1], len(mean), 1)
+        self.reach, self.heatmap_loss = reach, heatmap_loss
 
     def forward(self, crops: Tensor) -> Tensor:
+        return self._points_and_features(crops)[0]
+
+    def loss(self, crops: Tensor, truth: Tensor) -> Tensor:
+        """`truth` is in the crops' frames."""
+        points, features = self._points_and_features(crops)
+        if not self.heatmap_loss:
+            return functional.l1_loss(points, truth)
+        # Cross-entropy with a Gaussian around each point tells the early blocks where things are.
+        cells = features.shape[-1]
+        centres = torch.arange(cells, device=truth.device) - (cells - 1) / 2
+        in_cells = truth * (SIDE / _HEATMAP_STRIDE / (2 * self.reach)) + _HEATMAP_OFFSET
+        across, down = (-(centres - in_cells[..., None]).square()).softmax(-1).unbind(2)
+        wanted = (down[..., None] * across[..., None, :]).flatten(2)
+        cross_entropy = -(wanted * self.heatmaps(features.float()).flatten(2).log_softmax(-1)).sum(-1).mean()
+        return parts.distances(points, truth).mean() + self.heatmap_loss * cross_entropy
+
+    def _points_and_features(self, crops: Tensor) -> tuple[Tensor, Tensor]:
         with parts.reduced_precision(crops):
-            features = self.body(_standardised(crops))
-        outputs = self.head(features.float()).flatten(1)
-        return self.shape_layer(outputs[:, 4:], 0.3 * outputs[:, :4] + outputs.new_tensor([0, 0, 1, 0]))
+            features = self.body[:_HEATMAP_BLOCK](_standardised(crops))
+            last = self.body[_HEATMAP_BLOCK:](features)
+        outputs = self.head(last.float()).flatten(1)
+        return self.shape_layer(outputs[:, 4:], 0.3 * outputs[:, :4] + outputs.new_tensor([0, 0, 1, 0])), features
 
 
 class Dsn(parts.Network):
-    def __init__(self, shapes: np.ndarray, context: float, width: float) -> None:
+    def __init__(self, shapes: np.ndarray, context: float, design: Design) -> None:
         super().__init__()
         self.look_at(mean_shape(shapes), SIDE, context)
-        self.regressor = Regressor(shapes, width)
+        self.regressor = Regressor(shapes, design.whole, context, design.heatmap_loss)
 
     def forward(self, views: Tensor) -> Tensor:
         return self.regressor(views)
 
     def loss(self, views: Tensor, truth: Tensor, lost: Tensor, done: float) -> Tensor:
-        return functional.l1_loss(self(views), truth)
+        return self.regressor.loss(views, truth)
 
 
 class _Compound(parts.Network):
@@ -108,34 +173,31 @@ class _Compound(parts.Network):
         axes = views.new_tensor([_UNMOVED]).expand(views.shape[0], 3, 2) if axes is None else axes
         return parts.resample(views, axes * views.new_tensor([[self.reach], [self.reach], [1]]) / self.context, SIDE)
 
-    def shaken(self, frame: Tensor, degrees: float, pixels: float) -> Tensor:
-        x, y, angle = (2 * torch.rand(3, len(frame), device=frame.device) - 1).unbind()
+    def jittered(self, frame: Tensor, degrees: float, pixels: float, log_scale: float) -> Tensor:
+        x, y, angle, scale = (2 * torch.rand(4, len(frame), device=frame.device) - 1).unbind()
         shift, angle = torch.stack([x, y], -1) * (2 * self.reach * pixels / SIDE), angle * math.radians(degrees)
-        return _compose(frame, torch.cat([shift, torch.stack([angle.cos(), angle.sin()], -1)], 1))
+        rotation = torch.stack([angle.cos(), angle.sin()], -1) * (scale * log_scale).exp()[:, None]
+        return _compose(frame, torch.cat([shift, rotation], 1))
+
+    def loss_in_frame(self, regressor: Regressor, views: Tensor, truth: Tensor, frame: Tensor) -> Tensor:
+        return regressor.loss(self.crop(views, parts.as_axes(frame)), parts.place(parts.invert(frame, 0), truth))
 
 
 class DsnWithTransformer(_Compound):
     """A VGG16 finds the affine map that levels, scales and centres the eyes, or the whole shape if it has none."""
 
-    def __init__(self, shapes: np.ndarray, scheme: Scheme, context: float, width: float) -> None:
+    def __init__(self, shapes: np.ndarray, scheme: Scheme, context: float, design: Design) -> None:
         super().__init__(shapes, context)
         layers: list[nn.Module] = []
-        inputs, hidden = 1, _scaled(4096, width)
-        for channels, count in _VGG16:
-            for _ in range(count):
-                layers += [nn.Conv2d(inputs, _scaled(channels, width), 3, padding=1), nn.ReLU(inplace=True)]
-                inputs = _scaled(channels, width)
+        inputs, (*stages, hidden) = 1, design.vgg
+        for channels, depth in zip(stages, _VGG16_DEPTHS, strict=True):
+            for _ in range(depth):
+                layers += _convolution(inputs, channels, (3, 3), padding=1)
+                inputs = channels
             layers.append(nn.MaxPool2d(2))
-        layers += [
-            nn.Flatten(),
-            nn.Linear(49 * inputs, hidden),
-            nn.ReLU(inplace=True),
-            nn.Linear(hidden, hidden),
-            nn.ReLU(inplace=True),
-        ]
-        stack = _initialised(nn.Sequential(*layers, nn.Linear(hidden, 6)))
-        self.body, self.head = stack[:-1], stack[-1]
-        self.regressor = Regressor(shapes, width, dropout=0.05)
+        dense = nn.Linear(49 * inputs, hidden), nn.ReLU(), nn.Linear(hidden, hidden), nn.ReLU()
+        self.body, self.head = nn.Sequential(*layers, nn.Flatten(), *dense), _near_zero(nn.Linear(hidden, 6))
+        self.regressor = Regressor(shapes, design.whole, context, design.heatmap_loss, dropout=0.05)
         self.anchors = [index for eye in scheme.eyes or [range(len(self.mean))] for index in eye]
 
     def transform(self, views: Tensor) -> Tensor:
@@ -144,18 +206,16 @@ class DsnWithTransformer(_Compound):
             features = self.body(_standardised(self.crop(views)))
         return self.head(features.float()).unflatten(1, (3, 2)) + views.new_tensor(_UNMOVED)
 
-    def through(self, views: Tensor, transform: Tensor) -> Tensor:
-        return self.regressor(self.crop(views, transform)) @ transform[:, :2] + transform[:, 2:]
-
     def forward(self, views: Tensor) -> Tensor:
-        return self.through(views, self.transform(views))
+        transform = self.transform(views)
+        return self.regressor(self.crop(views, transform)) @ transform[:, :2] + transform[:, 2:]
 
     def loss(self, views: Tensor, truth: Tensor, lost: Tensor, done: float) -> Tensor:
         if done >= _TOGETHER_FROM:
-            return functional.l1_loss(self(views), truth)
+            return parts.distances(self(views), truth).mean()
         level = parts.fit_frame(self.mean[self.anchors], truth[:, self.anchors])
-        points = self.through(views, parts.as_axes(self.shaken(level, 10, 0)))
-        return functional.l1_loss(self.transform(views), parts.as_axes(level)) + functional.l1_loss(points, truth)
+        levelled = self.loss_in_frame(self.regressor, views, truth, self.jittered(level, 10, 8, 0.08))
+        return functional.l1_loss(self.transform(views), parts.as_axes(level)) + levelled
 
 
 class DsnCascade(_Compound):
@@ -163,19 +223,32 @@ class DsnCascade(_Compound):
 
     windows: Tensor
 
-    def __init__(self, shapes: np.ndarray, groups: Sequence[Sequence[int]], context: float, width: float) -> None:
+    def __init__(self, shapes: np.ndarray, groups: Sequence[Sequence[int]], context: float, design: Design) -> None:
         super().__init__(shapes, context)
-        self.groups = [list(group) for group in groups]
-        self.whole = Regressor(shapes, width)
+        self.groups, self.jitter = [list(group) for group in groups], design.local_jitter
+        self.regressor = Regressor(shapes, design.whole, context, design.heatmap_loss)
         mean = mean_shape(shapes)
         turns = (shapes - shapes.mean(1, keepdims=True)) @ (mean - mean.mean()).conj() / (len(mean) * mean.var())
         # A part's frame is at its centre, turned as the whole is, and as large as the part.
         sizes = [max(float(abs(mean[group] - mean[group].mean()).max()), 0.1) * 1.6 / context for group in self.groups]
         self.register_buffer("windows", torch.tensor(sizes))
         self.locals = nn.ModuleList(
-            Regressor((shapes[:, group] - shapes[:, group].mean(1, keepdims=True)) / (size * turns[:, None]), width)
+            Regressor(
+                (shapes[:, group] - shapes[:, group].mean(1, keepdims=True)) / (size * turns[:, None]),
+                design.local,
+                context,
+                design.heatmap_loss,
+            )
             for group, size in zip(self.groups, sizes, strict=True)
         )
+
+    def share_early_blocks(self) -> None:
+        """Start each local network from the whole-face one's edge filters, where their channels agree."""
+        for local in self.locals:
+            for own, trained in zip(local.get_submodule("body").children(), self.regressor.body, strict=True):
+                if [each.shape for each in own.parameters()] != [each.shape for each in trained.parameters()]:
+                    break
+                own.load_state_dict(trained.state_dict())
 
     def part_frames(self, shape: Tensor) -> list[Tensor]:
         turn = parts.fit_frame(self.mean, shape)[:, 2:]
@@ -185,7 +258,7 @@ class DsnCascade(_Compound):
         ]
 
     def forward(self, views: Tensor) -> Tensor:
-        whole = self.whole(self.crop(views))
+        whole = self.regressor(self.crop(views))
         pieces = zip(self.locals, self.part_frames(whole), strict=True)
         found = torch.cat(
             [whole, *(parts.place(frame, local(self.crop(views, parts.as_axes(frame)))) for local, frame in pieces)], 1
@@ -194,13 +267,14 @@ class DsnCascade(_Compound):
         return found[:, [refitted.get(index, index) for index in range(len(self.mean))]]
 
     def loss(self, views: Tensor, truth: Tensor, lost: Tensor, done: float) -> Tensor:
-        total = functional.l1_loss(self.whole(self.crop(views)), truth)
-        for local, group, exact in zip(self.locals, self.groups, self.part_frames(truth), strict=True):
-            frame = self.shaken(exact, 20, 10)
-            total = total + functional.l1_loss(
-                parts.place(frame, local(self.crop(views, parts.as_axes(frame)))), truth[:, group]
-            )
-        return total
+        pieces = zip(self.locals, self.groups, self.part_frames(truth), strict=True)
+        losses = [
+            self.loss_in_frame(cast(Regressor, local), views, truth[:, group], self.jittered(frame, *self.jitter))
+            for local, group, frame in pieces
+        ]
+        if self.regressor.training:  # Not if it is frozen.
+            losses.append(self.regressor.loss(self.crop(views), truth))
+        return torch.stack(losses).sum()
 
 
 def _compose(outer: Tensor, inner: Tensor) -> Tensor:

@@ -24,7 +24,7 @@ from edge_align.training.networks.folding import channel_tops, fold, remember, u
 from edge_align.training.networks.onnx_model import to_onnx_model
 from edge_align.training.networks.parts import Network
 from edge_align.training.networks.plans import medium_plan, slim_plan
-from edge_align.training.networks.recipes import RANGER_RATE, RECIPES, NetworkOptions, Recipe
+from edge_align.training.networks.recipes import PUBLISHED_RECIPES, RANGER_RATE, RECIPES, NetworkOptions, Recipe
 from edge_align.training.networks.slim import SlimNetwork
 from edge_align.training.networks.views import Viewer
 
@@ -42,14 +42,14 @@ def train_network(
     saved: Path,
 ) -> bytes:
     """The card names the kind. `saved` is where the checkpoint goes."""
-    recipe, device = RECIPES[card.kind], choose_device(options.device)
+    recipe, device = (PUBLISHED_RECIPES if options.published else RECIPES)[card.kind], choose_device(options.device)
     width, optimiser = options.width or recipe.width, options.optimiser or recipe.optimiser
     rate = options.rate or (RANGER_RATE if optimiser == "ranger" else recipe.rate)
     samples = round(effort * recipe.samples)
     schedule = Schedule(samples, recipe.batch, optimiser, rate, 1 / 8 if optimiser == "ranger" else 0.8, options.freeze)
 
     torch.manual_seed(seed)
-    network = build_network(card.kind, shape_model.boxed_shapes(examples, scheme), scheme, width)
+    network = build_network(card.kind, shape_model.boxed_shapes(examples, scheme), scheme, width, options.published)
     start = None
     if all(Path(each).suffix.lower() in (".safetensors", ".checkpoint") for each in options.start):
         for each in options.start:
@@ -67,6 +67,7 @@ def train_network(
 
     labels = zlib.crc32(np.array([example.points for example in examples]).tobytes())
     run = f"{card.kind} of width {width:g} by {optimiser} with seed {seed}, on {len(examples):,} faces ({labels:08x})"
+    run += ", as published" * options.published
     run += "".join(f", from {each}" for each in options.start) + "".join(f", {each} frozen" for each in options.freeze)
     fit(
         network,
@@ -77,6 +78,7 @@ def train_network(
         Checkpoint(saved, run),
     )
     method = f"Trained on {samples:,} views by {optimiser} at a rate of {rate:g}; width {width:g}, seed {seed}."
+    method += " The widths and augmentation are the published ones." * options.published
     return finish(network, viewer, recipe, replace(card, method=method), samples, seed)
 
 
@@ -91,7 +93,7 @@ def finish(network: Network, viewer: Viewer, recipe: Recipe, card: Card, samples
     return write_network(model, card, remember(model, views).to_bytes())
 
 
-def build_network(kind: str, shapes: np.ndarray, scheme: Scheme, width: float) -> Network:
+def build_network(kind: str, shapes: np.ndarray, scheme: Scheme, width: float, published: bool = False) -> Network:
     mean = shape_model.mean_shape(shapes)
     # A face reaches about 1.15 in its box's frame. Other shapes may fill their boxes, and need more room.
     zoom = max(round(float(np.median(abs(as_points(shapes)).max((1, 2)))) / 1.15 - 0.02, 1), 1)
@@ -103,11 +105,12 @@ def build_network(kind: str, shapes: np.ndarray, scheme: Scheme, width: float) -
         return SlimNetwork(_PLANS[kind](width), mean, shape_model.with_similarity(mean, components), context)
     if kind == "dan":
         return Dan(mean, zoom, width)
+    design = (dsn.PUBLISHED if published else dsn.TAPERED).scaled(width)
     if kind == "dsn-stn":
-        return dsn.DsnWithTransformer(shapes, scheme, context, width)
+        return dsn.DsnWithTransformer(shapes, scheme, context, design)
     if kind == "dsn-cascade":
-        return dsn.DsnCascade(shapes, scheme.parts or shape_model.neighbourhoods(mean), context, width)
-    return dsn.Dsn(shapes, context, width)
+        return dsn.DsnCascade(shapes, scheme.parts or shape_model.neighbourhoods(mean), context, design)
+    return dsn.Dsn(shapes, context, design)
 
 
 def _starting_model(options: NetworkOptions, card: Card) -> ModelFile:
@@ -129,3 +132,5 @@ def _load_tensors(network: Network, path: Path) -> None:
     if not given.keys() - {"mean"} or any(value.shape != own[key].shape for key, value in given.items()):
         raise EdgeAlignError(f"{path} does not hold this network's weights. Check the kind, --width and the landmarks.")
     network.load_state_dict(given, strict=False)
+    if isinstance(network, dsn.DsnCascade) and not any(key.startswith("locals.") for key in given):
+        network.share_early_blocks()

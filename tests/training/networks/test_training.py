@@ -1,9 +1,12 @@
 import subprocess
 import sys
+from itertools import chain
 
 import numpy as np
 import pytest
 import torch
+from hypothesis import given
+from hypothesis import strategies as st
 
 import edge_align
 from edge_align.converters.network_file import read_network
@@ -18,11 +21,14 @@ from edge_align.runtime.pixels import view_of
 from edge_align.training.labelled_data import LabelledData
 from edge_align.training.networks import dsn, fitting
 from edge_align.training.networks.folding import unfold
+from edge_align.training.networks.narrow_convolution import NarrowConv2d
 from edge_align.training.networks.optimisers import Muon, Optimiser
 from edge_align.training.networks.parts import distances
+from edge_align.training.networks.recipes import PUBLISHED_RECIPES
 from edge_align.training.networks.shape_model import boxed_shapes
 from edge_align.training.networks.training import build_network
 from edge_align.training.networks.views import Variety, Viewer
+from edge_align.training.training import train_model
 
 
 @pytest.fixture(scope="module")
@@ -30,6 +36,11 @@ def houses(draw_houses, tmp_path_factory):
     folder = tmp_path_factory.mktemp("houses")
     draw_houses(folder / "train", 200, 0), draw_houses(folder / "test", 20, 1)
     return folder
+
+
+@pytest.fixture(scope="module")
+def trained_dsn(houses):
+    return train_model("dsn", [houses / "train"], houses / "dsn.eam", effort=0.005).checkpoint
 
 
 def error(cli, model, houses):
@@ -62,20 +73,20 @@ def test_a_scout_leaves_a_dan_one_run_and_passes_on_its_terms(houses, cli, refus
     assert runs == ["dsn-slim", "dan", "dan", "dan"]
 
 
-# The published kinds turn their views by up to 90 degrees, which takes far longer to learn than a test has.
 @pytest.mark.parametrize(
-    ("kind", "effort", "most"),
+    ("kind", "options", "most"),
     [
-        ("dsn-medium", 0.008, 3.5),
-        ("dan", 0.008, 3.5),
-        ("dsn", 2e-4, 30),
-        ("dsn-stn", 2e-4, 30),
-        ("dsn-cascade", 2e-4, 30),
+        ("dsn-medium", "--width 0.06 --effort 0.008", 3.5),
+        ("dan", "--width 0.06 --effort 0.008", 3.5),
+        ("dsn", "--start START --effort 0.0002 --rate 1e-4", 3.5),
+        ("dsn-stn", "--start START --effort 0.001", 5),
+        ("dsn-cascade", "--start START --freeze regressor --effort 0.0005", 5),
     ],
 )
-def test_every_kind_trains_and_then_teaches_without_pytorch(houses, cli, tmp_path, kind, effort, most):
-    assert cli("train", kind, houses / "train", "--width", "0.06", "--effort", effort, "--out", "model.eam").status == 0
-    assert error(cli, "model.eam", houses) < most
+def test_every_kind_trains_and_then_teaches_without_pytorch(houses, trained_dsn, cli, tmp_path, kind, options, most):
+    options = [trained_dsn if word == "START" else word for word in options.split()]
+    assert cli("train", kind, houses / "train", *options, "--out", "model.eam").status == 0
+    assert error(cli, "model.eam", houses) < most  # The mean shape scores 6.
     (tmp_path / "pictures").mkdir()
     (tmp_path / "pictures/0.png").write_bytes((houses / "test/0.png").read_bytes())
     (tmp_path / "pictures/boxes.csv").write_text("image,left,top,width,height\n0.png,30,30,68,68")
@@ -84,7 +95,7 @@ def test_every_kind_trains_and_then_teaches_without_pytorch(houses, cli, tmp_pat
         [sys.executable, "-c", program, "label", "pictures", "--out", "labels", "--teacher", "model.eam"], check=True
     )
     assert (tmp_path / "labels/0.pts").exists()
-    if kind == "dsn":
+    if kind in PUBLISHED_RECIPES:
         cli("export", "model.eam", "--out", "model.onnx")
         image, box = read_image(houses / "test/0.png"), (30, 30, 68, 68)
         np.testing.assert_array_equal(
@@ -139,7 +150,7 @@ def test_wrong_options_are_explained(houses, cli, refused, monkeypatch):
 def test_each_published_kinds_loss_leads_to_its_answer(houses, kind):
     examples, scheme = LabelledData([houses / "test"], Tally()).examples, Scheme("custom-5")
     torch.manual_seed(0)
-    network = build_network(kind, boxed_shapes(examples, scheme), scheme, 0.06)
+    network = build_network(kind, boxed_shapes(examples, scheme), scheme, 0.5)
     viewer = Viewer(examples, scheme, as_complex(network.mean.numpy()), network.side, network.context)
     drawn, optimiser = viewer.draw(4, Variety(roll=0.3), (0,)), Optimiser(network, "muon", 0)
     views, truth = torch.from_numpy(drawn.levels[:, None]), torch.from_numpy(as_points(drawn.points))
@@ -153,11 +164,41 @@ def test_each_published_kinds_loss_leads_to_its_answer(houses, kind):
 
 def test_the_dsn_has_the_published_shapes():
     shapes = as_complex(np.random.default_rng(0).normal(size=(40, 68, 2)))
-    regressor, tensor, sizes = dsn.Regressor(shapes, 1).to("meta"), torch.empty(1, 1, 224, 224, device="meta"), []
-    for layer in [*regressor.body, regressor.head]:
+    regressor, tensor, sizes = (
+        dsn.Regressor(shapes, dsn.PUBLISHED.whole, 1.6, 0).eval().to("meta"),
+        torch.empty(1, 1, 224, 224, device="meta"),
+        [],
+    )
+    for layer in [*chain(*regressor.body), regressor.head]:
         tensor = layer(tensor)
         sizes += [tuple(tensor.shape[1:3])] if isinstance(layer, torch.nn.InstanceNorm2d) else []
     assert sizes == [(128, 106), (256, 47), (256, 20), (128, 6)] and tensor.shape == (1, 25 + 4, 1, 1)
+
+
+def test_one_option_gives_the_published_recipe(houses, cli):
+    command = ["train", "dsn", houses / "train", "--published", "--effort", "1e-5", "--out", "model.eam"]
+    assert cli(*command, "--width", "0.125").status == 0
+    assert "by ranger at a rate of 1e-05" in edge_align.load("model.eam").card.method
+    assert fitting.read_tensors("model.checkpoint")[0]["regressor.body.0.0.weight"].shape == (8, 1, 7, 1)
+    assert cli("train", "dan", *command[2:]).status == 2
+
+
+@given(
+    *[st.integers(1, 9)] * 2,
+    st.tuples(st.integers(1, 7), st.integers(1, 7)),
+    st.integers(1, 2),
+    st.integers(0, 1),
+    st.integers(7, 40),
+)
+def test_a_narrow_convolution_trains_as_a_plain_one(inputs, outputs, kernel, stride, padding, width):
+    torch.manual_seed(width)
+    layer, tensor = NarrowConv2d(inputs, outputs, kernel, stride, padding), torch.randn(2, inputs, 9, width)
+
+    def result_and_gradients(training):
+        result = layer.train(training)(tensor.requires_grad_())
+        return result, *torch.autograd.grad(result.square().sum(), (tensor, *layer.parameters()))
+
+    torch.testing.assert_close(result_and_gradients(True), result_and_gradients(False), atol=1e-3, rtol=1e-4)
 
 
 def test_the_engine_computes_what_pytorch_trained(slim, face):
