@@ -14,7 +14,7 @@ from edge_align.data.images import to_grey
 from edge_align.data.layout_300w import test_sets
 from edge_align.data.pictures import thin_evenly
 from edge_align.data.portraits import portraits, warped_portrait
-from edge_align.data.video import Video
+from edge_align.data.video.source import Video
 from edge_align.evaluation.drawing import in_colour
 
 PORTRAIT_FACES, PORTRAIT_FACE_SIZE, CLIP_FRAMES = 100, 150, 120
@@ -69,7 +69,7 @@ def chosen_faces(choice: FaceChoice, tally: Tally) -> Iterator[tuple[Face, np.nd
 def _from_clip(clip: Path, choice: FaceChoice) -> Iterator[tuple[Face, None]]:
     """Its first frames, scaled to fill the chosen size."""
     for frame in islice(Video(clip.absolute()), choice.limit or CLIP_FRAMES):
-        image, own = frame.pixels if choice.colour else to_grey(frame.pixels), np.array(frame.pixels.shape[1::-1])
+        image, own = frame.in_colour() if choice.colour else frame.pixels, np.array(frame.pixels.shape[1::-1])
         size = np.array(choice.frame or own)
         scale = (size / own).max()
         yield (

@@ -1,11 +1,23 @@
 """The one exception that bad input raises."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+
+# A path keeps only one of a URL's two slashes, and a password may hold any character.
+_ADDRESS = re.compile(r"(?<![\w+.-])([a-z][a-z\d+.-]{1,20}:[/\\]{1,2})(?:.*@)?([^\s=]*=\S*|\S*)", re.IGNORECASE)
 
 
 class EdgeAlignError(ValueError):
     """Input that cannot be used. The message is one line that names it, the cause and the way out."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__(without_secrets(message))
+
+
+def without_secrets(text: str) -> str:
+    """URLs lose their name and password, and their parameters, where some cameras take those."""
+    return _ADDRESS.sub(lambda url: url[1] + re.sub("=.*", "=...", url[2]), text)
 
 
 @contextmanager

@@ -7,14 +7,19 @@ from typing import TypeVar
 
 from rich.console import Console
 from rich.markup import escape
-from rich.progress import track
+from rich.progress import Progress
 
 Item = TypeVar("Item")
 
 
 def progress(items: Iterable[Item], description: str, total: int | None = None) -> Iterable[Item]:
     console = Console(stderr=True)
-    return track(items, escape(description), total, console=console, transient=True, disable=not console.is_terminal)
+    # What is printed meanwhile goes above the bar, but only if it is bound for the terminal anyway.
+    bar = Progress(
+        console=console, transient=True, disable=not console.is_terminal, redirect_stdout=Console().is_terminal
+    )
+    with bar:
+        yield from bar.track(items, total, description=escape(description))
 
 
 def announced(items: Sequence[Item], name: Callable[[Item], str]) -> Iterator[Item]:

@@ -15,15 +15,18 @@ capture = cv2.VideoCapture(int(source) if live else source)
 if not capture.isOpened():
     sys.exit(f"error: {source} cannot be opened.")
 
+OPEN_EYE = 0.25  # A first guess at an eye's height over its width. The first frame may show it shut.
 tracker = edge_align.Tracker()
 usual_openness: dict[int, float] = {}
 while (read := capture.read())[0]:
     # A live frame was taken just now, which is the default.
     faces = tracker.update(read[1], None if live else capture.get(cv2.CAP_PROP_POS_MSEC) / 1000)
-    usual_openness = {face.id: usual_openness.get(face.id, face.openness.left_eye) for face in faces}
+    usual_openness = {face.id: usual_openness.get(face.id, OPEN_EYE) for face in faces}
     for face in faces:
         openness = (face.openness.left_eye + face.openness.right_eye) / 2
         blinking = openness < 0.7 * usual_openness[face.id]
-        usual_openness[face.id] += 0.02 * (openness - usual_openness[face.id])
+        # Only open eyes teach it, and it falls slowly, so that eyes which droop or stay shut never become the usual.
+        rate = 0 if blinking else 0.02 if openness > usual_openness[face.id] else 0.001
+        usual_openness[face.id] += rate * (openness - usual_openness[face.id])
         yaw, pitch, roll = face.pose
         print(f"face {face.id}: yaw {yaw:+3.0f} pitch {pitch:+3.0f} roll {roll:+3.0f}{' blink' * blinking}")

@@ -18,7 +18,7 @@ from edge_align.training.trees import adaptation
 ROOT = Path(__file__).parents[1]
 PAGES = {path.name: path for path in (ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md")))}
 # These need a board, a camera, an SDK or the face data. Other tests give them stand-ins.
-NEEDS_MORE = re.compile(r"--ssh|track 0|\$CC|DATA|tflite_runtime|on the board")
+NEEDS_MORE = re.compile(r"--ssh|track 0|rtsp://|\$CC|DATA|tflite_runtime|on the board")
 SHORT_TRAINING = {
     "ert": "--effort 0.03",
     "dsn-slim": "--effort 0.001 --width 0.1",

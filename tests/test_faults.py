@@ -10,6 +10,8 @@ import time
 import pytest
 
 import edge_align
+from edge_align.data.video.source import Video
+from edge_align.files import write_atomically
 from edge_align.runtime.onnx_backend import OnnxAligner
 from edge_align.training import distillation
 from edge_align.training.labelling import label_folder
@@ -127,8 +129,28 @@ def test_labelling_goes_on_once_there_is_room(camera, cli, tmp_path):
     assert report["labelled_before"] and report["labelled_before"] + report["labelled_now"] == 24
 
 
-def test_a_full_disk_keeps_an_earlier_drawn_video(make_clip, tmp_path):
-    (tmp_path / "drawn.mp4").write_bytes(b"earlier")
+@pytest.mark.parametrize(("suffix", "room"), [("mp4", 60_000), ("mkv", 60_000), ("avi", 60_000), ("mp4", 1000)])
+def test_a_full_disk_keeps_an_earlier_drawn_video_and_a_part_that_plays(make_clip, tmp_path, suffix, room):
+    drawn, part = tmp_path / f"drawn.{suffix}", tmp_path / f"drawn.partial.{suffix}"
+    drawn.write_bytes(b"earlier")
+    make_clip(tmp_path / "clip.avi", 60)
+    line = on_a_full_disk(tmp_path, room, "track", "clip.avi", "--draw", drawn.name)
+    assert drawn.name in line and drawn.read_bytes() == b"earlier"
+    assert (part.name in line) == part.exists() == (room > 1000)
+    assert not part.exists() or len(list(Video(part))) >= 5
+
+
+def test_killed_distilling_leaves_no_frame_of_a_video_behind(make_clip, monkeypatch, tmp_path):
+    (tmp_path / "temporary").mkdir()
+    monkeypatch.setenv("TMPDIR", str(tmp_path / "temporary"))
     make_clip(tmp_path / "clip.avi", 40)
-    assert "drawn.mp4" in on_a_full_disk(tmp_path, 20_000, "track", "clip.avi", "--draw", "drawn.mp4")
-    assert (tmp_path / "drawn.mp4").read_bytes() == b"earlier"
+    assert stopped(tmp_path, signal.SIGKILL, ".my.eam.*", "distill", "clip.avi", "--out", "my.eam")[1] == -9
+    assert {path.name for path in contents(tmp_path)} == {"clip.avi", ".my.eam.unfinished-labels"}
+
+
+def test_a_file_and_then_its_name_are_synced(monkeypatch, tmp_path):
+    path, synced = tmp_path / "new/my.eam", []
+    monkeypatch.setattr(os, "fsync", lambda descriptor: synced.append((os.fstat(descriptor).st_ino, path.exists())))
+    write_atomically(path, b"model")
+    inodes = [each.stat().st_ino for each in (tmp_path, path, path.parent)]
+    assert synced == list(zip(inodes, (False, False, True), strict=True))

@@ -7,10 +7,13 @@ import subprocess
 import sys
 import tracemalloc
 import zlib
+from contextlib import redirect_stdout
+from pathlib import Path
 
 import pytest
 
 import edge_align
+from edge_align.cli.main import main
 from edge_align.data.images import write_image
 
 CAP = 400 << 20
@@ -83,3 +86,24 @@ def test_tracking_holds_on_to_nothing(stage):
     finally:
         tracemalloc.stop()
     assert faces > 2000 and grown < faces
+
+
+@pytest.mark.parametrize("options", [("--out", "points"), ("--json",)])
+def test_align_holds_on_to_no_face(face, monkeypatch, tmp_path, options):
+    def peak(pictures):
+        rows = [f"{index}.png,{80 + shift},60,140,140" for index in range(pictures) for shift in range(10)]
+        for index in range(pictures):
+            write_image(tmp_path / f"{pictures}/{index}.png", face.image)
+        (tmp_path / f"{pictures}/boxes.csv").write_text("\n".join(["image,left,top,width,height", *rows]))
+        monkeypatch.setattr(sys, "argv", ["edge-align", "align", str(pictures), "--model", "lbf", *options])
+        tracemalloc.start()
+        try:
+            with Path(os.devnull).open("w") as sink, redirect_stdout(sink), pytest.raises(SystemExit, match="0"):
+                main()
+            return tracemalloc.get_traced_memory()[1]
+        finally:
+            tracemalloc.stop()
+
+    monkeypatch.chdir(tmp_path)
+    _, many, few = peak(1), peak(210), peak(10)
+    assert (many - few) / 2000 < 1000  # Bytes a face. Its points alone would be 13,000.

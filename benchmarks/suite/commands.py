@@ -9,7 +9,7 @@ from pathlib import Path
 from edge_align.benchmarks.suite import inputs
 from edge_align.benchmarks.suite.timing import Timing, median_seconds, seconds_for
 from edge_align.data.images import read_image
-from edge_align.data.video import Video
+from edge_align.data.video.source import Video
 from edge_align.parallel import thread_count
 from edge_align.runtime.loading import DEFAULT_TEACHER, load_aligner
 

@@ -1,3 +1,4 @@
+from json import dumps
 from pathlib import Path
 from typing import Annotated
 
@@ -6,6 +7,8 @@ import typer
 from edge_align.cli import output
 from edge_align.cli.output import DetectorOption, Framing, FramingOption, JsonOption, SmallestFaceOption, plural
 from edge_align.runtime.loading import DEFAULT_DETECTOR, DEFAULT_MODEL, load_aligner
+
+_JSON_START = '{"faces": ['  # The document is printed face by face.
 
 
 def align(
@@ -20,16 +23,20 @@ def align(
 ) -> None:
     """Find the landmarks of the faces in pictures."""
     from edge_align.data.detection import Finder
+    from edge_align.data.faces import Tally
     from edge_align.evaluation.aligning import align_pictures
 
-    out = Path("aligned") if draw and out is None else out
-    report = align_pictures(load_aligner(model), inputs, out, draw, Finder(detector, smallest_face, framing.value))
-    output.warn_tally(report.tally)
-    if json:
-        output.print_json(vars(report.tally) | {"faces": [vars(face) for face in report.faces]})
-        return
-    if out is None:
-        for face in report.faces:
+    out, tally, count = Path("aligned") if draw and out is None else out, Tally(), 0
+    finder = Finder(detector, smallest_face, framing.value)
+    for face in align_pictures(load_aligner(model), inputs, out, draw, tally, finder):
+        if json:
+            print(", " if count else _JSON_START, dumps(vars(face)), sep="", end="")
+        elif out is None:
             output.say(f"{face.image}: {' '.join(f'{x:.1f},{y:.1f}' for x, y in face.points)}")
-    written = f", written to {out}" if out and report.faces else ""
-    output.say(f"{output.tally_line(report.tally)} {plural(len(report.faces), 'face')} aligned{written}.")
+        count += 1
+    if json:
+        print("" if count else _JSON_START, "], ", dumps(vars(tally)).removeprefix("{"), sep="")
+    output.warn_tally(tally)
+    if not json:
+        written = f", written to {out}" if out and count else ""
+        output.say(f"{output.tally_line(tally)} {plural(count, 'face')} aligned{written}.")

@@ -29,7 +29,7 @@ def label(
 ) -> None:
     """Write the teacher's labels to inspect or correct. Run it again to resume."""
     from edge_align.data.detection import Finder
-    from edge_align.data.video import Raw
+    from edge_align.data.video.frame import Raw
     from edge_align.training.clips import ClipOptions
     from edge_align.training.labelling import label_folder
     from edge_align.training.teacher import find_teacher

@@ -1,14 +1,12 @@
 """`edge-align`. Each command imports its work when it runs, so that help and small jobs start quickly."""
 
-import io
-import signal
 import sys
 from typing import Annotated
 
 import typer
 
 from edge_align import __version__
-from edge_align.cli import align, bench, distill, evaluate, export, info, label, study, track, train
+from edge_align.cli import align, bench, distill, evaluate, export, info, label, process, study, track, train
 from edge_align.cli.output import printable
 from edge_align.errors import EdgeAlignError
 
@@ -42,12 +40,10 @@ def _options(
 
 
 def main() -> None:
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")  # A file's name may not be valid text.
-    # As Ctrl-C does, so that scratch files and frames are cleared away.
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    process.set_up()
     try:
-        app(prog_name="edge-align")
+        with process.urls_masked():
+            app(prog_name="edge-align")
     except EdgeAlignError as error:
         sys.exit(f"error: {printable(str(error))}")
     except MemoryError:

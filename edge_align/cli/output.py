@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from edge_align.errors import without_secrets
+
 if TYPE_CHECKING:
     from edge_align.data.faces import Tally
 
@@ -41,8 +43,8 @@ ModelArgument = Annotated[str, typer.Argument(help="A bundled name or a model fi
 
 
 def printable(text: str) -> str:
-    """One line, with nothing in it that a terminal would act on."""
-    return "".join(letter if letter.isprintable() else repr(letter)[1:-1] for letter in text)
+    """One line, with nothing in it that a terminal would act on, and no password."""
+    return "".join(letter if letter.isprintable() else repr(letter)[1:-1] for letter in without_secrets(text))
 
 
 def say(*lines: str) -> None:

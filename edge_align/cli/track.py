@@ -1,4 +1,3 @@
-import signal
 from pathlib import Path
 from typing import Annotated
 
@@ -11,12 +10,19 @@ from edge_align.runtime.loading import DEFAULT_DETECTOR, DEFAULT_MODEL
 
 
 def track(
-    source: Annotated[str, typer.Argument(help="A video, a camera's number or device, or with --raw a dump or -.")],
+    source: Annotated[
+        str,
+        typer.Argument(
+            help="A video, a URL, a camera's number or device, pictures such as f/%04d.png, or with --raw a dump or -."
+        ),
+    ],
     model: Annotated[str, typer.Option(help="A bundled student or an .eam file.")] = DEFAULT_MODEL,
     out: Annotated[Path | None, typer.Option(help="A .jsonl or .csv file. Default: JSON Lines, printed.")] = None,
     draw: Annotated[Path | None, typer.Option(help="A drawn video to write: .mp4, .avi or .mkv.")] = None,
     detector: Annotated[str, typer.Option(help="The bundled detector or an .eam file.")] = DEFAULT_DETECTOR,
     raw: RawOption = None,
+    fps: Annotated[float | None, typer.Option(min=0.001, max=1000, help="Of numbered pictures. Default: 30.")] = None,
+    reconnect: Annotated[float, typer.Option(min=0, help="Seconds for which a lost camera or stream is tried.")] = 30,
     rotate: RotateOption = 0,
     smallest_face: SmallestFaceOption = None,
     region: Annotated[str | None, typer.Option(metavar="LEFT,TOP,W,H", help="Where new faces are sought.")] = None,
@@ -28,7 +34,8 @@ def track(
     json: Annotated[bool, typer.Option("--json", help="Print JSON Lines, also with --out or --draw.")] = False,
 ) -> None:
     """Follow the faces in a video or from a camera."""
-    from edge_align.data.video import Raw, Video
+    from edge_align.data.video.frame import Raw
+    from edge_align.data.video.source import Video
     from edge_align.evaluation.tracking import track_video
     from edge_align.runtime.tracker import Tracker
 
@@ -44,22 +51,18 @@ def track(
         smoothing=smoothing,
         strictness=strictness,
     )
-    video, printing = Video(source, None if raw is None else Raw.parse(raw)), json or not (out or draw)
-    # A service is stopped by SIGTERM, and a video that is not closed cannot be played.
-    handler = signal.signal(signal.SIGTERM, signal.default_int_handler)
-    try:
-        report = track_video(tracker, video, out, draw, printing)
-    finally:
-        signal.signal(signal.SIGTERM, handler)
-    written = " and ".join(str(path) for path in (out, draw) if path and report.frames)
+    video, printing = Video(source, None if raw is None else Raw.parse(raw), fps, reconnect), json or not (out or draw)
+    report = track_video(tracker, video, out, draw, printing)
+    written = " and ".join(map(str, report.written))
+    output.warn(*(f"warning: {problem}" for problem in video.problems))
     (output.warn if printing else output.say)(
         f"{plural(report.frames, 'frame')}, {report.frames_with_a_face:,} with a face; {plural(report.ids, 'id')}; "
         f"{1e6 * report.tracking_seconds / max(report.frames, 1):,.0f} us of tracking a frame."
         + (f" Wrote {written}." if written else "")
     )
-    if video.cut_short:
-        output.warn(f"error: {video.cut_short} The output so far is kept.")
-        raise typer.Exit(1)
+    if cause := f"stopped before the end of {video.name}." if report.stopped_early else video.cut_short:
+        output.warn(f"error: {cause}" + (f" The output so far is in {written}." if written else ""))
+        raise typer.Exit(130 if report.stopped_early else 1)
 
 
 def _four_numbers(text: str | None, option: str) -> list[float] | None:

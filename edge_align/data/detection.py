@@ -28,6 +28,11 @@ class Finder:
         return None if self.detector == VIOLA_JONES else load_detector(kept_open(self.detector))  # type: ignore[arg-type]
 
     @property
+    def terms(self) -> tuple[str, ...]:
+        """Those that pass to a model which learns from its boxes."""
+        return self.model.card.terms if self.model else ()
+
+    @property
     def choices(self) -> list[str]:
         """What sets its finds apart from the default's."""
         own = [] if self.detector == DEFAULT_DETECTOR else [self.model.identity if self.model else VIOLA_JONES]

@@ -10,10 +10,9 @@ import numpy as np
 
 from edge_align.data.boxes import BoxRow, same_face
 from edge_align.data.detection import DEFAULT_FINDER, Finder
-from edge_align.data.images import read_image
 from edge_align.data.journal import Record, file_digest, pixel_digest
 from edge_align.data.pictures import DataSet, Picture
-from edge_align.data.pts import read_pts
+from edge_align.data.pts import face_suffix, read_pts
 from edge_align.errors import EdgeAlignError
 from edge_align.parallel import in_threads
 from edge_align.progress import progress
@@ -47,7 +46,7 @@ class OpenPicture:
         self.picture, self.finder = picture, finder
         if max(len(picture.rows), len(picture.pts_files), len(picture.journal_files)) > MOST_DETECTIONS:
             raise EdgeAlignError(f"{picture.path} has over the limit of {MOST_DETECTIONS:,} faces. Cut it into parts.")
-        self.image = read_image(picture.path, labelled_by_dlib=bool(picture.annotations))
+        self.image = picture.read()
 
     @cached_property
     def boxes(self) -> list[np.ndarray]:
@@ -103,7 +102,10 @@ class OpenPicture:
                 f"{path} was corrected for an earlier picture of that name than {self.picture.path}. "
                 "Delete it, or if it still fits, rename both."
             )
-        return Label(points, file=path)
+        # A corrected label is the user's, but the points that were left alone are still the teacher's.
+        last, suffix = self.record, face_suffix(path.name)
+        corrected = last and any(face_suffix(each.file) == suffix for each in last.faces)
+        return Label(points, file=path, terms=tuple(last.terms) if last and corrected else ())
 
     def _with_box(self, label: Label, alone: bool) -> Label:
         low, high = label.points.min(0), label.points.max(0)
@@ -115,7 +117,8 @@ class OpenPicture:
             return label
         boxes = self.boxes if self.picture.rows else self._boxes_near(label.some_box)
         index = 0 if alone and len(self.picture.rows) == 1 else same_face(label.some_box, boxes)
-        return label if index is None else replace(label, box=boxes[index])
+        terms = label.terms if self.picture.rows else (*label.terms, *self.finder.terms)
+        return label if index is None else replace(label, box=boxes[index], terms=terms)
 
     def _boxes_near(self, box: np.ndarray) -> list[np.ndarray]:
         """What the detector finds around a labelled face, which may be a small one in a large picture."""

@@ -7,7 +7,7 @@ import numpy as np
 
 from edge_align.data.boxes import BoxRow, read_boxes
 from edge_align.data.faces import OpenPicture
-from edge_align.data.pictures import loosely
+from edge_align.data.pictures import DataSet, loosely, stray_row
 from edge_align.runtime.frames import box_around
 
 HEADS_FILE = "faces.csv"
@@ -16,12 +16,16 @@ HEADS_FILE = "faces.csv"
 class MarkedFaces:
     """The faces that a data set marks: as heads, by their points, or by their boxes. No detector is asked."""
 
-    def __init__(self, source: Path) -> None:
+    def __init__(self, data: DataSet) -> None:
+        """Rows that name no picture are added to the data set's problems."""
+        source = data.source
         files = [path for path in source.iterdir() if path.name.lower() == HEADS_FILE] if source.is_dir() else []
         self.as_heads = bool(files)  # Then a picture with no row has no face.
         self._heads: dict[str, list[BoxRow]] = defaultdict(list)
         for row in read_boxes(files[0]) if files else ():
             self._heads[loosely(Path(row.image).as_posix())].append(row)
+        names = {loosely(picture.name) for picture in data.pictures}
+        data.problems += [stray_row(row) for name, rows in self._heads.items() if name not in names for row in rows]
 
     def boxes(self, opened: OpenPicture) -> list[np.ndarray]:
         if self.as_heads:

@@ -1,30 +1,53 @@
 """Reading and writing picture files."""
 
 import io
+import re
 from pathlib import Path
 
 import cv2
 import imagesize
 import numpy as np
 
+from edge_align.data.jpeg import CorruptJpegError, decode_jpeg
 from edge_align.errors import EdgeAlignError
 from edge_align.files import read_bytes, write_atomically
 from edge_align.kernels.layout import MAX_IMAGE_SIDE
 
-IMAGE_SUFFIXES = (".bmp", ".jpe", ".jpeg", ".jpg", ".pgm", ".png", ".pnm", ".ppm", ".tif", ".tiff", ".webp")
+IMAGE_SUFFIXES = (
+    *(".avif", ".bmp", ".gif", ".heic", ".heif", ".jfif", ".jp2", ".jpe", ".jpeg", ".jpg"),
+    *(".pbm", ".pgm", ".png", ".pnm", ".ppm", ".tif", ".tiff", ".webp"),
+)
 MAX_PICTURE_MEGABYTES = 256
 _TAGS_WITHIN = 1 << 17
+# By their first bytes: GIF, AVIF and HEIC, which some or all of OpenCV's releases lack.
+_FOR_PILLOW = re.compile(rb"GIF8|....ftyp(avi[fs]|hei[cxms]|hev[cx]|m[is]f1)", re.DOTALL)
+_FOR_OPENCV = re.compile(
+    rb"\xff\xd8\xff|\x89PNG|BM....\0\0\0\0|II\*\0|MM\0\*|RIFF....WEBP|P[4-6]\s|\0\0\0\x0cjP", re.DOTALL
+)
+
+
+def looks_like_picture(path: Path) -> bool:
+    try:
+        with path.open("rb") as stream:
+            start = stream.read(32)
+    except OSError:
+        return False
+    return bool(_FOR_PILLOW.match(start) or _FOR_OPENCV.match(start))
 
 
 def read_image(path: Path, labelled_by_dlib: bool = False) -> np.ndarray:
     """Grey or BGR uint8, upright by its EXIF tag."""
-    content = read_bytes(path, MAX_PICTURE_MEGABYTES, "Shrink it")
+    return decode_image(read_bytes(path, MAX_PICTURE_MEGABYTES, "Shrink it"), path, labelled_by_dlib)
+
+
+def decode_image(content: bytes, path: Path, labelled_by_dlib: bool = False) -> np.ndarray:
+    """`path` is for messages."""
     # By its header first, as a small file can unpack to gigabytes.
     _check_size(path, imagesize.get(io.BytesIO(content), exif_rotation=False))
-    image = _decode(path, content, 0)
+    image = _decode(path, content, oriented=True)
     _check_size(path, image.shape[:2])
     may_be_turned = labelled_by_dlib and b"exif" in content[:_TAGS_WITHIN].lower()
-    if may_be_turned and not np.array_equal(image, _decode(path, content, cv2.IMREAD_IGNORE_ORIENTATION)):
+    if may_be_turned and not np.array_equal(image, _decode(path, content, oriented=False)):
         raise EdgeAlignError(
             f"{path} has an EXIF rotation, which dlib ignores and other tools apply, so its labels could mean either. "
             "Save it without that tag, turned as it was when it was labelled."
@@ -32,16 +55,34 @@ def read_image(path: Path, labelled_by_dlib: bool = False) -> np.ndarray:
     return image if image.dtype == np.uint8 else _in_eight_bits(image)
 
 
-def _decode(path: Path, content: bytes, flags: int) -> np.ndarray:
+def _decode(path: Path, content: bytes, oriented: bool) -> np.ndarray:
+    flags = cv2.IMREAD_ANYCOLOR | cv2.IMREAD_ANYDEPTH | (0 if oriented else cv2.IMREAD_IGNORE_ORIENTATION)
     try:
-        image = cv2.imdecode(np.frombuffer(content, np.uint8), cv2.IMREAD_ANYCOLOR | cv2.IMREAD_ANYDEPTH | flags)
-    except cv2.error as error:
-        if error.code == cv2.Error.StsNoMem:
+        if _FOR_PILLOW.match(content):
+            image = _decode_with_pillow(path, content)
+        elif not content.startswith(b"\xff\xd8") or (image := decode_jpeg(content, oriented)) is None:
+            image = cv2.imdecode(np.frombuffer(content, np.uint8), flags)
+    except (cv2.error, MemoryError, CorruptJpegError) as error:
+        if isinstance(error, MemoryError) or getattr(error, "code", 0) == cv2.Error.StsNoMem:
             raise EdgeAlignError(f"{path} needs more memory than there is. Shrink it.") from None
         image = None
     if image is None:
         raise EdgeAlignError(f"{path} is damaged or is not a picture. Replace it or move it out of the folder.")
     return image
+
+
+def _decode_with_pillow(path: Path, content: bytes) -> np.ndarray | None:
+    from PIL import Image, ImageOps
+    from pillow_heif import HeifImagePlugin  # noqa: F401  # Importing it lets Pillow open HEIC.
+
+    try:
+        with Image.open(io.BytesIO(content)) as opened:
+            _check_size(path, opened.size)
+            return cv2.cvtColor(np.asarray(ImageOps.exif_transpose(opened).convert("RGB")), cv2.COLOR_RGB2BGR)
+    except (EdgeAlignError, MemoryError):
+        raise
+    except Exception:  # The plug-ins' errors share no narrower base.
+        return None
 
 
 def _check_size(path: Path, sides: tuple[int, ...]) -> None:

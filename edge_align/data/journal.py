@@ -6,18 +6,20 @@ It is how we tell a teacher's label from a user's correction, and where labellin
 import hashlib
 import json
 import os
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 import numpy as np
 
-from edge_align.data.pts import read_pts
+from edge_align.data.pts import face_suffix, read_pts
 from edge_align.data.text import read_text
 from edge_align.errors import EdgeAlignError
-from edge_align.files import write_atomically
+from edge_align.files import sync, write_atomically
 
 JOURNAL_FILE = "labels.jsonl"
 JOURNAL_VERSION = 1
+_RENAMING_FILE = ".renaming.json"  # While labels are being renamed: every file to delete, and every file to write.
 
 
 @dataclass(frozen=True)
@@ -70,6 +72,8 @@ class Journal:
     @classmethod
     def read(cls, folder: Path) -> "Journal":
         path = folder / JOURNAL_FILE
+        if (folder / _RENAMING_FILE).exists():
+            raise EdgeAlignError(f"`edge-align label` was stopped while it renamed files in {folder}. Run it again.")
         try:
             first, *lines = read_text(path, 1024).split("\n")
             header = json.loads(first)
@@ -106,12 +110,12 @@ class Journal:
                 raise EdgeAlignError(f"{folder} holds the labels of {journal.pictures}. Choose another --out.")
             kept = read_text(path, 1024).partition("\n")[2]  # The pictures have moved.
         header = {"edge_align_labels": JOURNAL_VERSION, "pictures": os.path.relpath(pictures, folder.resolve())}
-        write_atomically(path, f"{json.dumps(header)}\n{kept}".encode(), durable=True)
+        write_atomically(path, f"{json.dumps(header)}\n{kept}".encode())
         return cls.read(folder)
 
     def teacher_of(self, picture: str, file: str, points: np.ndarray) -> tuple[Record, Written] | None:
         """None if these points are not what a teacher wrote, which makes them the user's."""
-        return self._written.get((picture, file, points_digest(points)))
+        return self._written.get((picture, face_suffix(file), points_digest(points)))
 
     def wrote(self, picture: str, path: Path) -> bool:
         """Whether the file still holds what a teacher wrote."""
@@ -119,6 +123,26 @@ class Journal:
             return self.teacher_of(picture, path.name, read_pts(path)) is not None
         except EdgeAlignError:
             return False
+
+    def records(self) -> dict[str, Record]:
+        """Each picture's last."""
+        return self.done | self._begun
+
+    def rename(self, pictures: Mapping[str, tuple[str, str]], files: Mapping[Path, Path]) -> None:
+        """Give pictures new names and stems in the journal, and move files, all or nothing. Then read it anew."""
+        header, *lines = read_text(self.folder / JOURNAL_FILE, 1024).split("\n")
+        entries = [entry for line in lines if line.rstrip().endswith("}") and (entry := _parsed(line))]
+        for entry in entries:
+            key = "done" if "done" in entry else "picture"
+            if entry[key] in pictures:
+                entry[key], stem = pictures[entry[key]]
+                for face in entry.get("faces", ()):
+                    face["file"] = f"{stem}{face_suffix(face['file'])}.pts"
+        written = {new.relative_to(self.folder).as_posix(): old.read_bytes().hex() for old, new in files.items()}
+        written[JOURNAL_FILE] = "\n".join([header, *map(json.dumps, entries)]).encode().hex()
+        plan = {"delete": [old.relative_to(self.folder).as_posix() for old in files], "write": written}
+        write_atomically(self.folder / _RENAMING_FILE, json.dumps(plan).encode())
+        finish_renaming(self.folder)
 
     def interrupted(self, picture: str) -> bool:
         return picture in self._begun
@@ -142,7 +166,24 @@ class Journal:
         record = replace(Record(**entry), faces=[Written(**face) for face in entry["faces"]])
         self._begun[record.picture] = record
         for face in record.faces:
-            self._written[record.picture, face.file, face.digest] = record, face
+            self._written[record.picture, face_suffix(face.file), face.digest] = record, face
+
+
+def finish_renaming(folder: Path) -> None:
+    """The plan holds every file's content, so it can be carried out again after an interruption."""
+    path = folder / _RENAMING_FILE
+    if not path.exists():
+        return
+    plan = _parsed(read_text(path, 4096)) or {}
+    names = [*plan.get("delete", ()), *plan.get("write", ())]
+    if not names or any(".." in Path(name).parts or Path(name).anchor for name in names):
+        raise EdgeAlignError(f"{path} is damaged. Restore the folder, or label into a new one.")
+    for name in plan["delete"]:
+        (folder / name).unlink(missing_ok=True)
+    for name, content in plan["write"].items():
+        write_atomically(folder / name, bytes.fromhex(content))
+    path.unlink()
+    sync(folder)
 
 
 def _parsed(line: str) -> dict | None:

@@ -4,21 +4,22 @@ import os
 import re
 import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cache
 from pathlib import Path, PurePosixPath
 
+import numpy as np
+
 from edge_align.data.boxes import BOXES_FILE, BoxRow, read_boxes
-from edge_align.data.images import IMAGE_SUFFIXES
+from edge_align.data.images import IMAGE_SUFFIXES, decode_image, read_image
 from edge_align.data.imglab import Annotation, read_imglab
 from edge_align.data.journal import Journal
+from edge_align.data.media import VIDEO_SUFFIXES, Kind, kind_of
+from edge_align.data.moved_pictures import LabelIndex
+from edge_align.data.pts import pts_by_stem
 from edge_align.errors import EdgeAlignError
 
 VIDEO_FRAMES = "video-frames"  # In a label folder: the frames chosen from videos, labelled in place.
-_OUR_PICTURES = re.compile(r"contact-sheet(-\d+)?\.jpg|.*\.(before-after|drawn)\.jpg")
-_PTS_NAME = re.compile(r"(.*?)(\.face\d+)?\.pts", re.IGNORECASE | re.DOTALL)
-_OTHER_PICTURES = (".avif", ".dng", ".gif", ".heic", ".heif")
 
 
 @dataclass(frozen=True)
@@ -30,8 +31,14 @@ class Picture:
     annotations: tuple[Annotation, ...] = ()
     pts_files: tuple[Path, ...] = ()  # Beside it.
     journal: Journal | None = None
-    journal_name: str = ""  # Within the journal's pictures.
+    journal_name: str = ""  # As the journal has it, which is its former name if it has been moved since.
     journal_files: tuple[Path, ...] = ()  # Its `.pts` files in the journal's folder.
+    content: Callable[[], bytes] | None = None  # For a video's frame that is in no file. Its path is then only a name.
+
+    def read(self) -> np.ndarray:
+        if self.content:
+            return decode_image(self.content(), self.path)
+        return read_image(self.path, labelled_by_dlib=bool(self.annotations))
 
     @property
     def has_labels(self) -> bool:
@@ -46,14 +53,27 @@ class DataSet:
     source: Path
     pictures: list[Picture]
     problems: list[str] = field(default_factory=list)  # What was passed over, each as a line that names it.
+    unread: list[Path] = field(default_factory=list)  # Videos, and files that are neither those nor pictures.
+    label_index: LabelIndex | None = None  # Of the journal that `find_pictures` was given.
+
+    def unread_problems(self) -> list[str]:
+        return [
+            f"{path} is a video, which this command does not read. `track`, `label` and `distill` do."
+            if path.suffix.lower() in VIDEO_SUFFIXES
+            else f"{path} is not a picture in a format that we read."
+            for path in self.unread
+        ]
 
     @property
     def name(self) -> str:
         return self.source.resolve().name
 
 
-def find_pictures(source: Path, journal: Journal | None = None, may_be_empty: bool = False) -> DataSet:
-    """`source` is a folder of pictures, a folder that `label` wrote, an imglab XML file or one picture."""
+def find_pictures(source: Path, journal: Journal | None = None, videos: Collection[Path] = ()) -> DataSet:
+    """`source` is a folder of pictures, a folder that `label` wrote, an imglab XML file or one picture.
+
+    `videos` are the files in it that the caller reads itself. With any, there need be no pictures.
+    """
     if not source.exists():
         raise EdgeAlignError(f"{source} does not exist.")
     if source.is_dir():
@@ -64,7 +84,7 @@ def find_pictures(source: Path, journal: Journal | None = None, may_be_empty: bo
                     f"{source} holds labels for {journal.pictures}, which is gone. "
                     f"Run `edge-align label PICTURES --out {source}` with their new place."
                 )
-            data = replace(_from_folder(journal.pictures, journal), source=source)
+            data = replace(_from_folder(journal.pictures, journal), source=source, unread=[])
             if Journal.is_in(frames := source / VIDEO_FRAMES):
                 more = _from_folder(frames, None)
                 data.pictures += [replace(each, name=f"{VIDEO_FRAMES}/{each.name}") for each in more.pictures]
@@ -75,7 +95,9 @@ def find_pictures(source: Path, journal: Journal | None = None, may_be_empty: bo
         data = _from_imglab(source)
     else:
         data = _from_files([source])
-    if not data.pictures and not may_be_empty:
+    data.unread = sorted(set(data.unread) - set(videos))
+    data.problems += data.unread_problems()
+    if not data.pictures and not videos:
         reason = data.problems[0] if data.problems else f"Pictures end in {', '.join(IMAGE_SUFFIXES)}."
         raise EdgeAlignError(f"{source} holds no pictures. {reason}")
     return data
@@ -109,7 +131,7 @@ def thin_evenly(data_sets: list[DataSet], limit: int | None) -> None:
 def _from_files(paths: list[Path]) -> DataSet:
     folder = paths[0].parent
     names = [entry.name for entry in folder.iterdir()]
-    pts = _pts_by_stem(folder, names)
+    pts = pts_by_stem(folder, names)
     pictures = [Picture(path, path.name, path.stem, pts_files=pts.get(path.stem, ())) for path in paths]
     return DataSet(paths[0], _with_boxes(pictures, _boxes_files(folder, names), []))
 
@@ -133,10 +155,12 @@ def _from_folder(root: Path, journal: Journal | None) -> DataSet:
         if Journal.is_in(folder):
             journals.append(Journal.read(folder))
         boxes_files += _boxes_files(folder, names)
-        data.pictures += _pictures_in(root, folder, names, data.problems)
-    data.pictures = _with_journals(
-        root, _with_boxes(data.pictures, boxes_files, data.problems), journals, data.problems
-    )
+        kinds = {folder / name: kind_of(folder / name) for name in names}
+        data.unread += [path for path, kind in kinds.items() if kind in (Kind.VIDEO, Kind.OTHER)]
+        paths = [path for path, kind in kinds.items() if kind == Kind.PICTURE]
+        data.pictures += _pictures_among(paths, root, pts_by_stem(folder, names), data.problems)
+    data.pictures = _with_boxes(data.pictures, boxes_files, data.problems)
+    _tie_to_journals(data, journals)
     return data
 
 
@@ -159,15 +183,10 @@ def _natural(name: str) -> tuple[list[str | int], str]:
     return [int(part) if index % 2 else part for index, part in enumerate(re.split(r"(\d+)", name))], name
 
 
-def _pictures_in(root: Path, folder: Path, names: list[str], problems: list[str]) -> Iterator[Picture]:
-    paths = [folder / name for name in names if not _OUR_PICTURES.fullmatch(name)]
-    problems += [
-        f"{path} is in a format we do not read. Save it as JPEG or PNG."
-        for path in paths
-        if path.suffix.lower() in _OTHER_PICTURES
-    ]
-    paths = [path for path in paths if path.suffix.lower() in IMAGE_SUFFIXES]
-    stems, pts = Counter(path.stem for path in paths), _pts_by_stem(folder, names)
+def _pictures_among(
+    paths: list[Path], root: Path, pts: dict[str, tuple[Path, ...]], problems: list[str]
+) -> Iterator[Picture]:
+    stems = Counter(path.stem for path in paths)
     for path in paths:
         stem = path.stem if stems[path.stem] == 1 else path.name
         if stem != path.stem and path.stem in pts:
@@ -180,14 +199,6 @@ def _shared_stem(path: Path) -> str:
     return f"{path} shares {path.stem}.pts with another picture. If it is this one's, rename it {path.name}.pts."
 
 
-def _pts_by_stem(folder: Path, names: list[str]) -> dict[str, tuple[Path, ...]]:
-    found: dict[str, tuple[Path, ...]] = defaultdict(tuple)
-    for name in sorted(names, key=lambda name: (len(name), name)):
-        if match := _PTS_NAME.fullmatch(name):
-            found[match[1]] += (folder / name,)
-    return dict(found)
-
-
 def _boxes_files(folder: Path, names: list[str]) -> list[Path]:
     return [folder / name for name in names if name.lower() == BOXES_FILE]
 
@@ -195,6 +206,10 @@ def _boxes_files(folder: Path, names: list[str]) -> list[Path]:
 def loosely(name: str) -> str:
     """Systems differ in case, in their spaces, and in whether an accent is part of its letter."""
     return unicodedata.normalize("NFKC", name).lower()
+
+
+def stray_row(row: BoxRow) -> str:
+    return f"{row.origin}: {row.image!r} is not among the pictures. Fix or delete the row."
 
 
 def _with_boxes(pictures: list[Picture], boxes_files: list[Path], problems: list[str]) -> list[Picture]:
@@ -207,35 +222,45 @@ def _with_boxes(pictures: list[Picture], boxes_files: list[Path], problems: list
             if (index := exact.get(path, any_case.get(loosely(path)))) is not None:
                 rows[index].setdefault(row.fields, row)
             else:
-                problems.append(f"{row.origin}: {row.image!r} is not among the pictures. Fix or delete the row.")
+                problems.append(stray_row(row))
     return [replace(picture, rows=tuple(rows[index].values())) for index, picture in enumerate(pictures)]
 
 
-def _with_journals(root: Path, pictures: list[Picture], journals: list[Journal], problems: list[str]) -> list[Picture]:
+def _tie_to_journals(data: DataSet, journals: list[Journal]) -> None:
     """Tie each picture to the first journal that covers it."""
+    root, covering, seen = data.source.resolve(), defaultdict(list), set()
+    for journal in journals:
+        if journal.folder.resolve() in seen:
+            continue
+        seen.add(journal.folder.resolve())
+        places = {each.path: (root / each.name, each.stem) for each in data.pictures}
+        names = {
+            path: place.relative_to(journal.pictures).as_posix()
+            for path, (place, _) in places.items()
+            if place.is_relative_to(journal.pictures)
+        }
+        index = LabelIndex(journal, {name: places[path][1] for path, name in names.items()})
+        if journal is journals[0] and journal.pictures == root:
+            data.label_index = index
+            data.problems += sorted(index.orphans())
+        for path, name in names.items():
+            covering[path].append((index, name))
+    data.pictures = [
+        tied for each in data.pictures if (tied := _tied(each, covering[each.path], data.problems)) is not None
+    ]
 
-    @cache
-    def pts_in(folder: Path) -> dict[str, tuple[Path, ...]]:
-        return _pts_by_stem(folder, [path.name for path in folder.glob("*")])
 
-    result, real_root = [], root.resolve()
-    for picture in pictures:
-        place = real_root / picture.name
-        covering = [
-            (each, place.relative_to(each.pictures).as_posix())
-            for each in journals
-            if place.is_relative_to(each.pictures)
-        ]
-        if covering:
-            journal, name = covering[0]
-            beside = () if journal.in_place else picture.pts_files
-            for other, other_name in covering[1:]:
-                beside = tuple(path for path in beside if not (other.in_place and other.wrote(other_name, path)))
-            stored = pts_in((journal.folder / name).parent)
-            if picture.stem != picture.path.stem and picture.path.stem in stored:
-                problems.append(_shared_stem(picture.path))
-                continue
-            files = stored.get(picture.stem, ())
-            picture = replace(picture, pts_files=beside, journal=journal, journal_name=name, journal_files=files)
-        result.append(picture)
-    return result
+def _tied(picture: Picture, covering: list[tuple[LabelIndex, str]], problems: list[str]) -> Picture | None:
+    if not covering:
+        return picture
+    (index, name), *others = covering
+    if picture.stem != picture.path.stem and index.has_files(name, picture.path.stem):
+        problems.append(_shared_stem(picture.path))
+        return None
+    beside = () if index.journal.in_place else picture.pts_files
+    for other, other_name in others:
+        if other.journal.in_place:
+            recorded_as, files = other.stored(other_name)
+            beside = tuple(path for path in files if not other.journal.wrote(recorded_as, path))
+    recorded_as, files = index.stored(name)
+    return replace(picture, pts_files=beside, journal=index.journal, journal_name=recorded_as, journal_files=files)

@@ -1,6 +1,8 @@
 """`.pts` files. They count pixels from 1; everywhere else in the package they count from 0."""
 
 import re
+from collections import defaultdict
+from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +15,22 @@ FURTHEST_POINT = 1e6
 _FIRST_POINT = re.compile(r"^[ \t]{0,99}(?!\d{1,9}[ \t,;]{0,99}\r?$)([-+]?\.?\d|nan\b)", re.IGNORECASE | re.MULTILINE)
 _BARE_COUNT = re.compile(r"^[ \t]{0,99}(\d{1,9})", re.MULTILINE)
 _WAY_OUT = "Fix the file or move it out of the folder."
+_NAME = re.compile(r"(.*?)(\.face\d+)?\.pts", re.IGNORECASE | re.DOTALL)
+
+
+def face_suffix(name: str) -> str:
+    """Which of its picture's faces a file holds: ".face2" for `a.face2.pts`, and nothing for `a.pts`."""
+    match = _NAME.fullmatch(name)
+    return (match[2] or "").lower() if match else ""
+
+
+def pts_by_stem(folder: Path, names: Iterable[str]) -> dict[str, tuple[Path, ...]]:
+    """The `.pts` files among a folder's names, in the order of their faces."""
+    found: dict[str, tuple[Path, ...]] = defaultdict(tuple)
+    for name in sorted(names, key=lambda name: (len(name), name)):
+        if match := _NAME.fullmatch(name):
+            found[match[1]] += (folder / name,)
+    return dict(found)
 
 
 def format_pts(points: np.ndarray) -> str:

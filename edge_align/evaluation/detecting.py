@@ -58,7 +58,8 @@ def evaluate_detector(detector: Detector, sources: Sequence[Path]) -> DetectorEv
 
     tally, scores = Tally(), {}
     for source in sources:
-        results = dict(each_picture([find_pictures(source)], partial(work, MarkedFaces(source)), tally, "Detecting"))
+        data = find_pictures(source)
+        results = dict(each_picture([data], partial(work, MarkedFaces(data)), tally, "Detecting"))
         tally.unlabelled += [str(picture.path) for picture, result in results.items() if result is None]
         counts = np.reshape([result for result in results.values() if result], (-1, 3))
         faces, found, false = counts.sum(0).tolist()

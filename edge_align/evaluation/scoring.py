@@ -2,13 +2,12 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 
 from edge_align.data.detection import DEFAULT_FINDER, Finder
 from edge_align.data.faces import Label, OpenPicture, Tally, each_picture
-from edge_align.data.pictures import DataSet
+from edge_align.data.pictures import DataSet, Picture
 from edge_align.errors import EdgeAlignError
 
 Predictor = Callable[[np.ndarray, np.ndarray], np.ndarray]
@@ -18,7 +17,7 @@ Predictor = Callable[[np.ndarray, np.ndarray], np.ndarray]
 class Answers:
     """What some models said of each face, and the truth."""
 
-    paths: list[Path]
+    pictures: list[Picture]
     boxes: np.ndarray
     truth: np.ndarray
     predicted: np.ndarray  # (models, faces, landmarks, 2)
@@ -44,16 +43,16 @@ def answer_labelled(
         boxed = [(label.box, label.points) for label in labels if label.box is not None]
         return labels, [(box, points, [each(opened.image, box) for each in predictors]) for box, points in boxed]
 
-    paths, faces = [], []
+    pictures, faces = [], []
     for picture, (labels, found) in each_picture([data], work, tally, f"Scoring {data.name}", finder):
         if not labels:
             tally.unlabelled.append(str(picture.path))
         elif len(found) < len(labels):
             tally.no_face.append(str(picture.path))
         tally.scored_against_model += sum(label.teacher is not None for label in labels)
-        paths += [picture.path] * len(found)
+        pictures += [picture] * len(found)
         faces += found
     if not faces:
         raise EdgeAlignError(f"{data.source} has no labelled face with a box to score.{tally.why_so_few()}")
     boxes, truth, predicted = map(np.array, zip(*faces, strict=True))
-    return Answers(paths, boxes, truth, predicted.swapaxes(0, 1))
+    return Answers(pictures, boxes, truth, predicted.swapaxes(0, 1))

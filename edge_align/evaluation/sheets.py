@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 
 from edge_align.data.faces import Label, OpenPicture
-from edge_align.data.images import read_image, write_image
+from edge_align.data.images import write_image
 from edge_align.data.schemes import Scheme, recognise_scheme
 from edge_align.evaluation.drawing import BLUE, GREEN, ORANGE, face_tile, grid
 from edge_align.evaluation.metrics import usual_errors
@@ -57,7 +57,7 @@ def write_before_after(answers: Answers, scheme: Scheme, truth_name: str, path: 
     ranks = np.unique(np.linspace(0, len(before) - 1, _COMPARED_FACES).round().astype(int))
     columns = []
     for face in np.argsort(-before)[ranks]:
-        image = read_image(answers.paths[face])
+        image = answers.pictures[face].read()
         rows = [
             (answers.predicted[0, face], ORANGE, f"before: error {before[face]:.1f}"),
             (answers.predicted[1, face], GREEN, f"after: error {after[face]:.1f}"),

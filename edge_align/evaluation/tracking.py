@@ -6,24 +6,27 @@ import math
 import sys
 import time
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import dataclass, field
+from itertools import count
 from pathlib import Path
 from typing import Any, TextIO
 
+import av
 import cv2
 import numpy as np
 
-from edge_align.data.schemes import Scheme, scheme_named
-from edge_align.data.video import Frame, Video, upright
+from edge_align.data.schemes import scheme_named
+from edge_align.data.video.encoding import WRITTEN_SUFFIXES, Encoder
+from edge_align.data.video.frame import Frame, upright
+from edge_align.data.video.source import Video
 from edge_align.errors import EdgeAlignError
 from edge_align.evaluation.drawing import BLUE, GREEN, ORANGE, draw_points
-from edge_align.files import check_output
+from edge_align.files import check_output, make_folder, rename_durably
 from edge_align.runtime.face import Face, Openness, Pose
 from edge_align.runtime.tracker import Tracker
 
 RECORD_SUFFIXES = (".jsonl", ".ndjson", ".csv")
-_CODECS = {".mp4": "mp4v", ".avi": "MJPG", ".mkv": "mp4v"}
 
 Writer = Callable[[Frame, list[Face]], None]
 
@@ -34,54 +37,81 @@ class TrackReport:
     frames_with_a_face: int = 0
     ids: int = 0
     tracking_seconds: float = 0.0
-    interrupted: bool = False
+    stopped_early: bool = False  # By Ctrl-C or SIGTERM, in a source that has an end.
+    written: list[Path] = field(default_factory=list)
 
 
 def track_video(tracker: Tracker, video: Video, out: Path | None, draw: Path | None, to_stdout: bool) -> TrackReport:
-    """Whatever ends the frames, Ctrl-C included, the output so far is kept."""
-    for path, suffixes in ((out, RECORD_SUFFIXES), (draw, tuple(_CODECS))):
+    """Outputs grow under other names. Whatever ends the frames, they are kept, but a part never replaces a whole."""
+    for path, suffixes in ((out, RECORD_SUFFIXES), (draw, WRITTEN_SUFFIXES)):
         if path:
             check_output(path, [video.path], suffixes)
-    report, scheme = TrackReport(), scheme_named(tracker.aligner.card.scheme)
-    with ExitStack() as stack:
-        writers: list[Writer] = []
-        try:
-            for frame in video:
-                if not report.frames:  # Not before, or a video that cannot be read would cost an earlier output.
-                    writers += [_json_lines(sys.stdout)] if to_stdout else []
-                    writers += [stack.enter_context(_records(out, tracker.aligner.landmarks))] if out else []
-                    writers += (
-                        [stack.enter_context(_drawing(draw, video.rate, tracker.settings.rotation, scheme))]
-                        if draw
-                        else []
-                    )
-                began = time.perf_counter()
-                faces = tracker.update(frame.pixels, frame.seconds, frame.pixel_format)
-                report.tracking_seconds += time.perf_counter() - began
-                for write in writers:
-                    write(frame, faces)
-                report.frames, report.frames_with_a_face = report.frames + 1, report.frames_with_a_face + bool(faces)
-                report.ids = max([report.ids, *(face.id for face in faces)])
-        except KeyboardInterrupt:
-            report.interrupted = True
+    partials, report = {path: _partial_path(path) for path in (out, draw) if path}, TrackReport()
+
+    def open_writers(stack: ExitStack) -> Iterator[Writer]:
+        if to_stdout:
+            yield _json_lines(sys.stdout)
+        for path, partial in partials.items():
+            make_folder(path.parent)
+            writer = _records(partial, tracker) if path == out else _drawing(partial, video.rate, tracker)
+            yield stack.enter_context(writer)
+
+    try:
+        with ExitStack() as stack:
+            for frame in stack.enter_context(closing(iter(video))):
+                if not report.frames:  # Not before, so that a video that cannot be read leaves nothing.
+                    writers = list(open_writers(stack))
+                _track_frame(tracker, frame, writers, report)
+    except KeyboardInterrupt:
+        report.stopped_early = not video.is_live
+    except (OSError, av.FFmpegError) as error:
+        if not partials or isinstance(error, BrokenPipeError) or not any(map(Path.exists, partials.values())):
+            raise
+        raise _write_failure(partials, draw, error.strerror) from None
+    for path, partial in partials.items():
+        if report.frames and not (report.stopped_early or (video.cut_short and path.exists())):
+            rename_durably(partial, path)
+            report.written.append(path)
+        elif report.frames:
+            report.written.append(partial)
+        else:
+            partial.unlink(missing_ok=True)
     return report
 
 
-@contextmanager
-def _growing(path: Path) -> Iterator[Path]:
-    """It grows under another name, which is all that a failure or a power cut leaves."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    names = (path.with_name(f"{path.stem}.partial{number or ''}{path.suffix}") for number in range(sys.maxsize))
-    partial = next(name for name in names if not name.exists())
-    yield partial
-    if partial.exists():
-        partial.replace(path)
+def _track_frame(tracker: Tracker, frame: Frame, writers: list[Writer], report: TrackReport) -> None:
+    began = time.perf_counter()
+    faces = tracker.update(frame.pixels, frame.seconds, frame.pixel_format)
+    report.tracking_seconds += time.perf_counter() - began
+    for write in writers:
+        write(frame, faces)
+    report.frames, report.frames_with_a_face = report.frames + 1, report.frames_with_a_face + bool(faces)
+    report.ids = max([report.ids, *(face.id for face in faces)])
+
+
+def _partial_path(path: Path) -> Path:
+    names = (path.with_name(f"{path.stem}.partial{number or ''}{path.suffix}") for number in count())
+    return next(name for name in names if not name.exists())
+
+
+def _write_failure(partials: dict[Path, Path], draw: Path | None, cause: str | None) -> EdgeAlignError:
+    """A drawn video that holds no whole frame is deleted, and not said to be kept."""
+    if draw and partials[draw].exists():
+        try:
+            next(iter(Video(partials[draw].absolute())))
+        except EdgeAlignError:
+            partials[draw].unlink()
+    kept = " and ".join(str(partial) for partial in partials.values() if partial.exists())
+    return EdgeAlignError(
+        f"{' and '.join(map(str, partials))} could not be written whole: {cause}. Check the free space."
+        + (f" The output so far is in {kept}." if kept else "")
+    )
 
 
 @contextmanager
-def _records(path: Path, landmarks: int) -> Iterator[Writer]:
-    with _growing(path) as partial, partial.open("w", newline="", encoding="utf-8") as stream:
-        yield _csv_rows(stream, landmarks) if path.suffix.lower() == ".csv" else _json_lines(stream)
+def _records(path: Path, tracker: Tracker) -> Iterator[Writer]:
+    with path.open("w", newline="", encoding="utf-8") as stream:
+        yield _csv_rows(stream, tracker.aligner.landmarks) if path.suffix.lower() == ".csv" else _json_lines(stream)
 
 
 def _tidy(numbers: Any, digits: int) -> list[Any]:
@@ -143,11 +173,10 @@ def _csv_rows(stream: TextIO, landmarks: int) -> Writer:
 
 
 @contextmanager
-def _drawing(path: Path, rate: float, rotation: int, scheme: Scheme) -> Iterator[Writer]:
-    encoder, size, written = cv2.VideoWriter(), None, 0
+def _drawing(path: Path, rate: float, tracker: Tracker) -> Iterator[Writer]:
+    scheme, rotation = scheme_named(tracker.aligner.card.scheme), tracker.settings.rotation
 
     def write(frame: Frame, faces: list[Face]) -> None:
-        nonlocal size, written
         canvas = frame.in_colour().copy()
         for face in faces:
             draw_points(canvas, face.points, scheme, GREEN if face.confidence >= 0.5 else ORANGE)
@@ -161,20 +190,7 @@ def _drawing(path: Path, rate: float, rotation: int, scheme: Scheme) -> Iterator
             cv2.putText(
                 canvas, str(face.id), (left, top), cv2.FONT_HERSHEY_SIMPLEX, face.box[2] / 180, BLUE, 2, cv2.LINE_AA
             )
-        if size is None:
-            size = canvas.shape[1::-1]
-            if not encoder.open(
-                str(partial.absolute()), cv2.VideoWriter.fourcc(*_CODECS[path.suffix.lower()]), rate, size
-            ):
-                raise EdgeAlignError(f"{path} cannot be written as a video. Try a name that ends in .avi.")
-        encoder.write(canvas if canvas.shape[1::-1] == size else cv2.resize(canvas, size))
-        written += 1
+        encoder.write(canvas, frame.seconds)
 
-    with _growing(path) as partial:
-        try:
-            yield write
-        finally:
-            encoder.release()
-        # OpenCV's writer does not say when the disk is full.
-        if written and cv2.VideoCapture(str(partial.absolute())).get(cv2.CAP_PROP_FRAME_COUNT) < written // 2 + 1:
-            raise EdgeAlignError(f"{path} could not be written whole; {partial} has what was. Check the free space.")
+    with closing(Encoder(path, rate)) as encoder:
+        yield write

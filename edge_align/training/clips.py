@@ -1,26 +1,23 @@
-"""Choosing the frames of a video that are worth labelling, and writing them as pictures."""
+"""Choosing the frames of a video that are worth labelling."""
 
-import hashlib
-import os
-import re
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
 
 import cv2
 import numpy as np
 
-from edge_align.data.boxes import BOXES_FILE
 from edge_align.data.detection import DEFAULT_FINDER, Finder
-from edge_align.data.faces import Tally
-from edge_align.data.images import IMAGE_SUFFIXES
+from edge_align.data.media import RAW_SUFFIXES, VIDEO_SUFFIXES, Kind, kind_of
 from edge_align.data.pictures import walk
-from edge_align.data.video import RAW_SUFFIXES, VIDEO_SUFFIXES, Raw, Video, upright
+from edge_align.data.video.frame import Raw, upright
+from edge_align.data.video.source import Video
 from edge_align.errors import EdgeAlignError
-from edge_align.files import write_atomically
 from edge_align.progress import progress
+from edge_align.runtime.aligner import KernelAligner
 from edge_align.runtime.face import Face
+from edge_align.runtime.finding import kept_open
 from edge_align.runtime.loading import DEFAULT_DETECTOR
 from edge_align.runtime.tracker import Tracker
 
@@ -28,8 +25,7 @@ FRAMES_A_CLIP = 300
 _POOL = 4000  # Frames held while a clip is read. Past it, the half that is least varied goes.
 _ALIKE, _FEWEST = 0.5, 30  # Frames this alike are taken only to make up that number.
 _PARTS, _GAP_SECONDS = 6, 1.0
-_SOURCE_FILE = "source.txt"
-_PART = re.compile(r".*\.[0-9a-f]{6}/part\d+(?=/\d+\.jpg)")
+_SEARCH_SECONDS, _UNTRACKED_SEARCH_SECONDS = 0.5, 0.09  # Between searches of a whole frame.
 
 
 @dataclass(frozen=True)
@@ -38,6 +34,21 @@ class ClipOptions:
     rotation: int = 0
     finder: Finder = DEFAULT_FINDER
     frames: int = FRAMES_A_CLIP
+    tracked_by: KernelAligner | None = None  # With none, each face is found by the detector alone.
+
+    def tracking_with(self, own: Iterable[object], terms: Iterable[str]) -> "ClipOptions":
+        """Tracking gives the boxes that a student learns from, so it must not bring terms that the student lacks.
+
+        `own` are the run's models, and `terms` theirs. The bundled student tracks best, and does where it adds none.
+        """
+        carried = {*terms, *self.finder.terms}
+        detector = self.finder.model or kept_open(DEFAULT_DETECTOR)
+        usable = (
+            model
+            for model in (kept_open(None), *own)
+            if isinstance(model, KernelAligner) and carried >= {*model.card.terms, *detector.card.terms}
+        )
+        return replace(self, tracked_by=next(usable, None))
 
     def check_used(self, videos: Sequence[Path]) -> None:
         _ = self.finder.model  # A detector that cannot be opened is no video's fault.
@@ -58,86 +69,27 @@ def find_videos(source: Path, raw: Raw | None) -> list[Path]:
     if not source.exists():
         raise EdgeAlignError(f"{source} does not exist.")
     if not source.is_dir():
-        return (
-            [source]
-            if source.suffix.lower() in VIDEO_SUFFIXES
-            or (raw and source.is_file() and source.suffix.lower() not in (*IMAGE_SUFFIXES, ".xml"))
-            else []
-        )
-    suffixes = (*VIDEO_SUFFIXES, *((*RAW_SUFFIXES, f".{raw.pixel_format}") if raw else ()))
-    return [folder / name for folder, names in walk(source, []) for name in names if name.lower().endswith(suffixes)]
-
-
-def part_of_clip(picture: Path) -> str | None:
-    """For a frame that we wrote, its stretch of the clip. Frames of different stretches are never neighbours."""
-    match = _PART.match(picture.as_posix())
-    return match[0] if match else None
-
-
-def clip_folder_name(path: Path, options: ClipOptions) -> str:
-    """It differs for another video of that name, and for another way of reading it."""
-    with path.open("rb") as stream:
-        facts = repr(
-            (path.stat().st_size, options.raw, options.rotation, options.finder.choices)
-        ).encode() + stream.read(1 << 22)
-    return f"{path.name.lstrip('.')}.{hashlib.sha256(facts).hexdigest()[:6]}"
-
-
-def write_frames(videos: Sequence[Path], out: Path, options: ClipOptions, tally: Tally) -> None:
-    """Each clip gets a folder in `out`, with its faces' boxes. A clip that has one already is left alone."""
-    for path in videos:
-        folder = out / clip_folder_name(path, options)
-        _set_aside_others(path, folder, tally)
-        if (folder / BOXES_FILE).exists():
-            continue
-        try:
-            video = open_clip(path, options)
-            chosen, rows = _choose(_candidates(video, options), options.frames), ["image,left,top,width,height"]
-            tally.skipped += [video.cut_short] if video.cut_short else []
-            tally.no_face += [] if chosen else [str(path)]
-            for frame in video if chosen else ():
-                if frame.number in chosen:
-                    part, boxes = chosen[frame.number]
-                    name, image = f"part{part + 1}/{frame.number:06}.jpg", upright(frame.in_colour(), options.rotation)
-                    write_atomically(
-                        folder / name, cv2.imencode(".jpg", image, (cv2.IMWRITE_JPEG_QUALITY, 98))[1].tobytes()
-                    )
-                    rows += [",".join([name, *(f"{each:.1f}" for each in box)]) for box in boxes]
-            if chosen:
-                write_atomically(folder / _SOURCE_FILE, os.fsencode(path.resolve()))
-                write_atomically(folder / BOXES_FILE, "\n".join([*rows, ""]).encode())
-        except EdgeAlignError as error:
-            tally.skipped.append(str(error))
-
-
-def source_of(folder: Path) -> Path | None:
-    """The video whose frames we wrote there."""
-    note = folder / _SOURCE_FILE
-    return (
-        Path(os.fsdecode(note.read_bytes())) if note.is_file() and _PART.match(f"{folder.name}/part1/0.jpg") else None
-    )
-
-
-def _set_aside_others(video: Path, folder: Path, tally: Tally) -> None:
-    """Frames from an earlier reading of the video go into a hidden folder, with any corrections, and can come back."""
-    hidden = folder.with_name(f".{folder.name}")
-    if hidden.is_dir() and not folder.exists():
-        hidden.rename(folder)
-    for other in sorted(folder.parent.glob("[!.]*")):
-        if other != folder and source_of(other) == video.resolve():
-            aside = other.rename(other.with_name(f".{other.name}"))
-            tally.skipped.append(f"{aside} now holds the frames from before {video.name} or the options changed.")
+        kind = Kind.COMPANION if source.suffix.lower() == ".xml" else kind_of(source)
+        return [source] if kind == Kind.VIDEO or (raw and kind == Kind.OTHER and source.is_file()) else []
+    dumps = (*RAW_SUFFIXES, f".{raw.pixel_format}") if raw else ()
+    paths = (folder / name for folder, names in walk(source, []) for name in names)
+    return [path for path in paths if path.suffix.lower() in dumps or kind_of(path) == Kind.VIDEO]
 
 
 def open_clip(path: Path, options: ClipOptions) -> Video:
     return Video(path.absolute(), None if path.suffix.lower() in VIDEO_SUFFIXES else options.raw)
 
 
+def choose_frames(video: Video, options: ClipOptions) -> dict[int, tuple[int, list[Sequence[float]]]]:
+    """For each chosen frame's number, its part of the clip and its boxes, in the upright frame."""
+    return _choose(_candidates(video, options), options.frames)
+
+
 def _candidates(video: Video, options: ClipOptions) -> Iterator[_Candidate]:
     """Tracking carries a face through frames in which the detector misses it, and those have most to teach."""
-    finder, last_try = options.finder, -np.inf
-    tracker = Tracker(
-        None,
+    finder, model, last_search = options.finder, options.tracked_by, -np.inf
+    tracker = model and Tracker(
+        model,
         finder.model or DEFAULT_DETECTOR,
         smallest_face=finder.smallest_face,
         most_faces=8,
@@ -146,19 +98,25 @@ def _candidates(video: Video, options: ClipOptions) -> Iterator[_Candidate]:
         strictness=-1,
     )
     for frame in progress(video, f"Reading {video.path.name}", video.length):
-        image = upright(frame.in_colour(), options.rotation)
-        faces = tracker.update(image, frame.seconds)
-        if not faces and frame.seconds - last_try >= 0.5:
-            faces, last_try = [tracker.aligner.measure(image, box) for box in finder.find(image)], frame.seconds
-        for face in faces:
-            yield _Candidate(frame.number, frame.seconds, [each.box for each in faces], _traits(face, image))
+        image = upright(frame.pixels if frame.pixel_format == "grey" else frame.in_colour(), options.rotation)
+        faces: Sequence[Face | None] = tracker.update(image, frame.seconds) if tracker else []
+        boxes: list[Sequence[float]] = [face.box for face in faces if face]
+        if not faces and frame.seconds - last_search >= (_SEARCH_SECONDS if model else _UNTRACKED_SEARCH_SECONDS):
+            boxes, last_search = [box.tolist() for box in finder.find(image)], frame.seconds
+            faces = [model.measure(image, box) if model else None for box in boxes]
+        for box, face in zip(boxes, faces, strict=True):
+            yield _Candidate(frame.number, frame.seconds, boxes, _traits(image, box, face))
 
 
-def _traits(face: Face, image: np.ndarray) -> np.ndarray:
+def _traits(image: np.ndarray, box: Sequence[float], face: Face | None) -> np.ndarray:
     """Scaled so that 1 is a difference that one would notice. Blinks and yawns lie far from the rest."""
-    light = np.log(face.crop(image, 16).reshape(4, 4, 4, 4, -1).mean((1, 3, 4)) + 8).ravel()
-    openness, size = np.multiply(face.openness, (22, 22, 10)), 5 * np.log(face.box[2])
-    return np.array([*np.divide(face.pose, 7), *openness, size, *(1.5 * light)], np.float32)
+    left, top, width, height = box
+    if face:
+        crop, shape = face.crop(image, 16), [*np.divide(face.pose, 7), *np.multiply(face.openness, (22, 22, 10))]
+    else:
+        crop, shape = cv2.getRectSubPix(image, (round(width), round(height)), (left + width / 2, top + height / 2)), []
+    light = np.log(cv2.resize(crop, (4, 4), interpolation=cv2.INTER_AREA).reshape(16, -1).mean(1) + 8)
+    return np.nan_to_num(np.array([*shape, 5 * np.log(width), *(1.5 * light)], np.float32))
 
 
 def _most_varied(pool: list[_Candidate], count: int, alike: float = 0.0) -> list[_Candidate]:
@@ -175,7 +133,7 @@ def _most_varied(pool: list[_Candidate], count: int, alike: float = 0.0) -> list
 
 
 def _choose(candidates: Iterator[_Candidate], count: int) -> dict[int, tuple[int, list[Sequence[float]]]]:
-    """For each chosen frame, its part of the clip and its boxes. No frame comes from the gaps between parts."""
+    """No frame comes from the gaps between parts."""
     pool: list[_Candidate] = []
     for candidate in candidates:
         pool.append(candidate)

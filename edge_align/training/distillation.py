@@ -3,19 +3,18 @@
 import os
 import time
 from collections.abc import Sequence
+from contextlib import closing
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
 
 from edge_align.data.detection import Finder
 from edge_align.data.faces import Tally
-from edge_align.data.images import read_image
 from edge_align.data.pictures import DataSet
-from edge_align.data.video import Raw
+from edge_align.data.video.frame import Raw
 from edge_align.errors import EdgeAlignError
 from edge_align.evaluation.metrics import usual_errors
 from edge_align.evaluation.scoring import Answers, Predictor, answer_labelled
@@ -27,6 +26,7 @@ from edge_align.runtime.aligner import KernelAligner
 from edge_align.runtime.card import Card
 from edge_align.runtime.loading import DEFAULT_DETECTOR, DEFAULT_MODEL, DEFAULT_TEACHER, model_path, open_file
 from edge_align.runtime.model_file import ModelFile
+from edge_align.training.clip_frames import FrameStore
 from edge_align.training.clips import ClipOptions, find_videos
 from edge_align.training.detector.distillation import SHRINKING, DetectorReport, DetectorStudent
 from edge_align.training.examples import Shrinking
@@ -70,7 +70,7 @@ class _Job:
     options: ClipOptions
     limit: int | None
     seed: int
-    scratch: Path
+    frames: FrameStore
     notebook: Notebook
 
 
@@ -111,8 +111,8 @@ def distill(
     options = ClipOptions(None if raw is None else Raw.parse(raw), rotate, finder)
     options.check_used([video for source in sources + _paths(empty) for video in find_videos(source, options.raw)])
     report: DistillReport | DetectorReport
-    with TemporaryDirectory(prefix="edge-align-frames-") as scratch, notebook_for(out) as notebook:
-        job = _Job(sources, teacher, options, limit, seed, Path(scratch), notebook)
+    with closing(FrameStore()) as frames, notebook_for(out) as notebook:
+        job = _Job(sources, teacher, options, limit, seed, frames, notebook)
         if finds_faces:
             report = _distill_detector(job, file, _paths(empty), out)
         else:
@@ -122,8 +122,6 @@ def distill(
                 job, pupil, _paths(base), None if holdout is None else Holdout(Path(holdout)), out
             )
             saved.unlink(missing_ok=True)
-    for names in (report.doubtful, report.tally.no_face, report.tally.skipped):
-        names[:] = [name.replace(f"{scratch}{os.sep}", "") for name in names]
     report.seconds = time.perf_counter() - began
     return report
 
@@ -132,7 +130,7 @@ def _distill_detector(job: _Job, file: ModelFile, empty: list[Path], out: Path) 
     report = DetectorReport(str(out))
     pupil = DetectorStudent(file, empty, job.options, report.tally)
     faces = _taught_faces(job, None, SHRINKING, None, report)[0]
-    write_atomically(out, pupil.adapted(faces, _card(file, faces.learning, None), job.seed, report), durable=True)
+    write_atomically(out, pupil.adapted(faces, _card(file, faces.learning, None), job.seed, report))
     report.scored = len(faces.kept)
     return report
 
@@ -145,7 +143,7 @@ def _distill_landmarks(
     faces, tutor = _taught_faces(job, pupil.file, pupil.shrinking, held_out, report)
     card = _card(pupil.file, faces.learning, base_data)
     content = pupil.taught(faces.by_data_set(), base_data.examples if base_data else (), card, job.seed)
-    write_atomically(out, content, durable=True)  # Before it is scored, so that no fault there can lose it.
+    write_atomically(out, content)  # Before it is scored, so that no fault there can lose it.
     child = KernelAligner(ModelFile(content, parent.file.library))
 
     if held_out is None:
@@ -161,7 +159,7 @@ def _distill_landmarks(
     report.error_before, report.error_after, *teacher_error = (float(each.mean()) for each in errors)
     report.teacher_error = teacher_error[0] if teacher_error else None
     report.normalisation, report.improved = names[0], report.error_after < _BETTER * report.error_before
-    report.scored, report.should_denoise = len(answers.paths), pupil.should_denoise(faces.by_data_set())
+    report.scored, report.should_denoise = len(answers.pictures), pupil.should_denoise(faces.by_data_set())
 
     write_before_after(answers, pupil.scheme, "teacher" if held_out is None else "holdout label", Path(report.picture))
     return report
@@ -175,8 +173,11 @@ def _taught_faces(
     report: DistillReport | DetectorReport,
 ) -> tuple[Gathered, Teacher | None]:
     """Unless a teacher is named, it is the bundled one, and a label folder's labels stand whoever wrote them."""
-    teacher = job.notebook.remembering(find_teacher(DEFAULT_TEACHER if job.teacher is None else job.teacher))
-    data_sets = find_data(job.sources, job.scratch, job.options, job.limit, report.tally)
+    teacher = find_teacher(DEFAULT_TEACHER if job.teacher is None else job.teacher)
+    terms = (*teacher.terms, *(student.card.terms if student else ()))
+    options = job.options.tracking_with((student and KernelAligner(student), teacher.model), terms)
+    teacher = job.notebook.remembering(teacher)
+    data_sets = find_data(job.sources, job.frames, options, job.limit, report.tally)
     choose_pictures(data_sets, held_out or (), job.limit)
     tutor = _suitable(teacher, student.card, data_sets) if student else teacher
     labels_of = partial(label_picture, teacher=tutor, keep_other_teachers=job.teacher is None)
@@ -211,12 +212,12 @@ def _suitable(teacher: Teacher, student: Card, data_sets: list[DataSet]) -> Teac
 
 def _answer_kept(faces: list[TaughtFace], predictors: Sequence[Predictor]) -> Answers:
     def answer(face: TaughtFace) -> list[np.ndarray]:
-        image = read_image(face.picture.path)
+        image = face.picture.read()
         return [predict(image, face.label.some_box) for predict in predictors]
 
     boxes, truth = np.array([face.label.some_box for face in faces]), np.array([face.label.points for face in faces])
     return Answers(
-        [face.picture.path for face in faces], boxes, truth, np.array(list(in_threads(answer, faces))).swapaxes(0, 1)
+        [face.picture for face in faces], boxes, truth, np.array(list(in_threads(answer, faces))).swapaxes(0, 1)
     )
 
 

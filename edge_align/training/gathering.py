@@ -11,7 +11,8 @@ from edge_align.data.faces import Label, OpenPicture, Tally, each_picture
 from edge_align.data.pictures import DataSet, Picture, find_pictures, thin_evenly
 from edge_align.errors import EdgeAlignError
 from edge_align.evaluation.scoring import check_landmarks
-from edge_align.training.clips import ClipOptions, find_videos, part_of_clip, source_of, write_frames
+from edge_align.training.clip_frames import FrameStore, part_of_clip, source_of
+from edge_align.training.clips import ClipOptions, find_videos
 from edge_align.training.examples import Example, Shrinking, make_example
 from edge_align.training.holdback import keep_back
 
@@ -36,19 +37,19 @@ class Gathered:
 
 
 def find_data(
-    sources: Sequence[Path], scratch: Path, options: ClipOptions, limit: int | None, tally: Tally
+    sources: Sequence[Path], store: FrameStore, options: ClipOptions, limit: int | None, tally: Tally
 ) -> list[DataSet]:
-    """Frames chosen from videos are written into `scratch`, unless `label` has chosen them already."""
+    """Frames chosen from videos go into `store`, unless `label` has chosen them already."""
     videos = {source: find_videos(source, options.raw) for source in sources}
     every_video = list({path.resolve(): path for some in videos.values() for path in some}.values())
-    data_sets = [
-        find_pictures(source, may_be_empty=bool(some)) for source, some in videos.items() if source not in some
-    ]
+    data_sets = [find_pictures(source, videos=some) for source, some in videos.items() if source not in some]
     folders = {each.path.parents[1] for data in data_sets for each in data.pictures if part_of_clip(each.path)}
     written = set(map(source_of, folders))
     if fresh := [path for path in every_video if path.resolve() not in written]:
-        write_frames(fresh, scratch, replace(options, frames=-(-limit // len(fresh))) if limit else options, tally)
-        data_sets.append(find_pictures(scratch, may_be_empty=True))
+        options = replace(options, frames=-(-limit // len(fresh))) if limit else options
+        data_sets.append(store.add(fresh, options, tally))
+    # Those with no pictures are read no further, so what was passed over in them is noted here.
+    tally.skipped += [problem for data in data_sets if not data.pictures for problem in data.problems]
     if not any(data.pictures for data in data_sets):
         raise EdgeAlignError(f"{', '.join(map(str, sources))} gave no frame with a face.{tally.why_so_few()}")
     return [data for data in data_sets if data.pictures]

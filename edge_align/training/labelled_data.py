@@ -14,7 +14,10 @@ from edge_align.errors import EdgeAlignError
 from edge_align.training.examples import FOR_TREES, Example, Shrinking, make_example
 
 FEWEST_FACES = 10
-_NAMES_IN_300W = ("300w", "afw", "helen", "lfpw", "ibug")
+# Paths that are plainly 300W's. Helen is also a name, so hers count only with HELEN's folders or its Flickr numbers.
+_FLICKR = r"(?!(19|20)\d\d[01]\d[0-3]\d_)\d{5,11}_\d\d?(?!\d)"
+_ANYWHERE = re.compile(r"(?<![a-z\d])300-?w([-_]?lp)?(?![a-z])|/(helen|lfpw)/(train|test)set/")
+_WITHIN = re.compile(rf"/(afw|lfpw|ibug)/|/(afw|helen)[/_]{_FLICKR}|/(lfpw|ibug)_image_")
 
 
 class LabelledData:
@@ -79,20 +82,10 @@ class LabelledData:
 
 
 def terms_of(source: Path, picture: Picture, label: Label) -> tuple[str, ...]:
-    return (TERMS_300W,) if len(label.points) == 68 and _named_after_300w(source, picture) else label.terms
-
-
-def _named_after_300w(source: Path, picture: Picture) -> bool:
-    """Within the data set any name counts. Above it only what is plainly 300W's does, as /home/helen is not."""
-    *above, own = source.resolve().parts
-    within = [part.lower().replace("-", "") for part in (own, *Path(picture.name).parts)]
-    above = [part.lower().replace("-", "") for part in above]
-    splits = own.lower() in ("trainset", "testset") and above[-1:] and above[-1] in _NAMES_IN_300W
-    return (
-        bool(splits)
-        or any(re.search(r"(?<![a-z\d])300w(lp)?(?![a-z])", part) for part in above)
-        or any(part.startswith(_NAMES_IN_300W) for part in within)
-    )
+    folder = source.resolve()
+    whole, within = (f"{start}/{picture.name}".lower() for start in (folder.as_posix(), f"/{folder.name}"))
+    is_300w = len(label.points) == 68 and (_ANYWHERE.search(whole) or _WITHIN.search(within))
+    return (TERMS_300W, *label.terms) if is_300w else label.terms
 
 
 class _Face(NamedTuple):

@@ -1,5 +1,6 @@
 """Having the teacher label the faces that have no label yet, in memory or into a folder."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from itertools import count
 from pathlib import Path
@@ -9,13 +10,14 @@ import numpy as np
 from edge_align.data.boxes import same_face
 from edge_align.data.detection import Finder
 from edge_align.data.faces import Label, OpenPicture, Tally, each_picture
-from edge_align.data.journal import Journal, Record, Written, pixel_digest, points_digest
-from edge_align.data.pictures import VIDEO_FRAMES, Picture, find_pictures
-from edge_align.data.pts import format_pts, parse_pts
+from edge_align.data.journal import Journal, Record, Written, finish_renaming, pixel_digest, points_digest
+from edge_align.data.pictures import VIDEO_FRAMES, DataSet, Picture, find_pictures
+from edge_align.data.pts import face_suffix, format_pts, parse_pts
 from edge_align.errors import EdgeAlignError
 from edge_align.evaluation.sheets import Thumbnail, thumbnail, write_contact_sheets
 from edge_align.files import check_output, write_atomically
-from edge_align.training.clips import ClipOptions, find_videos, write_frames
+from edge_align.training.clip_frames import part_of_clip, write_frames
+from edge_align.training.clips import ClipOptions, find_videos
 from edge_align.training.teacher import Teacher
 
 _FOUND = "found by"
@@ -40,14 +42,21 @@ def _settled(opened: OpenPicture, by: Teacher | None) -> bool:
 
 def _rejected(opened: OpenPicture) -> list[Written]:
     """Faces whose `.pts` the user deleted."""
-    present = {path.name for path in opened.picture.journal_files}
-    return [face for face in opened.record.faces if face.file not in present] if opened.record else []
+    present = {face_suffix(path.name) for path in opened.picture.journal_files}
+    return [face for face in opened.record.faces if face_suffix(face.file) not in present] if opened.record else []
+
+
+def _terms(opened: OpenPicture, teacher: Teacher) -> tuple[str, ...]:
+    """A student learns from a label's box as well as its points, so a box that we found brings the detector's terms."""
+    found = not opened.picture.rows or part_of_clip(opened.picture.path)
+    return tuple(dict.fromkeys((*teacher.terms, *(opened.finder.terms if found else ()))))
 
 
 def _label_afresh(opened: OpenPicture, teacher: Teacher) -> list[Label]:
     own = [label for label in opened.labels if label.teacher is None]
     taken = [label.some_box for label in own] + [np.array(face.box) for face in _rejected(opened)]
-    return own + [teacher.label(opened.image, box) for box in opened.boxes if same_face(box, taken) is None]
+    fresh = [teacher.label(opened.image, box) for box in opened.boxes if same_face(box, taken) is None]
+    return own + [replace(label, terms=_terms(opened, teacher)) for label in fresh]
 
 
 def label_picture(opened: OpenPicture, teacher: Teacher | None, keep_other_teachers: bool) -> list[Label]:
@@ -78,15 +87,19 @@ def label_folder(source: Path, out: Path, teacher: Teacher, options: ClipOptions
     options.check_used(videos)
     if source.is_file() and not videos:
         raise EdgeAlignError(f"{source} is a file. Name a folder of pictures, or a video; for a raw dump, give --raw.")
+    for folder in (out, frames):
+        finish_renaming(folder)
     if Journal.is_in(source) and Journal.read(source).pictures != source.resolve():
         raise EdgeAlignError(f"{source} holds labels. Name the folder of pictures, and give this one as --out.")
     # An empty folder is refused before anything is written.
-    has_pictures = source not in videos and bool(find_pictures(source, may_be_empty=bool(videos)).pictures)
+    data = DataSet(source, []) if source in videos else find_pictures(source, videos=videos)
     check_output(out / "contact-sheet.jpg")
-    write_frames(videos, frames, options, report.tally)
+    write_frames(videos, frames, options.tracking_with([teacher.model], teacher.terms), report.tally)
     has_frames, within = bool(videos) and frames.is_dir(), frames.resolve().is_relative_to(source.resolve())
-    if has_pictures or (has_frames and within):
-        _label_pictures(source, out, teacher, options.finder, report)
+    if data.pictures or (has_frames and within):
+        _label_pictures(source, out, teacher, options.finder, report, videos)
+    else:
+        report.tally.skipped += data.problems
     if has_frames and not within:
         _label_pictures(frames, frames, teacher, options.finder, report)
     if not report.contact_sheets:
@@ -94,8 +107,12 @@ def label_folder(source: Path, out: Path, teacher: Teacher, options: ClipOptions
     return report
 
 
-def _label_pictures(folder: Path, out: Path, teacher: Teacher, finder: Finder, report: LabelReport) -> None:
-    journal = Journal.open(out, folder)
+def _label_pictures(
+    folder: Path, out: Path, teacher: Teacher, finder: Finder, report: LabelReport, videos: Sequence[Path] = ()
+) -> None:
+    data = find_pictures(folder, journal := Journal.open(out, folder), videos)
+    if data.label_index and data.label_index.move_labels():
+        data = find_pictures(folder, journal := Journal.read(out), videos)
 
     def work(opened: OpenPicture) -> tuple[list[Label], list[Thumbnail], Record | None]:
         record = None
@@ -106,9 +123,7 @@ def _label_pictures(folder: Path, out: Path, teacher: Teacher, finder: Finder, r
         return labels, [thumbnail(opened, label) for label in labels], record
 
     thumbnails: list[Thumbnail] = []
-    for picture, (labels, small, record) in each_picture(
-        [find_pictures(folder, journal)], work, report.tally, "Labelling", finder
-    ):
+    for picture, (labels, small, record) in each_picture([data], work, report.tally, "Labelling", finder):
         if record is not None:
             _write(journal, picture, record, labels)
         taught = [label for label in labels if label.teacher is not None]
@@ -151,7 +166,7 @@ def _plan_files(opened: OpenPicture, labels: list[Label], teacher: Teacher) -> t
         pixel_digest(opened.image),
         _given_boxes(opened),
         teacher.identity,
-        list(teacher.terms),
+        list(_terms(opened, teacher)),
         faces + rejected,
     )
     return planned, record

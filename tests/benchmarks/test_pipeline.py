@@ -4,7 +4,7 @@ import pytest
 
 import edge_align
 from edge_align.benchmarks import pipeline
-from edge_align.data.video import Video
+from edge_align.data.video.source import Video
 
 
 @pytest.fixture(scope="module")

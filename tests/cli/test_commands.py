@@ -1,4 +1,5 @@
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -82,3 +83,48 @@ def test_info_states_the_terms(cli, model):
 )
 def test_wrong_usage_exits_with_2(cli, arguments):
     assert cli(*arguments).status == 2
+
+
+def test_align_keeps_what_a_person_wrote_in_its_folder(pictures, cli, tmp_path):
+    cli("align", "pictures", "--out", "out")
+    mine = {tmp_path / "out" / name: "mine" for name in ("000.pts", "001.face2.pts")}
+    for path, text in mine.items():
+        path.write_text(text)
+    before = (tmp_path / "out/001.pts").read_text()
+    report = cli("align", "pictures", "--out", "out", "--model", "ert", "--json").json
+    assert {path: path.read_text() for path in mine} == mine and (tmp_path / "out/001.pts").read_text() != before
+    assert len(report["faces"]) == 2 and "000.pts is not as `align` wrote it" in report["skipped"][0]
+
+
+def test_align_keeps_labels_in_a_folder_below_its_own(pictures, cli, refused, tmp_path):
+    cli("align", "pictures", "--out", "out")
+    (tmp_path / "out/pictures").mkdir()
+    (tmp_path / "out/pictures/000.pts").write_text("mine")
+    shutil.copytree(pictures, tmp_path / "more")
+    assert "Choose another --out" in refused("align", "pictures", "more", "--out", "out")
+    assert (tmp_path / "out/pictures/000.pts").read_text() == "mine"
+
+
+def test_align_removes_its_files_for_faces_that_are_gone(cli, face, tmp_path):
+    for name in "abcd":
+        write_image(tmp_path / f"in/{name}.png", np.hstack([face.image, face.image]))
+    cli("align", "in", "--out", "out", "--draw")
+    write_image(tmp_path / "in/a.png", face.image)
+    write_image(tmp_path / "in/b.png", np.zeros_like(face.image))
+    (tmp_path / "in/c.png").write_bytes(b"junk")
+    cli("align", "in", "--out", "out")
+    assert sorted(path.name for path in tmp_path.glob("out/[!.]*")) == ["a.pts", "d.drawn.jpg", "d.face2.pts", "d.pts"]
+
+
+def test_whatever_is_not_read_is_counted(pictures, make_clip, cli):
+    make_clip(pictures / "clip.avi", 4).rename(pictures / "clip.recording")
+    make_clip(pictures / "clip.avi", 4)
+    (pictures / "notes.txt").write_text("Filmed on Monday.\n" * 99)
+    assert "3 skipped" in cli("align", "pictures").out
+    (skipped,) = cli("label", "pictures", "--out", "labels", "--teacher", "dsn-medium", "--json").json["skipped"]
+    assert "notes.txt" in skipped and len(list(Path("labels/video-frames").glob("clip.*"))) == 2
+
+
+def test_a_row_of_faces_csv_that_names_no_picture_is_reported(pictures, cli):
+    (pictures / "faces.csv").write_text("image,left,top,width,height\n000.png,50,30,120,160\nlost.png,1,1,70,70")
+    assert "line 3: 'lost.png' is not among the pictures" in cli("evaluate", "detector", "pictures").err

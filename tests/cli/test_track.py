@@ -1,8 +1,11 @@
 import csv
 import json
+import runpy
+import signal
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import cv2
 import numpy as np
@@ -11,7 +14,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from edge_align import EdgeAlignError, Tracker
-from edge_align.data.video import Raw, Video
+from edge_align.data.video.frame import Raw
+from edge_align.data.video.source import Video
+from edge_align.runtime.face import Openness
 
 
 @pytest.fixture(scope="module")
@@ -27,7 +32,7 @@ def test_json_lines_csv_and_the_drawing_agree(clip, cli, tmp_path):
     assert [row["id"] for row in rows] == [str(line["faces"][0]["id"]) if line["faces"] else "" for line in lines]
     (last,) = lines[-1]["faces"]
     assert [float(rows[-1][name]) for name in ("x67", "y67")] == last["points"][67] and last["confidence"] > 0.9
-    drawn = [frame.pixels.astype(int) for frame in Video(tmp_path / "drawn.mp4")]
+    drawn = [frame.in_colour().astype(int) for frame in Video(tmp_path / "drawn.mp4")]
     assert len(drawn) == 20 and (drawn[-1][..., 1] - drawn[-1][..., 2] > 40).sum() > 200
     assert sorted(path.name for path in tmp_path.iterdir()) == ["drawn.mp4", "faces.csv"]
 
@@ -41,24 +46,34 @@ def test_a_raw_dump_from_a_mounted_camera_that_is_cut_short_keeps_its_frames(sta
     assert done.status == 1 and "4 bytes into a frame" in done.err
     lines = (tmp_path / "faces.jsonl").read_text().splitlines()
     assert len(lines) == 10 and abs(json.loads(lines[-1])["faces"][0]["pose"]["roll"]) < 10
-    assert next(iter(Video(tmp_path / "drawn.avi"))).pixels.shape == (480, 640, 3)
+    assert next(iter(Video(tmp_path / "drawn.avi"))).pixels.shape == (480, 640)
 
 
-def test_a_camera_that_goes_away_and_ctrl_c_keep_the_output(clip, cli, monkeypatch, tmp_path):
-    capture, update = cv2.VideoCapture, Tracker.update
+def test_a_camera_that_goes_away_keeps_the_output_but_replaces_no_earlier_one(clip, cli, monkeypatch, tmp_path):
+    capture = cv2.VideoCapture
     monkeypatch.setattr(cv2, "VideoCapture", lambda number: capture(str(clip)))
-    done = cli("track", "7", "--out", "camera.jsonl")
-    assert done.status == 1 and "camera 7 went away after 20 frames" in done.err
-    assert len((tmp_path / "camera.jsonl").read_text().splitlines()) == 20
+    for name in ("camera.jsonl", "camera.partial.jsonl"):
+        done = cli("track", "7", "--out", "camera.jsonl", "--reconnect", "0")
+        assert done.status == 1 and f"camera 7 went away after 20 frames. The output so far is in {name}" in done.err
+        assert json.loads((tmp_path / name).read_text().splitlines()[-1])["frame"] == 19
 
-    def interrupted(self, frame, seconds, pixel_format):
+
+def test_sigterm_within_a_file_keeps_the_earlier_output_and_says_so(clip, cli, monkeypatch, tmp_path):
+    command, update = ["track", clip, "--out", "t.csv", "--draw", "t.mp4"], Tracker.update
+    cli(*command)
+    whole = {name: (tmp_path / name).read_bytes() for name in ("t.csv", "t.mp4")}
+
+    def stopped(self, frame, seconds, pixel_format):
         if seconds > 0.45:
-            raise KeyboardInterrupt
+            signal.raise_signal(signal.SIGTERM)
         return update(self, frame, seconds, pixel_format)
 
-    monkeypatch.setattr(Tracker, "update", interrupted)
-    assert cli("track", clip, "--out", "stopped.jsonl").status == 0
-    assert len((tmp_path / "stopped.jsonl").read_text().splitlines()) == 5
+    monkeypatch.setattr(Tracker, "update", stopped)
+    done = cli(*command)
+    assert done.status == 130 and "stopped before the end" in done.err and "t.partial.csv" in done.err
+    assert whole == {name: (tmp_path / name).read_bytes() for name in whole}
+    assert len((tmp_path / "t.partial.csv").read_text().splitlines()) == 1 + 5
+    assert len(list(Video(tmp_path / "t.partial.mp4"))) == 5
 
 
 def test_sigterm_leaves_a_video_that_plays(stage, tmp_path):
@@ -113,3 +128,18 @@ def test_the_python_example_runs(clip):
         [sys.executable, Path(__file__).parents[2] / "examples/webcam.py", clip], text=True
     )
     assert printed.count("face 1: yaw") > 10
+
+
+@pytest.mark.parametrize(
+    "start", [[0.3] * 60, [], np.linspace(0.3, 0.15, 200).tolist()], ids=["open", "shut", "drooping"]
+)
+def test_the_python_example_flags_eyes_for_as_long_as_they_are_shut(start, monkeypatch, capsys):
+    heights = [*start, *[0.12] * 1800, 0.3]
+    faces = ([SimpleNamespace(id=1, openness=Openness(each, each, 0), pose=(0, 0, 0))] for each in heights)
+    reads = iter([*[(True, None)] * len(heights), (False, None)])
+    monkeypatch.setattr(cv2, "VideoCapture", lambda _: SimpleNamespace(isOpened=lambda: True, read=lambda: next(reads)))
+    monkeypatch.setattr(Tracker, "update", lambda *_: next(faces))
+    monkeypatch.setattr(sys, "argv", ["webcam.py"])
+    runpy.run_path(Path(__file__).parents[2] / "examples/webcam.py")
+    flagged = ["blink" in line for line in capsys.readouterr().out.splitlines()]
+    assert flagged[len(start) :] == [True] * 1800 + [False] and not any(flagged[: len(start) // 4])

@@ -1,11 +1,16 @@
+from pathlib import Path
+
 import cv2
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from PIL import Image
+from pillow_heif import register_heif_opener
 
-from edge_align import EdgeAlignError
+from edge_align import EdgeAlignError, find_faces
 from edge_align.data.faces import OpenPicture
-from edge_align.data.images import read_image, to_grey, write_image
+from edge_align.data.images import decode_image, read_image, to_grey, write_image
 from edge_align.data.pictures import find_pictures
 
 ORIENTATION = 0x0112
@@ -102,3 +107,64 @@ def test_a_cut_picture_is_refused(tmp_path, face, suffix, kept):
     (tmp_path / f"cut{suffix}").write_bytes(content[: int(kept * len(content))])
     with pytest.raises(EdgeAlignError, match=r"cut\..*damaged"):
         read_image(tmp_path / f"cut{suffix}")
+
+
+@pytest.mark.parametrize("orientation", range(1, 9))
+@pytest.mark.parametrize("mode", ["L", "RGB"])
+def test_a_jpeg_gives_the_pixels_that_opencv_reads(tmp_path, photo, orientation, mode):
+    exif = Image.Exif()
+    exif[ORIENTATION] = orientation
+    photo.convert(mode).save(tmp_path / "a.jpg", exif=exif)
+    np.testing.assert_array_equal(read_image(tmp_path / "a.jpg"), cv2.imread(tmp_path / "a.jpg", cv2.IMREAD_ANYCOLOR))
+
+
+@pytest.mark.parametrize("name", ["a.avif", "a.HEIC", "a.jfif", "a.gif", "no-suffix"])
+def test_other_formats_are_found_and_set_upright(tmp_path, photo, face, name):
+    register_heif_opener()
+    exif = Image.Exif()
+    exif[ORIENTATION] = 6
+    stored = photo if name == "a.gif" else photo.transpose(Image.Transpose.ROTATE_90)
+    stored.save(tmp_path / name, None if "." in name else "JPEG", exif=exif.tobytes())
+    (picture,) = find_pictures(tmp_path).pictures
+    assert gap(picture.path, face.image) < 4
+
+
+def test_a_jpeg_with_any_one_sector_zeroed_is_refused(tmp_path, face):
+    content = cv2.imencode(".jpg", face.colour)[1].tobytes()
+    for start in range(1024, len(content) - 1024, 512):
+        (tmp_path / "a.jpg").write_bytes(content[:start] + bytes(512) + content[start + 512 :])
+        with pytest.raises(EdgeAlignError, match="damaged"):
+            read_image(tmp_path / "a.jpg")
+
+
+@pytest.mark.parametrize("padding", [b"\x12\x34" * 6, bytes(700)], ids=["stray bytes", "zeros"])
+def test_a_webcams_padding_is_no_damage(tmp_path, face, padding):
+    content = cv2.imencode(".jpg", face.colour)[1].tobytes()
+    (tmp_path / "a.jpg").write_bytes(content[:-2] + padding + content[-2:])
+    assert gap(tmp_path / "a.jpg", face.image) < 2
+
+
+def test_a_pil_image_is_set_upright_too(tmp_path, photo):
+    exif = Image.Exif()
+    exif[ORIENTATION] = 6
+    photo.transpose(Image.Transpose.ROTATE_90).save(tmp_path / "a.png", exif=exif)
+    (turned,), (upright,) = find_faces(Image.open(tmp_path / "a.png")), find_faces(photo)
+    np.testing.assert_array_equal(turned.points, upright.points)
+
+
+@pytest.mark.parametrize("progressive", [False, True])
+def test_the_zeros_of_a_flat_border_are_no_damage(tmp_path, face, progressive):
+    framed = np.pad(face.image[:64, :64], 800)
+    Image.fromarray(framed).save(tmp_path / "a.jpg", optimize=True, progressive=progressive)
+    assert bytes(512) in (tmp_path / "a.jpg").read_bytes() and gap(tmp_path / "a.jpg", framed) < 1
+
+
+@given(st.lists(st.tuples(st.integers(2, 700), st.binary(max_size=4)), max_size=4), st.integers(2, 3000))
+def test_an_edited_jpeg_is_read_or_refused(face, edits, zeros_at):
+    content = bytearray(cv2.imencode(".jpg", face.image[:99, :99])[1].tobytes())
+    for at, new in [*edits, (zeros_at, bytes(512))]:
+        content[at : at + len(new)] = new
+    try:
+        assert decode_image(bytes(content), Path("a.jpg")).dtype == np.uint8
+    except EdgeAlignError as error:
+        assert "a.jpg" in str(error)

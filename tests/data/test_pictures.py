@@ -36,8 +36,8 @@ def test_pictures_are_found_in_order_and_clutter_is_not(tmp_path):
     )
     (tmp_path / "sub/loop").symlink_to(tmp_path)
     data = find_pictures(tmp_path)
-    assert [picture.name for picture in data.pictures] == ["f9.png", "f10.JPG", "sub/a.jpeg"]
-    assert len(data.problems) == 1 and "x.heic" in data.problems[0]
+    assert [picture.name for picture in data.pictures] == ["f9.png", "f10.JPG", "x.heic", "sub/a.jpeg"]
+    assert len(data.problems) == 1 and "notes.txt" in data.problems[0]
 
 
 def test_pictures_that_share_a_stem_do_not_share_labels(tmp_path):

@@ -1,3 +1,4 @@
+from dataclasses import replace
 from pathlib import Path
 
 import cv2
@@ -7,7 +8,11 @@ import pytest
 import edge_align
 from edge_align.data.images import read_image, write_image
 from edge_align.data.pts import read_pts
+from edge_align.kernels.layout import Tag
+from edge_align.runtime.loading import open_file
+from edge_align.runtime.model_file import pack_model
 from edge_align.training import clips, distillation, students
+from edge_align.training.trees import adaptation
 
 
 def test_varied_frames_are_chosen_and_parts_lie_apart():
@@ -100,3 +105,38 @@ def test_the_detector_learns_what_is_in_an_empty_scene_and_forgets_little(make_c
     assert report["recall_after"] == 100 and len(edge_align.find_faces(face.image, detector="mine.eam")) == 1
     assert cli("export", "ert", "--detector", "mine.eam", "--out", "board").status == 0
     assert edge_align.load("board/detector.eam").card.parent == edge_align.load("detector").identity
+
+
+@pytest.fixture
+def own_models(tmp_path):
+    """The bundled models under cards that say they are a user's."""
+    for name in ("ert", "dan", "detector"):
+        file = open_file(name)
+        card = replace(file.card, name=f"own {name}", terms=("Ours.",))
+        sections = file.sections() | {Tag.CARD: card.to_bytes()}
+        (tmp_path / f"{name}.eam").write_bytes(pack_model(file.engine, file.landmarks, sections))
+
+
+@pytest.mark.parametrize(
+    ("options", "ran", "carries_300ws_terms"),
+    [
+        ("distill --student ert.eam --detector detector.eam", {"own ert", "own detector"}, False),
+        ("distill --student ert.eam --detector viola-jones", set(), False),
+        ("distill --student ert.eam", {"dsn-slim", "detector"}, True),
+        ("label --detector detector.eam", set(), False),
+    ],
+)
+def test_only_models_whose_terms_the_result_carries_track_a_clip(
+    own_models, make_clip, cli, monkeypatch, tmp_path, options, ran, carries_300ws_terms
+):
+    trackers, tracker = [], clips.Tracker
+    monkeypatch.setattr(
+        clips, "Tracker", lambda *given, **more: trackers.append(tracker(*given, **more)) or trackers[-1]
+    )
+    monkeypatch.setattr(adaptation, "_VIEWS", 300)
+    make_clip(tmp_path / "clip.avi", 26)
+    command, *options = options.split()
+    assert cli(command, "clip.avi", *options, "--teacher", "dan.eam", "--out", "my.eam").status == 0
+    assert {model.card.name for each in trackers for model in (each.aligner, each.detector)} == ran
+    written = (tmp_path / ("my.eam/video-frames/labels.jsonl" if command == "label" else "my.eam")).read_bytes()
+    assert b"Ours." in written and (b"non-commercial" in written) == carries_300ws_terms

@@ -1,14 +1,17 @@
 import shutil
+import sys
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 from edge_align import EdgeAlignError
+from edge_align.data import journal
 from edge_align.data.faces import OpenPicture
 from edge_align.data.images import read_image, write_image
 from edge_align.data.pictures import find_pictures
 from edge_align.data.pts import format_pts, read_pts
+from edge_align.files import write_atomically
 from edge_align.training import labelling
 from edge_align.training.labelling import label_folder
 from edge_align.training.teacher import find_teacher
@@ -158,3 +161,89 @@ def test_a_teacher_that_fails_on_one_picture_spoils_only_that_one(pictures, dan,
     write_image(pictures / "001.png", np.zeros((220, 220), np.uint8))
     report = label_folder(pictures, tmp_path / "labels", find_teacher(Fussy()))
     assert report.labelled_now == 3 and "001.png: the teacher failed" in report.tally.skipped[0]
+
+
+def edited_labels(pictures, out, teacher):
+    """Corrects the first picture's label and rejects the second's. Returns the correction."""
+    label_folder(pictures, out, teacher)
+    (out / "001.pts").unlink()
+    return correct(out / "000.pts")
+
+
+def rename_all(folder, names, suffix):
+    held = {new: (folder / f"00{old}{suffix}") for old, new in enumerate(names)}
+    contents = {new: path.read_bytes() for new, path in held.items() if path.exists()}
+    for path in held.values():
+        path.unlink(missing_ok=True)
+    for new, content in contents.items():
+        write_atomically(folder / f"{new}{suffix}", content)
+
+
+@pytest.mark.parametrize(
+    "names", [("ann/000", "ann/001", "bob/002", "003"), ("w", "x", "y", "z"), ("001", "002", "003", "000")]
+)
+@pytest.mark.parametrize("labels_too", [False, True])
+@pytest.mark.parametrize("out", ["labels", "pictures"])
+def test_corrections_and_rejections_follow_a_renamed_picture(pictures, ert, tmp_path, out, labels_too, names):
+    out, teacher = tmp_path / out, find_teacher(ert)
+    corrected = edited_labels(pictures, out, teacher)
+    (pictures / "boxes.csv").unlink()
+    rename_all(pictures, names, ".png")
+    if labels_too:
+        rename_all(out, names, ".pts")
+
+    def authors():
+        return [[label.teacher for label in labels_in(out)[f"{name}.png"]] for name in names]
+
+    assert authors() == [[None], [], [ert.identity], [ert.identity]]
+    report = label_folder(pictures, out, teacher)
+    assert authors() == [[None], [], [ert.identity], [ert.identity]] and report.tally.skipped == []
+    assert (out / f"{names[0]}.pts").read_bytes() == corrected
+    assert set(out.rglob("*.pts")) == {out / f"{names[index]}.pts" for index in (0, 2, 3)}
+
+
+def test_labels_follow_a_picture_that_was_tagged_as_it_was_sorted(pictures, ert, tmp_path):
+    corrected = edited_labels(pictures, tmp_path / "labels", find_teacher(ert))
+    write_atomically(pictures / "ann/a.png", (pictures / "000.png").read_bytes() + b"tag")
+    shutil.copy(pictures / "002.png", pictures / "000.png")
+    label_folder(pictures, tmp_path / "labels", find_teacher(ert))
+    assert (tmp_path / "labels/ann/a.pts").read_bytes() == corrected
+    assert [label.teacher for label in labels_in(tmp_path / "labels")["000.png"]] == [ert.identity]
+
+
+@pytest.mark.parametrize("fate", ["deleted", "replaced"])
+def test_a_correction_whose_picture_is_gone_is_named_and_kept_for_its_return(pictures, ert, tmp_path, fate):
+    out, teacher, picture = tmp_path / "labels", find_teacher(ert), (pictures / "000.png").read_bytes()
+    corrected = edited_labels(pictures, out, teacher)
+    (pictures / "000.png").unlink() if fate == "deleted" else (pictures / "003.png").replace(pictures / "000.png")
+    assert any("000.pts was corrected for" in line for line in label_folder(pictures, out, teacher).tally.skipped)
+    (pictures / "back.png").write_bytes(picture)
+    label_folder(pictures, out, teacher)
+    assert (out / "back.pts").read_bytes() == corrected
+
+
+def test_renaming_labels_resumes_where_it_was_interrupted(pictures, ert, monkeypatch, tmp_path):
+    out, teacher = tmp_path / "labels", find_teacher(ert)
+    corrected = edited_labels(pictures, out, teacher)
+    rename_all(pictures, ("001", "000"), ".png")
+    with monkeypatch.context() as patched, pytest.raises(SystemExit):
+        patched.setattr(
+            journal,
+            "write_atomically",
+            lambda path, content: sys.exit() if path.suffix == ".pts" else write_atomically(path, content),
+        )
+        label_folder(pictures, out, teacher)
+    with pytest.raises(EdgeAlignError, match="Run it again"):
+        labels_in(out)
+    label_folder(pictures, out, teacher)
+    assert (out / "001.pts").read_bytes() == corrected and not (out / "000.pts").exists()
+
+
+def test_a_renamed_video_keeps_its_frames_corrections(make_clip, ert, tmp_path):
+    (tmp_path / "camera").mkdir()
+    clip, out, teacher = make_clip(tmp_path / "camera/clip.avi", 8), tmp_path / "labels", find_teacher(ert)
+    first = label_folder(clip.parent, out, teacher)
+    correct(next(out.rglob("*.pts")))
+    clip.rename(clip.with_name("monday.avi"))
+    again = label_folder(clip.parent, out, teacher)
+    assert (again.own, again.labelled_now, again.labelled_before) == (1, 0, first.labelled_now - 1)

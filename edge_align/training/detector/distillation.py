@@ -9,9 +9,8 @@ import numpy as np
 
 from edge_align.converters.network_file import read_detector, write_detector
 from edge_align.data.faces import Tally, each_picture
-from edge_align.data.images import read_image
 from edge_align.data.pictures import find_pictures, thin_evenly
-from edge_align.data.video import upright
+from edge_align.data.video.frame import upright
 from edge_align.errors import EdgeAlignError
 from edge_align.evaluation.detecting import match_finds
 from edge_align.kernels.layout import Tag
@@ -85,8 +84,8 @@ class DetectorStudent:
 
 
 def _found(detectors: Sequence[Detector], faces: list[TaughtFace]) -> Iterator[np.ndarray]:
-    for path, some in groupby(faces, lambda face: face.picture.path):
-        image, truth = read_image(path), [np.array(box_around(face.label.points)) for face in some]
+    for picture, some in groupby(faces, lambda face: face.picture):
+        image, truth = picture.read(), [np.array(box_around(face.label.points)) for face in some]
         yield from np.transpose([match_finds(each, image, truth)[0] for each in detectors])
 
 
@@ -102,7 +101,7 @@ def _empty_scenes(source: Path, options: ClipOptions, tally: Tally) -> list[Scen
                 some, every = some[::2], 2 * every
         scenes += some
     if source not in videos:
-        data = [find_pictures(source, may_be_empty=bool(videos))]
+        data = [find_pictures(source, videos=videos)]
         thin_evenly(data, _MOST_EMPTY)
         scenes += [
             scene

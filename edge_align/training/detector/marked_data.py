@@ -26,12 +26,13 @@ class MarkedData:
         self.descriptions: list[str] = []
         self.terms: dict[str, None] = {}
         for source in sources:
-            work, faces = partial(_read, source, MarkedFaces(source)), 0
-            for picture, (scene, terms) in each_picture([training_set(source)], work, tally, f"Reading {source.name}"):
+            marked = MarkedFaces(data := training_set(source))
+            work, faces = partial(_read, source, marked), 0
+            for picture, (scene, terms) in each_picture([data], work, tally, f"Reading {source.name}"):
                 tally.unlabelled += [] if scene else [str(picture.path)]
                 self.scenes += [scene] if scene else []
                 faces, self.terms = faces + (len(scene.sizes) if scene else 0), self.terms | dict.fromkeys(terms)
-            if not faces and not MarkedFaces(source).as_heads:
+            if not faces and not marked.as_heads:
                 raise EdgeAlignError(f"{source} marks no face to learn from.{tally.why_so_few()}")
             self.descriptions.append(f"{faces:,} faces from {source.resolve().name}")
         self.faces = sum(len(scene.sizes) for scene in self.scenes)

@@ -1,0 +1,1 @@
+"""Reading frames from files, streams and cameras, and writing video."""

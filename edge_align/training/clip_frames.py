@@ -1,0 +1,125 @@
+"""Keeping the frames chosen from videos: in a label folder, or for one run in a file that has no name."""
+
+import hashlib
+import os
+import re
+import threading
+from collections.abc import Iterator, Sequence
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryFile
+
+import cv2
+
+from edge_align.data.boxes import BOXES_FILE, BoxRow
+from edge_align.data.faces import Tally
+from edge_align.data.pictures import DataSet, Picture
+from edge_align.data.video.frame import upright
+from edge_align.errors import EdgeAlignError
+from edge_align.files import write_atomically
+from edge_align.training.clips import ClipOptions, choose_frames, open_clip
+
+_SOURCE_FILE = "source.txt"
+_PART = re.compile(r".*\.[0-9a-f]{6}/part\d+(?=/\d+\.jpg)")
+
+
+def part_of_clip(picture: Path) -> str | None:
+    """For a frame that we chose, its stretch of the clip. Frames of different stretches are never neighbours."""
+    match = _PART.match(picture.as_posix())
+    return match[0] if match else None
+
+
+def source_of(folder: Path) -> Path | None:
+    """The video whose frames we wrote there."""
+    note = folder / _SOURCE_FILE
+    return (
+        Path(os.fsdecode(note.read_bytes())) if note.is_file() and _PART.match(f"{folder.name}/part1/0.jpg") else None
+    )
+
+
+def write_frames(videos: Sequence[Path], out: Path, options: ClipOptions, tally: Tally) -> None:
+    """Each clip gets a folder in `out`, with its faces' boxes. A clip that has one already is left alone."""
+    for path in videos:
+        folder = _follow_move(path, out / _clip_name(path, options))
+        _set_aside_others(path, folder, tally)
+        if (folder / BOXES_FILE).exists():
+            continue
+        rows = []
+        for name, jpeg, boxes in _chosen(path, options, tally):
+            write_atomically(folder / name, jpeg)
+            rows += [",".join((name, *box)) for box in boxes]
+        if rows:
+            write_atomically(folder / _SOURCE_FILE, os.fsencode(path.resolve()))
+            write_atomically(folder / BOXES_FILE, "\n".join(["image,left,top,width,height", *rows, ""]).encode())
+
+
+class FrameStore:
+    """They show faces, so they go into a file that the system deletes however the process ends."""
+
+    def __init__(self) -> None:
+        self._file, self._lock = TemporaryFile(), threading.Lock()  # noqa: SIM115
+
+    def close(self) -> None:
+        self._file.close()
+
+    def add(self, videos: Sequence[Path], options: ClipOptions, tally: Tally) -> DataSet:
+        data = DataSet(Path("videos"), [])
+        for clip, path in {_clip_name(path, options): path for path in videos}.items():
+            for name, jpeg, boxes in _chosen(path, options, tally):
+                frame, start = Path(clip, name), self._file.seek(0, os.SEEK_END)
+                self._file.write(jpeg)
+                rows = tuple(BoxRow(name, box, str(path)) for box in boxes)
+                content = partial(self._read, start, len(jpeg))
+                data.pictures.append(Picture(frame, frame.as_posix(), frame.stem, rows, content=content))
+        return data
+
+    def _read(self, start: int, size: int) -> bytes:
+        with self._lock:
+            self._file.seek(start)
+            return self._file.read(size)
+
+
+def _chosen(path: Path, options: ClipOptions, tally: Tally) -> Iterator[tuple[str, bytes, list[tuple[str, ...]]]]:
+    """Each chosen frame's name, JPEG and boxes as text. What is wrong with the video goes into the tally."""
+    try:
+        video = open_clip(path, options)
+        chosen = choose_frames(video, options)
+        tally.skipped += [video.cut_short] if video.cut_short else video.problems
+        tally.no_face += [] if chosen else [str(path)]
+        for frame in video if chosen else ():
+            if frame.number in chosen:
+                (part, boxes), image = chosen[frame.number], upright(frame.in_colour(), options.rotation)
+                jpeg = cv2.imencode(".jpg", image, (cv2.IMWRITE_JPEG_QUALITY, 98))[1].tobytes()
+                yield f"part{part + 1}/{frame.number:06}.jpg", jpeg, [tuple(f"{x:.1f}" for x in box) for box in boxes]
+    except EdgeAlignError as error:
+        tally.skipped.append(str(error))
+
+
+def _clip_name(path: Path, options: ClipOptions) -> str:
+    """It differs for another video of that name, and for another way of reading it."""
+    with path.open("rb") as stream:
+        facts = repr((path.stat().st_size, options.raw, options.rotation, options.finder.choices)).encode()
+        return f"{path.name.lstrip('.')}.{hashlib.sha256(facts + stream.read(1 << 22)).hexdigest()[:6]}"
+
+
+def _follow_move(video: Path, wanted: Path) -> Path:
+    """The folder that holds the video's frames and corrections, under whatever name the video had then."""
+    for folder in sorted(wanted.parent.glob(f"[!.]*{wanted.suffix}"), key=lambda folder: folder != wanted):
+        source = source_of(folder)
+        if source == video.resolve():
+            return folder
+        if source and (not source.exists() or source.stat().st_size != video.stat().st_size):
+            write_atomically(folder / _SOURCE_FILE, os.fsencode(video.resolve()))
+            return folder
+    return wanted
+
+
+def _set_aside_others(video: Path, folder: Path, tally: Tally) -> None:
+    """Frames from an earlier reading of the video go into a hidden folder, with any corrections, and can come back."""
+    hidden = folder.with_name(f".{folder.name}")
+    if hidden.is_dir() and not folder.exists():
+        hidden.rename(folder)
+    for other in sorted(folder.parent.glob("[!.]*")):
+        if other != folder and source_of(other) == video.resolve():
+            aside = other.rename(other.with_name(f".{other.name}"))
+            tally.skipped.append(f"{aside} now holds the frames from before {video.name} or the options changed.")
