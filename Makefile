@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: setup dev-setup demo test lint models clean
+.PHONY: setup dev-setup demo test test-slow lint models clean
 
 setup: .venv/installed
 dev-setup: .venv/installed-dev
@@ -24,8 +24,12 @@ demo: setup
 	$(BIN)/edge-align distill --out demo/adapted.eam -- "$${IMAGES:-demo/simulated-camera}"
 
 # Two workers with one math thread each, as waiting threads would spin against the other worker.
+PYTEST := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist loadfile
 test: dev-setup
-	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist loadfile $(PYTEST_FLAGS)
+	$(PYTEST) -m "not slow" $(PYTEST_FLAGS)
+
+test-slow: dev-setup
+	$(PYTEST) -m slow $(PYTEST_FLAGS)
 
 # mypy needs converters/ and benchmarks/ where they install, inside the package.
 lint: dev-setup
