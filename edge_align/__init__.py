@@ -14,7 +14,7 @@ from edge_align.runtime.tracker import Tracker
 if TYPE_CHECKING:
     from edge_align.training.distillation import distill
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = ["Aligner", "Camera", "Detector", "EdgeAlignError", "Face", "Tracker", "distill", "find_faces", "load"]
 
 
