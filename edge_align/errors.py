@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 # A path keeps only one of a URL's two slashes, and a password may hold any character.
-_ADDRESS = re.compile(r"(?<![\w+.-])([a-z][a-z\d+.-]{1,20}:[/\\]{1,2})(?:.*@)?([^\s=]*=\S*|\S*)", re.IGNORECASE)
+_URL = re.compile(r"(?<![\w+.-])([a-z][a-z\d+.-]{1,20}:[/\\]{1,2})(.*@)?(\S*)", re.IGNORECASE)
 
 
 class EdgeAlignError(ValueError):
@@ -17,7 +17,12 @@ class EdgeAlignError(ValueError):
 
 def without_secrets(text: str) -> str:
     """URLs lose their name and password, and their parameters, where some cameras take those."""
-    return _ADDRESS.sub(lambda url: url[1] + re.sub("=.*", "=...", url[2]), text)
+
+    def masked(url: re.Match[str]) -> str:
+        # After a parameter, an @ may be part of a password, and then so is what follows it.
+        return url[1] + ("..." if "=" in (url[2] or "") else re.sub("=.*", "=...", url[3]))
+
+    return _URL.sub(masked, text)
 
 
 @contextmanager

@@ -15,13 +15,13 @@ capture = cv2.VideoCapture(int(source) if live else source)
 if not capture.isOpened():
     sys.exit(f"error: {source} cannot be opened.")
 
-OPEN_EYE = 0.25  # A first guess at an eye's height over its width. The first frame may show it shut.
+NARROW_EYE = 0.2  # Height over width. The least that is taken as usual at first, when the eyes may be shut.
 tracker = edge_align.Tracker()
 usual_openness: dict[int, float] = {}
 while (read := capture.read())[0]:
     # A live frame was taken just now, which is the default.
     faces = tracker.update(read[1], None if live else capture.get(cv2.CAP_PROP_POS_MSEC) / 1000)
-    usual_openness = {face.id: usual_openness.get(face.id, OPEN_EYE) for face in faces}
+    usual_openness = {face.id: usual_openness.get(face.id, max(face.openness.left_eye, NARROW_EYE)) for face in faces}
     for face in faces:
         openness = (face.openness.left_eye + face.openness.right_eye) / 2
         blinking = openness < 0.7 * usual_openness[face.id]

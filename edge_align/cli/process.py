@@ -2,6 +2,7 @@
 
 import io
 import os
+import re
 import signal
 import sys
 from contextlib import AbstractContextManager, nullcontext, redirect_stderr
@@ -31,5 +32,7 @@ class _Masking:
 
 def urls_masked() -> AbstractContextManager[object]:
     """The argument parser repeats a misplaced argument in its complaint, password and all."""
+    # A space would hide from us where a URL ends in a message.
+    sys.argv[:] = [each.replace(" ", "%20") if re.match(r"\w\w+://", each) else each for each in sys.argv]
     has_secret = any(without_secrets(argument) != argument for argument in sys.argv)
     return redirect_stderr(_Masking(sys.stderr)) if has_secret else nullcontext()

@@ -7,11 +7,14 @@ from functools import cache, cached_property
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
+import numpy as np
+
 from edge_align.data.images import read_image
 from edge_align.data.journal import Journal, Record, file_digest, pixel_digest
-from edge_align.data.pts import face_suffix, pts_by_stem
+from edge_align.data.pts import face_suffix, pts_by_stem, read_pts
 from edge_align.errors import EdgeAlignError
 from edge_align.parallel import in_threads
+from edge_align.runtime.frames import box_around
 
 _REPLACED = ".replaced"  # In a label folder: the labels of pictures whose names others have taken.
 
@@ -21,6 +24,19 @@ class Stored(NamedTuple):
 
     recorded_as: str  # Its name in the journal; empty if that name's record is another picture's.
     files: tuple[Path, ...]
+
+
+class _Places(NamedTuple):
+    """A moved picture's recorded name, the files under that name, and those under its present one."""
+
+    old: str
+    left: tuple[Path, ...]
+    moved: tuple[Path, ...]
+
+
+def set_aside(folder: Path) -> Path:
+    """Where a clip's frames go, with their labels, when the clip or the way of reading it changes."""
+    return folder.parent / f".{folder.name}"
 
 
 class LabelIndex:
@@ -84,6 +100,8 @@ class LabelIndex:
             for name, each in self._records.items()
             if each.file_digest != (digests.get(name) or self._file_digest(name))
         ]
+        # Frames that were set aside took their labels with them, so a new copy of one starts afresh.
+        gone = [each for each in gone if not set_aside((self.journal.pictures / each.picture).parent.parent).is_dir()]
         moves = _match({name: digests[name] for name in unknown}, gone, lambda record: record.file_digest)
         # Photo managers rewrite a picture's tags as they sort it.
         taken = set(moves.values())
@@ -95,21 +113,48 @@ class LabelIndex:
 
     def _files_of_moved(self) -> dict[str, tuple[Path, ...]]:
         """A user may have moved the `.pts` files along with the pictures, or left them."""
-        found, contested, votes_for_moved = {}, {}, 0
+        found, contested = {}, {}
         for new, old in self._moves.items():
-            left, moved = self._files(old, self._recorded_stem(old)), self._files(new, self._stems[new])
-            vote = sum(self.journal.wrote(old, path) for path in moved) - sum(
-                self.journal.wrote(old, path) for path in left
-            )
-            votes_for_moved += vote
+            places = _Places(old, self._files(old, self._recorded_stem(old)), self._files(new, self._stems[new]))
             if old in self._stems or new in self._records:  # As after renumbering: either place may be another's.
-                contested[new] = left, moved, vote
+                contested[new] = places
             else:
-                found[new] = tuple({face_suffix(path.name): path for path in (*left, *moved)}.values())
-        # Only the teacher's untouched files show whose they are. The others go with the majority.
+                found[new] = tuple({face_suffix(path.name): path for path in (*places.left, *places.moved)}.values())
+        votes = {new: self._signs_of_moving(new, places) for new, places in contested.items()}
+        # Files that bear no sign go with the majority.
+        undecided = [places for new, places in contested.items() if not votes[new]]
+        majority = sum(votes.values()) or self._vote_by_position(undecided)
         return found | {
-            new: moved if (vote or votes_for_moved) > 0 else left for new, (left, moved, vote) in contested.items()
+            new: each.moved if (votes[new] or majority) > 0 else each.left for new, each in contested.items()
         }
+
+    def _signs_of_moving(self, new: str, places: _Places) -> int:
+        """Above 0 if the files moved. The teacher's are known by their digests, and a name may have only one owner."""
+        for_moved = sum(self.journal.wrote(places.old, path) for path in places.moved)
+        for_left = sum(self.journal.wrote(places.old, path) for path in places.left)
+        for_moved += bool(places.moved) and new not in self._records
+        for_left += bool(places.left) and places.old not in self._stems
+        return for_moved - for_left
+
+    def _vote_by_position(self, contested: list[_Places]) -> int:
+        """For names that went round in a ring, with every label corrected: which files lie on the recorded boxes."""
+
+        def misfit(old: str, files: tuple[Path, ...]) -> list[float]:
+            boxes = {face_suffix(face.file): np.array(face.box) for face in self._records[old].faces}
+            pairs = [(boxes[face_suffix(path.name)], path) for path in files if face_suffix(path.name) in boxes]
+            return [float(abs(box_around(read_pts(path)) - box).mean() / box[2]) for box, path in pairs]
+
+        any_left, any_moved = any(each.left for each in contested), any(each.moved for each in contested)
+        if not (any_left and any_moved):
+            return any_moved - any_left
+        left = np.mean([value for each in contested for value in misfit(each.old, each.left)] or [0])
+        moved = np.mean([value for each in contested for value in misfit(each.old, each.moved)] or [0])
+        if max(left, moved) <= 2 * min(left, moved):
+            raise EdgeAlignError(
+                f"{self.journal.pictures / contested[0].old} and others have exchanged names, and nothing shows "
+                "whether their .pts files went too. Undo that, then rename in two steps, with a `label` run between."
+            )
+        return 1 if moved < left else -1
 
     def _files(self, name: str, stem: str) -> tuple[Path, ...]:
         return self._pts_in((self.journal.folder / name).parent).get(stem, ())

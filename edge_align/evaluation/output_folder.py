@@ -33,7 +33,9 @@ class OutputFolder:
             real, others_files = folder.resolve(), self._existing[folder] and folder not in known
             # There our answers would later pass for labels.
             if real in homes or others_files or any(map(Journal.is_in, (real, *real.parents))):
-                raise EdgeAlignError(f"{real} holds the input pictures, or labels. Choose another --out.")
+                raise EdgeAlignError(
+                    f"{real} holds the input pictures, or .pts files that `align` has not listed. Choose another --out."
+                )
 
     def pts_path(self, picture: Picture, face: int) -> Path:
         return self._folders[picture.path] / picture.pts_name(face)

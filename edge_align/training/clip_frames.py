@@ -13,6 +13,7 @@ import cv2
 
 from edge_align.data.boxes import BOXES_FILE, BoxRow
 from edge_align.data.faces import Tally
+from edge_align.data.moved_pictures import set_aside
 from edge_align.data.pictures import DataSet, Picture
 from edge_align.data.video.frame import upright
 from edge_align.errors import EdgeAlignError
@@ -39,8 +40,9 @@ def source_of(folder: Path) -> Path | None:
 
 def write_frames(videos: Sequence[Path], out: Path, options: ClipOptions, tally: Tally) -> None:
     """Each clip gets a folder in `out`, with its faces' boxes. A clip that has one already is left alone."""
-    for path in videos:
-        folder = _follow_move(path, out / _clip_name(path, options))
+    # All claim their folders before any is set aside, as one video may have taken another's name.
+    folders = [_follow_move(path, out / _clip_name(path, options)) for path in videos]
+    for path, folder in zip(videos, folders, strict=True):
         _set_aside_others(path, folder, tally)
         if (folder / BOXES_FILE).exists():
             continue
@@ -104,22 +106,22 @@ def _clip_name(path: Path, options: ClipOptions) -> str:
 
 def _follow_move(video: Path, wanted: Path) -> Path:
     """The folder that holds the video's frames and corrections, under whatever name the video had then."""
-    for folder in sorted(wanted.parent.glob(f"[!.]*{wanted.suffix}"), key=lambda folder: folder != wanted):
-        source = source_of(folder)
+    for folder in sorted(wanted.parent.glob(f"*{wanted.suffix}"), key=lambda folder: folder != wanted):
+        if not (source := source_of(folder)):
+            continue
+        if not source.exists() or source.stat().st_size != video.stat().st_size:
+            write_atomically(folder / _SOURCE_FILE, os.fsencode(source := video.resolve()))
         if source == video.resolve():
-            return folder
-        if source and (not source.exists() or source.stat().st_size != video.stat().st_size):
-            write_atomically(folder / _SOURCE_FILE, os.fsencode(video.resolve()))
-            return folder
+            return folder.with_name(folder.name.lstrip("."))
     return wanted
 
 
 def _set_aside_others(video: Path, folder: Path, tally: Tally) -> None:
     """Frames from an earlier reading of the video go into a hidden folder, with any corrections, and can come back."""
-    hidden = folder.with_name(f".{folder.name}")
+    hidden = set_aside(folder)
     if hidden.is_dir() and not folder.exists():
         hidden.rename(folder)
     for other in sorted(folder.parent.glob("[!.]*")):
         if other != folder and source_of(other) == video.resolve():
-            aside = other.rename(other.with_name(f".{other.name}"))
+            aside = other.rename(set_aside(other))
             tally.skipped.append(f"{aside} now holds the frames from before {video.name} or the options changed.")

@@ -131,7 +131,9 @@ def test_the_python_example_runs(clip):
 
 
 @pytest.mark.parametrize(
-    "start", [[0.3] * 60, [], np.linspace(0.3, 0.15, 200).tolist()], ids=["open", "shut", "drooping"]
+    "start",
+    [[0.3] * 60, [], np.linspace(0.3, 0.15, 200).tolist(), [0.18] * 60],
+    ids=["open", "shut", "drooping", "narrow"],
 )
 def test_the_python_example_flags_eyes_for_as_long_as_they_are_shut(start, monkeypatch, capsys):
     heights = [*start, *[0.12] * 1800, 0.3]

@@ -8,17 +8,19 @@ import subprocess
 import sys
 import threading
 import time
-from contextlib import suppress
+from contextlib import closing, suppress
 from fractions import Fraction
-from itertools import count, pairwise
+from itertools import count, islice, pairwise
 from socketserver import StreamRequestHandler, ThreadingTCPServer
 
 import av
 import cv2
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from edge_align.data.video.encoding import Encoder
 from edge_align.data.video.frame import Frame
 from edge_align.data.video.live import LiveFrames
 from edge_align.data.video.source import Video
@@ -49,6 +51,9 @@ class Camera(StreamRequestHandler):
             reply("401 Unauthorized", 'WWW-Authenticate: Basic realm="camera"\r\n')
         elif path == "/clip.avi":
             reply("200 OK", body=self.server.file)
+        elif path == "/clip.ts":
+            reply("200 OK", "Transfer-Encoding: chunked\r\n", None)
+            self.wfile.write(b"%x\r\n%b\r\n0\r\n\r\n" % (len(self.server.file), self.server.file))
         elif not self.server.sessions:
             reply("503 Service Unavailable")
         elif method == "GET":
@@ -124,6 +129,19 @@ def test_a_file_on_a_web_server_loses_no_frame(camera, make_clip, tmp_path):
     assert [frame.number for frame in video] == list(range(20)) and not video.is_live and video.cut_short is None
 
 
+def test_a_file_of_unstated_length_is_read_once_and_whole(camera, tmp_path):
+    with closing(Encoder(tmp_path / "clip.mkv", 1)) as encoder:
+        for second in range(30):
+            encoder.write(np.full((48, 64, 3), 8 * second, np.uint8), 5 * second)
+    with av.open(tmp_path / "clip.mkv") as source, av.open(tmp_path / "clip.ts", "w") as remuxed:
+        stream = remuxed.add_stream_from_template(source.streams.video[0])
+        for packet in (each for each in source.demux() if each.size):
+            packet.stream = stream
+            remuxed.mux(packet)
+    camera.file, video = (tmp_path / "clip.ts").read_bytes(), Video(camera.url("http", "clip.ts"), patience=5)
+    assert [frame.number for frame in islice(video, 99)] == list(range(30)) and video.cut_short is None
+
+
 def test_a_slow_consumer_gets_the_newest_frames():
     taken, sent = threading.Event(), threading.Event()
 
@@ -146,11 +164,13 @@ def test_a_slow_consumer_gets_the_newest_frames():
      "label URL --out labels", "align URL", "evaluate URL x", "URL"],
 )  # fmt: skip
 def test_no_message_holds_a_password(camera, cli, command):
-    url = camera.url("rtsp", "live?pwd=hunter2", password="hunter2")
+    url = camera.url("rtsp", "live?pwd=a hunter2", password="hunter2")
     done = cli(*(url if word == "URL" else word for word in command.split()))
     assert done.status and "127.0.0.1" in done.err and "hunter2" not in done.out + done.err
 
 
 @given(st.text(st.characters(exclude_characters="\n"), max_size=9))
 def test_a_password_may_hold_any_character(odd):
-    assert without_secrets(f"rtsp://admin:{odd}@camera:554/live fails.") == "rtsp://camera:554/live fails."
+    shown = "rtsp://... fails." if "=" in odd else "rtsp://camera:554/live fails."
+    assert without_secrets(f"rtsp://admin:{odd}@camera:554/live fails.") == shown
+    assert "hunter2" not in without_secrets(f"http://camera/?pwd={''.join(odd.split())}@hunter2 fails.")

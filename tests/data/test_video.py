@@ -46,7 +46,9 @@ def first_face(frame):
         ("interlaced.mpg", "-c:v mpeg2video -q 2 -flags +ildct+ilme", 640),
         ("tape.dv", "-target pal-dv -aspect 4:3", 768),
         ("anamorphic.mp4", f"{H264} -vf scale=320:480 -aspect 4:3", 640),
-        ("anamorphic.webm", "-c:v libvpx -deadline realtime -b:v 2M -vf scale=1280:480 -aspect 4:3", 640),
+        ("anamorphic.mkv", "-c:v mpeg4 -q 2 -vf scale=1280:480 -aspect 4:3", 640),
+        ("reordered.avi", "-c copy", 640),
+        ("piped.avi", "-c:v mjpeg -q 2 -seekable 0", 640),
         ("deep.mkv", "-c:v ffv1 -pix_fmt yuv420p10le", 640),
         ("bare.h265", "-c:v libx265 -preset ultrafast -x265-params log-level=none", 640),
         ("repeats.ogv", "-c:v libtheora -q 7 -vf tpad=stop_mode=clone:stop=9", 640),
@@ -71,17 +73,21 @@ def test_fields_taken_at_different_times_leave_no_comb(convert):
     assert mended < combed / 3
 
 
-def test_a_phones_video_is_set_upright(convert):
-    sideways = convert("sideways.mp4", f"{H264} -vf transpose=clock")
-    with av.open(sideways) as source, av.open(sideways.with_name("phone.mp4"), "w") as phone:
-        stream = phone.add_stream_from_template(source.streams.video[0])
-        for packet in (each for each in source.demux() if each.size):
-            packet.stream = stream
-            phone.mux(packet)
-    content, unit = sideways.with_name("phone.mp4").read_bytes(), 1 << 16
-    at, matrix = content.index(b"tkhd") + 44, np.array([0, -unit, 0, unit, 0, 0, 0, 0, 1 << 30], ">i4").tobytes()
-    sideways.write_bytes(content[:at] + matrix + content[at + len(matrix) :])
-    assert abs(first_face(next(iter(Video(sideways)))).pose.roll) < 10
+@pytest.mark.parametrize(
+    ("stored", "shown"),
+    [
+        ("transpose=clock", (0, -1, 1, 0)),
+        ("transpose=cclock", (0, 1, -1, 0)),
+        ("hflip", (-1, 0, 0, 1)),
+        ("hflip,vflip", (-1, 0, 0, -1)),
+    ],
+)
+def test_a_phones_video_is_set_upright(convert, stage, stored, shown):
+    path, (a, b, c, d) = convert("phone.mp4", f"{H264} -frames 3 -vf {stored}"), np.left_shift(shown, 16)
+    content, matrix = path.read_bytes(), np.array([a, b, 0, c, d, 0, 0, 0, 1 << 30], ">i4").tobytes()
+    at = content.index(b"tkhd") + 44
+    path.write_bytes(content[:at] + matrix + content[at + len(matrix) :])
+    assert abs(list(Video(path))[-1].pixels.astype(int) - stage((302 + 240j, 200, 0))).mean() < 2
 
 
 @pytest.fixture(scope="module")
@@ -109,6 +115,7 @@ LONGER_SOUND = "-i source.mp4 -f lavfi -i sine=d=7"
         ("variable.webm", f"{VARIABLE_RATE} -c:v libvpx -deadline realtime", "-i source.mp4"),
         ("sound.mkv", "-c:v copy", LONGER_SOUND),
         ("sound.mp4", "-c:v copy -movflags faststart", LONGER_SOUND),
+        ("paused.mkv", f"{H264} -vf 'select=not(between(n\\,10\\,50))' -fps_mode vfr", "-i source.mp4"),
         ("late.mkv", "-c copy -output_ts_offset 10", "-i source.mp4"),
         *((f"plain.{suffix}", "", "-i source.mp4") for suffix in ("avi", "flv", "ogv", "ts", "wmv")),
     ],

@@ -64,6 +64,7 @@ def test_other_options_label_anew_and_set_a_clips_old_frames_aside(stage, make_c
     command = ["label", "camera", "--out", "labels", "--teacher", "dsn-medium", "--json"]
     first, second = cli(*command).json, cli(*command, "--smallest-face", "22").json
     assert (tmp_path / "labels/two.face2.pts").exists() and "now holds the frames from before" in second["skipped"][0]
+    assert second["labelled_now"] >= second["pictures"]
     assert second["pictures"] <= first["pictures"] + 1 and len(list(tmp_path.glob("labels/video-frames/.clip*"))) == 1
 
 

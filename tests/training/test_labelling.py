@@ -239,11 +239,37 @@ def test_renaming_labels_resumes_where_it_was_interrupted(pictures, ert, monkeyp
     assert (out / "001.pts").read_bytes() == corrected and not (out / "000.pts").exists()
 
 
-def test_a_renamed_video_keeps_its_frames_corrections(make_clip, ert, tmp_path):
-    (tmp_path / "camera").mkdir()
-    clip, out, teacher = make_clip(tmp_path / "camera/clip.avi", 8), tmp_path / "labels", find_teacher(ert)
-    first = label_folder(clip.parent, out, teacher)
-    correct(next(out.rglob("*.pts")))
-    clip.rename(clip.with_name("monday.avi"))
-    again = label_folder(clip.parent, out, teacher)
+def test_renumbered_videos_keep_their_frames_corrections(make_clip, ert, tmp_path):
+    (camera := tmp_path / "camera").mkdir()
+    clips, out = [make_clip(camera / f"{number}.avi", 7 + number) for number in (1, 2)], tmp_path / "labels"
+    first = label_folder(camera, out, find_teacher(ert))
+    correct(next(out.glob("*/2.avi.*/*/*.pts")))
+    clips[1].rename(camera / "3.avi"), clips[0].rename(camera / "2.avi")
+    again = label_folder(camera, out, find_teacher(ert))
     assert (again.own, again.labelled_now, again.labelled_before) == (1, 0, first.labelled_now - 1)
+
+
+@pytest.mark.parametrize("labels_too", [False, True])
+@pytest.mark.parametrize(
+    "names", [("001", "002", "003", "004"), ("001", "000", "003", "002")], ids=["shifted", "swapped"]
+)
+def test_corrections_follow_where_no_untouched_label_shows_the_way(stage, ert, tmp_path, names, labels_too):
+    for index in range(4):
+        write_image(tmp_path / f"00{index}.png", stage((150 + 240j + 100 * index, 130, 0)))
+    label_folder(tmp_path, tmp_path, find_teacher(ert))
+    corrected = [correct(tmp_path / f"00{index}.pts") for index in range(4)]
+    for suffix in (".png", ".pts")[: 1 + labels_too]:
+        rename_all(tmp_path, names, suffix)
+    assert label_folder(tmp_path, tmp_path, find_teacher(ert)).own == 4
+    assert [(tmp_path / f"{name}.pts").read_bytes() for name in names] == corrected
+
+
+def test_a_swap_that_nothing_can_decide_is_refused(stage, ert, tmp_path):
+    for index in range(2):
+        write_image(tmp_path / f"00{index}.png", stage((320 + 240j, 130, 0)) + index)
+    label_folder(tmp_path, tmp_path, find_teacher(ert))
+    corrected = [correct(tmp_path / f"00{index}.pts") for index in range(2)]
+    rename_all(tmp_path, ("001", "000"), ".png")
+    with pytest.raises(EdgeAlignError, match="exchanged names"):
+        label_folder(tmp_path, tmp_path, find_teacher(ert))
+    assert [(tmp_path / f"00{index}.pts").read_bytes() for index in range(2)] == corrected

@@ -1,6 +1,6 @@
 """Decoding a video file or a network stream with PyAV."""
 
-import os
+import time
 from collections.abc import Iterator
 from fractions import Fraction
 from functools import partial
@@ -9,11 +9,13 @@ from pathlib import Path
 from typing import Any
 
 import av
+import cv2
 import numpy as np
 from av.filter import Graph
 from av.video.reformatter import VideoReformatter
 
-from edge_align.data.video.frame import USUAL_RATE, Frame, upright
+from edge_align.data.video.frame import USUAL_RATE, Frame
+from edge_align.data.video.truncation import is_truncated
 from edge_align.errors import EdgeAlignError
 from edge_align.kernels.layout import MAX_IMAGE_SIDE
 
@@ -23,7 +25,8 @@ _RTSP_OPTIONS = {"rtsp_flags": "prefer_tcp"}  # UDP loses packets, and does not 
 _FILE_OPTIONS = {"protocol_whitelist": "file"}  # A playlist on the disk must not lead to the network.
 _STATED_DURATION = {"flv", "matroska", "mov", "mxf"}  # For other containers, FFmpeg measures what is there.
 _REORDERED = 4  # Frames come out in display order, so the one that a cut falls in may be any of the last few.
-_TS_PACKET_BYTES = 188, 192, 204
+_LEAST_RESET, _LEAST_STEP = 0.3, 0.001  # Seconds. Time that goes back further begins anew, as in joined recordings.
+_UNKNOWN_FRAMES = 1 << 30  # In an AVI that was written to a pipe.
 _TEXT_CODECS = {"ansi", "bintext", "idf", "xbin"}  # FFmpeg can draw a text file as a video.
 
 
@@ -41,6 +44,7 @@ class Decoder:
         else:
             where, options, timeout = str(source), _STREAM_OPTIONS, _TIMEOUTS
             options = options | _RTSP_OPTIONS if where.lower().startswith("rtsp") else options
+        began = time.monotonic()
         self._container = av.open(where, container_options=options, timeout=timeout)
         streams = [each for each in self._container.streams.video if _is_moving_picture(each)]
         if not streams:
@@ -55,7 +59,7 @@ class Decoder:
         self.duration = (self._container.duration or 0) / av.time_base
         self.is_endless = not self._path and not self.duration and (self._container.size or 0) <= 0
         self.has_timestamps = not self._container.format.flags & av.format.Flags.no_timestamps.value
-        self.damaged_packets = 0
+        self.damaged_packets, self.waited = 0, time.monotonic() - began  # That is the seconds spent waiting for data.
         self.cut_short: str | None = None  # Why the frames stopped early, once they have.
 
     def close(self) -> None:
@@ -63,21 +67,22 @@ class Decoder:
 
     def __iter__(self) -> Iterator[Frame]:
         to_grey, to_colour = VideoReformatter(), VideoReformatter()
-        seconds, offset = -1 / self.rate, None
+        seconds, offset, matrix = -1 / self.rate, None, None
         for number, (frame, aspect) in enumerate(self._progressive()):
-            # Time goes on by one step where a stamp is missing or goes back, as it does between joined recordings.
-            if frame.time is None:
+            # AVI stores no presentation times, and FFmpeg's guesses at them are out of order.
+            ticks = frame.dts if self.format == "avi" else frame.pts
+            stamp = None if ticks is None else float(ticks * (frame.time_base or 0))
+            if stamp is None or offset is None or stamp + offset < seconds - _LEAST_RESET:
                 seconds += 1 / self.rate
-            elif offset is None or frame.time + offset <= seconds:
-                seconds += 1 / self.rate
-                offset = seconds - frame.time
+                offset = offset if stamp is None else seconds - stamp
             else:
-                seconds = frame.time + offset
+                seconds = max(stamp + offset, seconds + _LEAST_STEP)
+            matrix = matrix or _display_matrix(frame)
             width = max(round(frame.width * aspect), 1)
             if max(width, frame.height) > MAX_IMAGE_SIDE:
                 raise EdgeAlignError(f"the video's frames are over the limit of {MAX_IMAGE_SIDE} pixels a side.")
-            grey = _pixels(to_grey, frame, width, "gray")
-            yield Frame(number, seconds, grey, "grey", partial(_pixels, to_colour, frame, width, "bgr24"))
+            grey = _pixels(to_grey, frame, width, matrix, "gray")
+            yield Frame(number, seconds, grey, "grey", partial(_pixels, to_colour, frame, width, matrix, "bgr24"))
 
     def _progressive(self) -> Iterator[tuple[av.VideoFrame, Fraction]]:
         """Each frame, with the width of its pixels over their height."""
@@ -116,45 +121,41 @@ class Decoder:
             except av.FFmpegError:
                 self.damaged_packets += 1
         if since_damage < _REORDERED and self.format not in {*_STATED_DURATION, "avi"}:
-            self.cut_short = self.cut_short or "it ends within a frame"
+            self.cut_short = self.cut_short or "its end is missing"
 
     def _packets(self) -> Iterator[av.Packet | None]:
         """The video's packets, and then None. Every stream counts towards the duration, as sound may run longer."""
         reached, longest_step, cut = 0.0, 1 / self.rate, False
         try:
-            for packet in self._container.demux():
+            for packet in self._demuxed():
                 if not packet.size:  # Theora repeats a frame so, but a decoder would take it for the end.
                     continue
                 if (stamp := packet.dts if packet.pts is None else packet.pts) is not None:
                     end = float((stamp + (packet.duration or 0)) * packet.time_base)
                     longest_step, reached = max(longest_step, reached and end - reached), max(reached, end)
                 cut = packet.is_corrupt
-                if packet.stream.index == self._stream.index:
+                if packet.stream_index == self._stream.index:
                     yield packet
         except av.FFmpegError as error:
             self.cut_short = f"it can be read no further ({error.strerror})"
         else:
             if reached and reached + 1.5 * longest_step < (stated := self._stated_duration()):
                 self.cut_short = f"it stops after {reached:.2f} of its {stated:.2f} seconds"
-            elif cut or self._ends_within_a_unit():
-                self.cut_short = "it ends within a frame"
+            elif cut or (self._path and self._path.is_file() and is_truncated(self._path, self.format, self._stream)):
+                self.cut_short = "its end is missing"
         yield None
 
+    def _demuxed(self) -> Iterator[av.Packet]:
+        asked = time.monotonic()
+        for packet in self._container.demux():
+            self.waited += time.monotonic() - asked
+            yield packet
+            asked = time.monotonic()
+
     def _stated_duration(self) -> float:
-        if self.format == "avi":
+        if self.format == "avi" and self._stream.frames < _UNKNOWN_FRAMES:
             return float(self._stream.frames * (self._stream.time_base or 0))
         return self.duration if self.format in _STATED_DURATION else 0
-
-    def _ends_within_a_unit(self) -> bool:
-        """MPEG-TS and Ogg state no duration, but the one has packets of a fixed size and the other marks its end."""
-        if not (self._path and self._path.is_file()):
-            return False
-        if self.format == "ogg":
-            with self._path.open("rb") as stream:
-                stream.seek(max(self._container.size - (1 << 16), 0), os.SEEK_SET)
-                flags = stream.read().rpartition(b"OggS\0")[2][:1]
-            return not (flags and flags[0] & 4)
-        return self.format == "mpegts" and all(self._container.size % size for size in _TS_PACKET_BYTES)
 
 
 def _is_moving_picture(stream: av.VideoStream) -> bool:
@@ -162,6 +163,18 @@ def _is_moving_picture(stream: av.VideoStream) -> bool:
     return stream.codec_context is not None and stream.codec_context.name not in _TEXT_CODECS and not cover_art
 
 
-def _pixels(reformatter: VideoReformatter, frame: av.VideoFrame, width: int, pixel_format: str) -> np.ndarray:
+def _display_matrix(frame: av.VideoFrame) -> list[int]:
+    """The (a, b, c, d) by which a player shows the pixel (x, y) at (a x + c y, b x + d y)."""
+    stated = frame.side_data.get("DISPLAYMATRIX")
+    return np.frombuffer(bytes(stated), np.int32)[[0, 1, 3, 4]].tolist() if stated else [1, 0, 0, 1]
+
+
+def _pixels(
+    reformatter: VideoReformatter, frame: av.VideoFrame, width: int, matrix: list[int], pixel_format: str
+) -> np.ndarray:
     converted = reformatter.reformat(frame, width, frame.height, pixel_format, dst_color_range="JPEG")
-    return upright(converted.to_ndarray(), -round(frame.rotation / 90) % 4 * 90)
+    image: np.ndarray = converted.to_ndarray()
+    a, b, c, d = matrix
+    image, across, down = (cv2.transpose(image), c, b) if abs(b) > abs(a) else (image, a, d)
+    image = cv2.flip(image, 1) if across < 0 else image
+    return cv2.flip(image, 0) if down < 0 else image

@@ -10,10 +10,14 @@ import cv2
 from edge_align.data.video.frame import Frame
 
 _BACKLOG = 3  # Frames, as a network delivers them in bursts.
-_RETRY_SECONDS = 0.5
+_RETRY_SECONDS, _LATE_SECONDS = 0.5, 0.5
 _MOST_CAMERAS = 99  # OpenCV takes a higher number for the choice of a driver.
 
 Connection = Generator[Frame, None, None]
+
+
+class EndOfSourceError(Exception):
+    """A connection raises this where it has come to the source's own end, and not to a break."""
 
 
 def camera_frames(camera: int | str) -> Connection:
@@ -30,10 +34,14 @@ class LiveFrames:
     """A thread reads ahead and drops the oldest frames, so a slow consumer stays in the present.
 
     When the source ends, it calls `reconnect` until that gives frames or `patience` seconds have passed. Frame numbers
-    count the dropped frames too, and the time goes on through a break.
+    count the dropped frames too, and the time goes on through a break. A `bursty` source sends seconds of video at
+    once, so its frames are dropped only when they are late by their own timestamps.
     """
 
-    def __init__(self, first: Connection, reconnect: Callable[[], Connection], patience: float) -> None:
+    def __init__(
+        self, first: Connection, reconnect: Callable[[], Connection], patience: float, bursty: bool = False
+    ) -> None:
+        self._bursty = bursty
         self._first, self._reconnect, self._patience = first, reconnect, patience
         self._waiting: deque[Frame] = deque(maxlen=_BACKLOG)
         self._changed, self._stopped = threading.Condition(), threading.Event()
@@ -52,6 +60,7 @@ class LiveFrames:
                     if not self._waiting:
                         break
                     frame = self._waiting.popleft()
+                    self._changed.notify()
                 yield frame
         finally:
             self._stopped.set()
@@ -60,9 +69,13 @@ class LiveFrames:
             raise self._error
 
     def _read(self) -> None:
+        began = time.monotonic()
         try:
             for frame in self._across_breaks():
                 with self._changed:
+                    if self._bursty and self._waiting:
+                        until_late = began + self._waiting[0].seconds + _LATE_SECONDS - time.monotonic()
+                        self._changed.wait_for(lambda: len(self._waiting) < _BACKLOG, until_late)
                     self.dropped += len(self._waiting) == _BACKLOG
                     self._waiting.append(frame)
                     self._changed.notify()

@@ -18,7 +18,7 @@ from edge_align.data.media import VIDEO_SUFFIXES
 from edge_align.data.pictures import find_pictures
 from edge_align.data.video.decoding import Decoder
 from edge_align.data.video.frame import USUAL_RATE, Frame, Raw
-from edge_align.data.video.live import Connection, LiveFrames, camera_frames
+from edge_align.data.video.live import Connection, EndOfSourceError, LiveFrames, camera_frames
 from edge_align.errors import EdgeAlignError, without_secrets
 
 _URL = re.compile(r"[a-z][a-z\d+.-]+://", re.IGNORECASE)
@@ -126,7 +126,7 @@ class Video:
         self.is_live = self.path.is_fifo()
         if decoder.is_endless:
             self._why_none = "Check that the camera is sending."
-            yield from self._live(self._streamed(decoder), self._streamed)
+            yield from self._live(self._streamed(decoder), self._streamed, self._is_bursty(decoder))
             return
         with closing(decoder):
             yield from decoder
@@ -139,21 +139,31 @@ class Video:
 
     def _streamed(self, decoder: Decoder | None = None) -> Connection:
         with suppress(av.FFmpegError), closing(decoder or Decoder(self._source)) as frames:
+            seconds = 0.0
             for frame in frames:
                 yield frame if frames.has_timestamps else frame._replace(seconds=time.monotonic())
+                seconds = frame.seconds
+            # A web server need not say how long a file is, but no camera sends faster than it films.
+            if self._is_bursty(frames) and not frames.cut_short and frames.waited < seconds / 2:
+                raise EndOfSourceError
+
+    def _is_bursty(self, decoder: Decoder) -> bool:
+        return self._source.lower().startswith("http") and decoder.has_timestamps
 
     def _from_camera(self) -> Connection:
         camera = int(self._source) if self._source.isdecimal() else self._source
         self.name, self._why_none = f"camera {camera}", "Check that it is plugged in and free."
         return self._live(camera_frames(camera), lambda: camera_frames(camera))
 
-    def _live(self, first: Connection, reconnect: Callable[[], Connection]) -> Connection:
-        self.is_live, frames, number = True, LiveFrames(first, reconnect, self._patience), 0
+    def _live(self, first: Connection, reconnect: Callable[[], Connection], bursty: bool = False) -> Connection:
+        self.is_live, frames, number = True, LiveFrames(first, reconnect, self._patience, bursty), 0
         try:
             for frame in frames:
                 number = frame.number + 1
                 yield frame
             self.cut_short = f"{self.name} went away after {number:,} frames."
+        except EndOfSourceError:
+            pass
         finally:
             if frames.dropped:
                 self.problems.append(f"{frames.dropped:,} frames of {self.name} were dropped to keep up.")
