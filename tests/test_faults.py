@@ -129,7 +129,7 @@ def test_labelling_goes_on_once_there_is_room(camera, cli, tmp_path):
     assert report["labelled_before"] and report["labelled_before"] + report["labelled_now"] == 24
 
 
-@pytest.mark.parametrize(("suffix", "room"), [("mp4", 60_000), ("mkv", 60_000), ("avi", 60_000), ("mp4", 1000)])
+@pytest.mark.parametrize(("suffix", "room"), [("mp4", 120_000), ("mkv", 120_000), ("avi", 120_000), ("mp4", 1000)])
 def test_a_full_disk_keeps_an_earlier_drawn_video_and_a_part_that_plays(make_clip, tmp_path, suffix, room):
     drawn, part = tmp_path / f"drawn.{suffix}", tmp_path / f"drawn.partial.{suffix}"
     drawn.write_bytes(b"earlier")

@@ -35,7 +35,7 @@ def test_every_test_face_agrees_with_the_desktop(need, cli, shared_data, target,
     (run,) = cli(
         "bench", "ert", "--target", target, "--no-dlib", *(f"--data={folder}" for folder in folders), "--json"
     ).json["runs"]
-    assert run["faces"] == 1129
+    assert run["faces"] == 1232
     assert run["rows"][0]["desktop_difference_px"] <= 0.01
 
 

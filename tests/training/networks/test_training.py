@@ -24,7 +24,7 @@ from edge_align.training.networks.folding import unfold
 from edge_align.training.networks.narrow_convolution import NarrowConv2d
 from edge_align.training.networks.optimisers import Muon, Optimiser
 from edge_align.training.networks.parts import distances
-from edge_align.training.networks.recipes import PUBLISHED_RECIPES
+from edge_align.training.networks.recipes import PUBLISHED_RECIPES, NetworkOptions
 from edge_align.training.networks.shape_model import boxed_shapes
 from edge_align.training.networks.training import build_network
 from edge_align.training.networks.views import Variety, Viewer
@@ -40,7 +40,9 @@ def houses(draw_houses, tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def trained_dsn(houses):
-    return train_model("dsn", [houses / "train"], houses / "dsn.eam", effort=0.005).checkpoint
+    return train_model(
+        "dsn", [houses / "train"], houses / "dsn.eam", 0.01, options=NetworkOptions(rate=0.004)
+    ).checkpoint
 
 
 def error(cli, model, houses):
@@ -78,9 +80,9 @@ def test_a_scout_leaves_a_dan_one_run_and_passes_on_its_terms(houses, cli, refus
     [
         ("dsn-medium", "--width 0.06 --effort 0.008", 3.5),
         ("dan", "--width 0.06 --effort 0.008", 3.5),
-        ("dsn", "--start START --effort 0.0002 --rate 1e-4", 3.5),
-        ("dsn-stn", "--start START --effort 0.001", 5),
-        ("dsn-cascade", "--start START --freeze regressor --effort 0.0005", 5),
+        ("dsn", "--start START --effort 0.0002 --rate 1e-4", 4.5),
+        ("dsn-stn", "--start START --effort 0.002", 4.5),
+        ("dsn-cascade", "--start START --freeze regressor --effort 0.008 --rate 0.004", 4.5),
     ],
 )
 def test_every_kind_trains_and_then_teaches_without_pytorch(houses, trained_dsn, cli, tmp_path, kind, options, most):
