@@ -53,7 +53,7 @@ from edge_align.kernels.tracks import (
 _DOUBTED, _ADRIFT = 0.7, 0.3  # Under these confidences a face gets a close look, and starts from that look's box.
 _STILL_A_FACE, _SURELY_NONE, _SURELY_A_FACE = -1.5, -3.0, 2.0  # Logits, from the threshold for a new face.
 _SAME_PERSON = 0.6  # Of a track's usual correlation with its template. About 1 in 100 strangers reach it.
-_GRADUAL = 0.65  # The same, for the last frame's descriptor.
+_PARTLY, _GRADUAL = 0.42, 0.7  # The same, for a face that is partly hidden: with its template, and with the last frame.
 _REMEMBERED_SECONDS, _LONGEST_STEP = 1.0, 0.1
 _STRANGER_SECONDS = 10.0  # After such a gap between frames, a face in the same place may be another person's.
 _DECOY_SWEEPS = 64  # A power of 2. Decoys are then looked at again.
@@ -168,7 +168,8 @@ def follow(tracker: Tracker, image: Image, slot: int32, seconds: float32) -> int
         return int32(0)
     alike, confident = likeness(tracker, track, template_of(tracker, track)), confidence >= float32(_DOUBTED)
     changed, in_place = alike < float32(_SAME_PERSON), squared(centre - start) < float32(0.3**2) * squared(turn)
-    if changed and in_place and not crowded:  # A hand or a turn changes it step by step, and a cut all at once.
+    # A hand or a turn changes a face in part and step by step, and a cut all at once.
+    if changed and alike > float32(_PARTLY) and in_place and not crowded:
         changed = likeness(tracker, track, last_descriptor_of(tracker, track)) < float32(_GRADUAL)
     # A face that looks different, but is in doubt and has not moved, is more likely behind a hand than a stranger's.
     if changed and (confident or crowded or not in_place):

@@ -46,19 +46,26 @@ def ids_at(faces, place):
 
 
 @pytest.mark.parametrize("model", ["dsn-slim", "ert"])
-@pytest.mark.parametrize("speed", [7, 10, 14])
-def test_someone_who_walks_in_front_takes_no_id(people, draw, model, speed):
+@pytest.mark.parametrize(("speed", "most_faces"), [(7, 4), (10, 4), (14, 4), (10, 1)])
+def test_someone_who_walks_in_front_takes_no_id(people, draw, model, speed, most_faces):
+    """With room for one face, the walker is not being tracked when they meet."""
     random, swapped, kept = np.random.default_rng(speed), 0, 0
     for _ in range(TRIALS):
-        (still, walker), tracker, start = two_heads(people, random), Tracker(model), 90 + 1j * random.uniform(130, 170)
+        (still, walker), tracker, start = (
+            two_heads(people, random),
+            Tracker(model, most_faces=most_faces),
+            90 + 1j * random.uniform(130, 170),
+        )
         own, others = set(), set()
         for number in range(20 + 460 // speed):
             place = start + speed * max(number - 20, 0)
-            faces = tracker.update(draw(number, (still, 320 + 150j), (walker, place)), number / 30)
+            placed = [(still, 320 + 150j), (walker, place)][: most_faces if number < 15 else 2]
+            faces = tracker.update(draw(number, *placed), number / 30)
             if abs(place.real - 320) > 70:
                 own, others = own | ids_at(faces, 320 + 150j), others | ids_at(faces, place)
         swapped, kept = swapped + bool(own & others), kept + (len(own) == len(others) == 1)
-    assert swapped <= 0.05 * TRIALS and kept >= 0.8 * TRIALS
+    print(f"{model} at {speed} pixels a frame, {most_faces=}: {swapped} swapped and {kept} kept of {TRIALS}")
+    assert swapped <= 0.05 * TRIALS and (kept >= 0.8 * TRIALS or most_faces == 1)
 
 
 @pytest.mark.parametrize("model", ["dsn-slim", "ert"])
@@ -70,6 +77,7 @@ def test_after_a_cut_another_person_has_another_id(people, draw, model):
         faces = [tracker.update(frame, number / 30) for number, frame in enumerate(frames)]
         after = set().union(*(ids_at(each, 260 + shift + 150j) for each in faces[20:]))
         carried, found = carried + bool(after & {face.id for face in faces[19]}), found + bool(after)
+    print(f"{model}: {carried} ids carried over {2 * TRIALS} cuts")
     assert carried <= 0.05 * 2 * TRIALS and found >= 0.95 * 2 * TRIALS
 
 

@@ -26,7 +26,7 @@ class Encoder:
         options = _CONTAINERS[path.suffix.lower()] | {"flush_packets": "1"}
         self._container = av.open(f"file:{path.absolute()}", "w", container_options=options)
         nominal = Fraction(rate).limit_denominator(1001)
-        settings = {"preset": "superfast", "tune": "zerolatency", "crf": "20", "g": str(round(2 * rate) + 1)}
+        settings = {"preset": "ultrafast", "tune": "zerolatency", "crf": "22", "g": str(round(2 * rate) + 1)}
         self._stream = self._container.add_stream("libx264", nominal, settings)
         self._codec, self._reformatter = self._stream.codec_context, VideoReformatter()
         # AVI has no timestamps, only slots of one length.
