@@ -6,7 +6,7 @@ It is how we tell a teacher's label from a user's correction, and where labellin
 import hashlib
 import json
 import os
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
@@ -80,10 +80,8 @@ class Journal:
             if header["edge_align_labels"] > JOURNAL_VERSION:
                 raise EdgeAlignError(f"{path} was written by a newer edge-align. Upgrade edge-align.")
             journal = cls(folder, (folder / header["pictures"]).resolve())
-            for line in lines:
-                # A line that an interruption cut short stands for nothing.
-                if line.rstrip().endswith("}") and (entry := _parsed(line)):
-                    journal._take(entry)
+            for entry in _entries(lines):
+                journal._take(entry)
         except (KeyError, TypeError, json.JSONDecodeError):
             raise EdgeAlignError(f"{path} is damaged. Restore it, or label into a new folder.") from None
         return journal
@@ -131,7 +129,7 @@ class Journal:
     def rename(self, pictures: Mapping[str, tuple[str, str]], files: Mapping[Path, Path]) -> None:
         """Give pictures new names and stems in the journal, and move files, all or nothing. Then read it anew."""
         header, *lines = read_text(self.folder / JOURNAL_FILE, 1024).split("\n")
-        entries = [entry for line in lines if line.rstrip().endswith("}") and (entry := _parsed(line))]
+        entries = list(_entries(lines))
         for entry in entries:
             key = "done" if "done" in entry else "picture"
             if entry[key] in pictures:
@@ -184,6 +182,11 @@ def finish_renaming(folder: Path) -> None:
         write_atomically(folder / name, bytes.fromhex(content))
     path.unlink()
     sync(folder)
+
+
+def _entries(lines: list[str]) -> Iterator[dict]:
+    """A line that an interruption cut short stands for nothing."""
+    return (entry for line in lines if line.rstrip().endswith("}") and (entry := _parsed(line)))
 
 
 def _parsed(line: str) -> dict | None:

@@ -6,9 +6,9 @@ import re
 import cv2
 import numpy as np
 import simplejpeg
+from PIL import ExifTags
 from PIL.JpegImagePlugin import JpegImageFile
 
-_ORIENTATION = 0x0112
 # For each EXIF orientation: whether to transpose, and then OpenCV's code for the flip.
 _UPRIGHT = {2: (False, 1), 3: (False, -1), 4: (False, 0), 5: (True, None), 6: (True, 1), 7: (True, -1), 8: (True, 0)}
 _SECTOR = bytes(512)
@@ -72,6 +72,6 @@ def _orientation(content: bytes) -> int:
     if b"Exif\0\0" not in content:
         return 1
     try:
-        return int(JpegImageFile(io.BytesIO(content)).getexif().get(_ORIENTATION, 1))
+        return int(JpegImageFile(io.BytesIO(content)).getexif().get(ExifTags.Base.Orientation, 1))
     except (SyntaxError, OSError, ValueError, TypeError):  # Pillow's errors for a broken tag.
         return 1

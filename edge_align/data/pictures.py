@@ -1,4 +1,4 @@
-"""Finding the pictures of a data set, and the boxes and labels that go with each. Nothing is decoded here."""
+"""Finding the pictures of a data set, and the boxes and labels that go with each."""
 
 import os
 import re
@@ -229,11 +229,11 @@ def _with_boxes(pictures: list[Picture], boxes_files: list[Path], problems: list
 def _tie_to_journals(data: DataSet, journals: list[Journal]) -> None:
     """Tie each picture to the first journal that covers it."""
     root, covering, seen = data.source.resolve(), defaultdict(list), set()
+    places = {each.path: (root / each.name, each.stem) for each in data.pictures} if journals else {}
     for journal in journals:
         if journal.folder.resolve() in seen:
             continue
         seen.add(journal.folder.resolve())
-        places = {each.path: (root / each.name, each.stem) for each in data.pictures}
         names = {
             path: place.relative_to(journal.pictures).as_posix()
             for path, (place, _) in places.items()

@@ -15,7 +15,7 @@ from edge_align.data.schemes import scheme_named
 from edge_align.errors import EdgeAlignError
 from edge_align.evaluation.drawing import GREEN, draw_points, in_colour
 from edge_align.evaluation.output_folder import OutputFolder
-from edge_align.evaluation.tracking import named_numbers
+from edge_align.evaluation.rounding import named_numbers
 from edge_align.runtime.aligner import Aligner
 
 

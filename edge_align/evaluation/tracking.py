@@ -2,7 +2,6 @@
 
 import csv
 import json
-import math
 import sys
 import time
 from collections.abc import Callable, Iterator
@@ -10,7 +9,7 @@ from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, field
 from itertools import count
 from pathlib import Path
-from typing import Any, TextIO
+from typing import TextIO
 
 import av
 import cv2
@@ -22,6 +21,7 @@ from edge_align.data.video.frame import Frame, upright
 from edge_align.data.video.source import Video
 from edge_align.errors import EdgeAlignError
 from edge_align.evaluation.drawing import BLUE, GREEN, ORANGE, draw_points
+from edge_align.evaluation.rounding import named_numbers, tidy
 from edge_align.files import check_output, make_folder, rename_durably
 from edge_align.runtime.face import Face, Openness, Pose
 from edge_align.runtime.tracker import Tracker
@@ -114,19 +114,10 @@ def _records(path: Path, tracker: Tracker) -> Iterator[Writer]:
         yield _csv_rows(stream, tracker.aligner.landmarks) if path.suffix.lower() == ".csv" else _json_lines(stream)
 
 
-def _tidy(numbers: Any, digits: int) -> list[Any]:
-    return [round(each, digits) if math.isfinite(each) else None for each in numbers]
-
-
-def named_numbers(numbers: Pose | Openness, digits: int) -> dict[str, float | None]:
-    """For JSON, which has no NaN."""
-    return dict(zip(numbers._fields, _tidy(numbers, digits), strict=True))
-
-
 def _json_lines(stream: TextIO) -> Writer:
     def write(frame: Frame, faces: list[Face]) -> None:
         records = [
-            {"id": face.id, "confidence": round(face.confidence, 3), "box": _tidy(face.box, 2)}
+            {"id": face.id, "confidence": round(face.confidence, 3), "box": tidy(face.box, 2)}
             | {"pose": named_numbers(face.pose, 2), "openness": named_numbers(face.openness, 3)}
             | {"points": face.points.astype(float).round(2).tolist()}
             for face in faces
@@ -161,7 +152,7 @@ def _csv_rows(stream: TextIO, landmarks: int) -> Writer:
         rows = [
             [
                 face.id,
-                *_tidy((face.confidence, *face.box, *face.pose, *face.openness), 3),
+                *tidy((face.confidence, *face.box, *face.pose, *face.openness), 3),
                 *face.points.astype(float).round(2).flat,
             ]
             for face in faces
