@@ -8,13 +8,13 @@ from collections.abc import Callable
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from edge_align.cache import writable_cache
+from edge_align.compiler.build import compile
+from edge_align.compiler.cache import writable_cache
+from edge_align.compiler.targets import Target
 from edge_align.converters.c_library import C_FILES
 from edge_align.converters.toolchain import Toolchain, find_toolchain, run_tool
 from edge_align.errors import EdgeAlignError
 from edge_align.files import replacing
-from edge_align.kernels.compiler import compile
-from edge_align.kernels.targets import Target
 
 SOURCES = Path(__file__).with_name("runners")
 DLIB_HEADERS = Path("/usr/include/dlib")

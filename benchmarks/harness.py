@@ -15,11 +15,11 @@ from edge_align.benchmarks.faces import FaceChoice
 from edge_align.benchmarks.job import RESULTS, SCRIPT, Plan, write_job
 from edge_align.benchmarks.results import Run, score_job
 from edge_align.benchmarks.subjects import DLIB_MODEL, KERNELS, deploy, mediapipe_mesh
+from edge_align.compiler.targets import find_target
 from edge_align.converters.toolchain import find_toolchain
 from edge_align.data.faces import Tally
 from edge_align.errors import EdgeAlignError
 from edge_align.files import check_output
-from edge_align.kernels.targets import find_target
 from edge_align.progress import working
 from edge_align.runtime.detector import Detector
 from edge_align.runtime.loading import DEFAULT_DETECTOR, load_detector

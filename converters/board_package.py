@@ -9,8 +9,7 @@ _MODULES = (
     "errors.py",
     "files.py",
     "parallel.py",
-    "kernels/__init__.py",
-    "kernels/layout.py",
+    "kernels/*.py",
     "runtime/*.py",
 )
 

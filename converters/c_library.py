@@ -7,14 +7,14 @@ from tempfile import TemporaryDirectory
 import numpy as np
 
 import edge_align
+from edge_align.compiler.build import compile
+from edge_align.compiler.targets import Target, target_machine
 from edge_align.converters.board_package import board_package
 from edge_align.converters.cutting import chosen_landmarks, cut_card
 from edge_align.converters.toolchain import Toolchain
 from edge_align.errors import EdgeAlignError
 from edge_align.files import PathLike, check_output, write_together
-from edge_align.kernels.compiler import compile
 from edge_align.kernels.layout import SECTION_ALIGNMENT, Engine, Tag
-from edge_align.kernels.targets import Target, target_machine
 from edge_align.runtime.binding import SHARED_LIBRARY
 from edge_align.runtime.loading import (
     DEFAULT_DETECTOR,
@@ -68,7 +68,7 @@ def export_c(
     finder, changes = load_detector(detector).file, dict[int, bytes]()
     if landmarks is not None:
         kept = np.array(chosen_landmarks(file, landmarks), "<u2")
-        changes = {Tag.CARD: cut_card(file.card).to_bytes(), Tag.KEPT: kept.tobytes()}
+        changes = {Tag.CARD: cut_card(file.card).to_bytes(), Tag.SUBSET: kept.tobytes()}
     models = {"model": file.deployed(changes), "detector": finder.deployed()}
     files = {path.name: path.read_bytes() for path in C_FILES.iterdir() if path.is_file()}
     files["edge_align.pc"] = files["edge_align.pc"].replace(b"@VERSION@", edge_align.__version__.encode())

@@ -12,7 +12,7 @@ from edge_align.runtime.model_file import ModelFile
 
 def chosen_landmarks(file: ModelFile, text: str) -> list[int]:
     """From names of groups, numbers and ranges, such as "eyes,30,48-54", in that order and without repeats."""
-    if file.section(Tag.KEPT):
+    if file.section(Tag.SUBSET):
         raise EdgeAlignError(f"{file.origin} is cut already. Use the model that it was cut from.")
     groups, chosen = IBUG_GROUPS if file.card.scheme == IBUG else {}, list[int]()
     for word in (each.strip().lower() for each in text.split(",")):

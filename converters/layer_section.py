@@ -1,123 +1,110 @@
-"""A network's layers to and from the section of an `.eam` that holds them."""
+"""A network's layers, to and from the section of an `.eam` that holds them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
+from ctypes import sizeof
 
 import numpy as np
 
-from edge_align.converters.network import Filters, Layer, Stack
+from edge_align.converters.network import ConvNet, Filters, Layer
 from edge_align.errors import EdgeAlignError
 from edge_align.kernels import layout
-from edge_align.kernels.layout import Net, Tag, TensorField
-from edge_align.runtime.model_file import ModelFile, SectionWriter, aligned
+from edge_align.kernels.file_records import LayerRecord, NetworkHeader
+from edge_align.kernels.layout import Tag
+from edge_align.runtime.model_file import ModelFile, SectionWriter, aligned, array_at
 
-_FINE_STEPS = 256  # What rounding took from each weight is kept in these parts of its step.
+_RESIDUAL_STEPS = 256  # Each weight's rounding error is stored as an int8, in these fractions of its scale.
 _BLOCK = layout.CHANNEL_BLOCK
 
 
 class LayerWriter(SectionWriter):
-    def __init__(self, model: Stack, head: np.ndarray, head_biases: np.ndarray, kept: Sequence[int] = ()) -> None:
-        """The head is (channels, outputs). `kept` are the tensors, besides the last, that are read afterwards."""
-        outputs = rounded_up(len(head_biases), _BLOCK)
-        layers = [*model.layers, Layer(len(model.layers), 0, 1, 1, 1, model.layers[-1].side, outputs)]
-        filters = [*model.filters, Filters(padded(head.T, 0, outputs)[:, None, None], padded(head_biases, 0, outputs))]
-        super().__init__(layout.NET_WORDS + layout.TENSOR_WORDS * (len(layers) + 1))
-        places, self._tensor_bytes = _place_tensors(model, kept)
-        self._records, self.fine = [[*Layer(0, 0, 0, 0, 0, model.side, 1), places[0], 0, 0, 0, 0]], b""
-        for layer, each, place in zip(layers, filters, [*places[1:], 0], strict=True):
-            steps, weights, biases = each.quantised()
-            lost = each.weights / steps[:, None, None, None] - weights
-            self.fine += (lost * _FINE_STEPS).round().clip(-127, 127).astype(np.int8).tobytes()
-            offsets = [
-                self.add(_blocked(weights), "i1"),
-                self.add(biases + (0 if layer is layers[-1] else _bias_lift(layer, weights, steps)), "<i4"),
-                self.add(steps, "<f4"),
-                self.add((each.skip_gain / steps).round(), "<i2") if layer.skip else 0,
-            ]
-            self._records.append([*layer, place, *offsets])
+    """Quantises a network's layers. `residuals` holds the rounding errors, from which the float weights come back."""
 
-    def section(self, fields: Mapping[Net, int]) -> bytes:
-        header = {Net.TENSORS: len(self._records), Net.TENSOR_BYTES: self._tensor_bytes, **fields}
-        return self.finish([*(header.get(name, 0) for name in Net), *(word for row in self._records for word in row)])
+    def __init__(self, model: ConvNet, weights: np.ndarray, biases: np.ndarray, kept: Sequence[int] = ()) -> None:
+        """`weights` (channels, outputs) and `biases` are the output layer's. `kept` tensors must outlast the run."""
+        outputs = rounded_up(len(biases), _BLOCK)
+        layers = [*model.layers, Layer(len(model.layers), 0, 1, 1, 1, model.layers[-1].side, outputs)]
+        filters = [*model.filters, Filters(padded(weights.T, 0, outputs)[:, None, None], padded(biases, 0, outputs))]
+        super().__init__(sizeof(NetworkHeader) + sizeof(LayerRecord) * (len(layers) + 1))
+        offsets, tensor_bytes = _plan_workspace(model, kept)
+        self.header = NetworkHeader(layers=len(layers) + 1, tensor_bytes=tensor_bytes)
+        self._records, self.residuals = [LayerRecord(side=model.side, channels=1)], b""
+        for layer, each, offset in zip(layers, filters, [*offsets[1:], 0], strict=True):
+            scales, weights, biases = each.quantised()
+            errors = each.weights / scales[:, None, None, None] - weights
+            self.residuals += (errors * _RESIDUAL_STEPS).round().clip(-127, 127).astype(np.int8).tobytes()
+            record = LayerRecord(**layer._asdict(), workspace_offset=offset)
+            record.weights_at = self.add(_blocked(weights), "i1")
+            record.biases_at = self.add(biases + (0 if layer is layers[-1] else _folded(layer, weights, scales)), "<i4")
+            record.scales_at = self.add(scales, "<f4")
+            record.skip_weights_at = self.add((each.skip_gain / scales).round(), "<i2") if layer.skip else 0
+            self._records.append(record)
+
+    def section(self) -> bytes:
+        return self.finish(self.header, *self._records)
 
 
 class LayerReader:
-    """Reads a file's sections in the order that they were written, with their float weights."""
+    """Restores float weights. A file's networks must be read in the order that they were written."""
 
     def __init__(self, file: ModelFile) -> None:
-        self._file, self._fine = file, np.frombuffer(file.section(Tag.FINE_WEIGHTS), np.int8)
-        if not len(self._fine):
+        self._file, self._residuals = file, np.frombuffer(file.section(Tag.WEIGHT_RESIDUALS), np.int8)
+        if not len(self._residuals):
             raise EdgeAlignError(f"{file.origin} was exported without its float weights. Use the model it came from.")
 
     def read(self, tag: Tag) -> tuple[int, tuple[Layer, ...], tuple[Filters, ...], Filters]:
-        """The crop's side, the layers, their filters, and the head's."""
-        content = self._file.section(tag)
-        records = tensor_records(content)
-        layers, filters = [Layer(*record[: len(Layer._fields)].tolist()) for record in records], []
+        """Return the input's side, the hidden layers, their filters, and the output layer's filters."""
+        section = self._file.section(tag)
+        records, filters = layer_records(section), []
+        layers = [Layer(*(getattr(record, name) for name in Layer._fields)) for record in records]
         for layer, record in zip(layers[1:], records[1:], strict=True):
             shape = (layer.channels, layer.rows, layer.columns, layers[layer.source].channels)
-            run = rounded_up(shape[2] * shape[3], layout.RUN_BLOCK)
-            blocked = array_at(
-                content, record[TensorField.WEIGHTS_AT], "i1", shape[0] // _BLOCK, shape[1], run // 4, _BLOCK, 4
-            )
-            weights = np.moveaxis(blocked, 3, 1).reshape(*shape[:2], run)[..., : shape[2] * shape[3]].reshape(shape)
-            if len(self._fine) < weights.size:
+            groups = rounded_up(shape[2] * shape[3], layout.RUN_BLOCK) // 4
+            blocked = array_at(section, record.weights_at, "i1", shape[0] // _BLOCK, shape[1], groups, _BLOCK, 4)
+            weights = np.moveaxis(blocked, 3, 1).reshape(*shape[:2], -1)[..., : shape[2] * shape[3]].reshape(shape)
+            if len(self._residuals) < weights.size:
                 raise EdgeAlignError(f"{self._file.origin}: its float weights are corrupt. Copy it again.")
-            fine, self._fine = np.split(self._fine, [weights.size])
-            steps, biases, skips = (
-                array_at(content, record[name], kind, layer.channels).astype(float)
-                for name, kind in (
-                    (TensorField.GAINS_AT, "<f4"),
-                    (TensorField.BIASES_AT, "<i4"),
-                    (TensorField.SKIP_WEIGHTS_AT, "<i2"),
-                )
-            )
-            biases -= 0 if layer is layers[-1] else _bias_lift(layer, weights, steps)
-            exact = (weights + fine.reshape(shape) / _FINE_STEPS) * steps[:, None, None, None]
-            filters.append(Filters(exact, biases * steps, float((skips * steps).max()) if layer.skip else 0))
+            residuals, self._residuals = np.split(self._residuals, [weights.size])
+            scales = array_at(section, record.scales_at, "<f4", layer.channels).astype(float)
+            biases = array_at(section, record.biases_at, "<i4", layer.channels).astype(float)
+            biases -= 0 if layer is layers[-1] else _folded(layer, weights, scales)
+            skip_gain = (array_at(section, record.skip_weights_at, "<i2", layer.channels) * scales).max()
+            exact = (weights + residuals.reshape(shape) / _RESIDUAL_STEPS) * scales[:, None, None, None]
+            filters.append(Filters(exact, biases * scales, float(skip_gain) if layer.skip else 0))
         return layers[0].side, tuple(layers[1:-1]), tuple(filters[:-1]), filters[-1]
 
 
-def array_at(content: bytes, offset: int, kind: str, *shape: int) -> np.ndarray:
-    return np.frombuffer(content, kind, int(np.prod(shape)), offset).reshape(shape)
+def layer_records(section: bytes) -> list[LayerRecord]:
+    return LayerRecord.read(section, sizeof(NetworkHeader), NetworkHeader.read(section)[0].layers)
 
 
-def tensor_records(content: bytes) -> np.ndarray:
-    count = array_at(content, 0, "<u4", layout.NET_WORDS)[Net.TENSORS]
-    return array_at(content, 4 * layout.NET_WORDS, "<u4", count, layout.TENSOR_WORDS)
-
-
-def _place_tensors(model: Stack, kept: Sequence[int]) -> tuple[list[int], int]:
-    """Where each tensor lies in the workspace, and the room for them all. One that is done with gives up its place."""
-    sizes = [
-        (model.side + 2 * layout.CROP_BORDER) ** 2,
-        *((each.side + 2) ** 2 * each.channels for each in model.layers),
-    ]
-    sizes = [aligned(size + layout.TENSOR_SLACK) for size in sizes]
-    last_read = {
-        read: index for index, layer in enumerate(model.layers, 1) for read in (layer.source, layer.skip or None)
-    }
+def _plan_workspace(model: ConvNet, kept: Sequence[int]) -> tuple[list[int], int]:
+    """Return each tensor's offset in the workspace, and their total size. A dead tensor's space is reused."""
+    sizes = [(model.side + 2 * layout.CROP_BORDER) ** 2, *((one.side + 2) ** 2 * one.channels for one in model.layers)]
+    sizes, numbered = [aligned(size + layout.TENSOR_SLACK) for size in sizes], list(enumerate(model.layers, 1))
+    last_read = {tensor: index for index, layer in numbered for tensor in (layer.source, layer.skip or None)}
     last_read |= dict.fromkeys((*kept, len(model.layers)), len(sizes))
-    places = [0]
-    for index, layer in enumerate(model.layers, 1):
-        live = [(places[each], places[each] + sizes[each]) for each in range(index) if last_read.get(each, 0) >= index]
+    offsets = [0]
+    for index, layer in numbered:
+        live = [(offsets[one], offsets[one] + sizes[one]) for one in range(index) if last_read.get(one, 0) >= index]
         if layer.skip not in (0, layer.source) and last_read[layer.skip] == index and sizes[layer.skip] == sizes[index]:
-            places.append(places[layer.skip])  # Each level is read just before it is replaced.
+            offsets.append(offsets[layer.skip])  # In place: each activation is read just before it is replaced.
         else:
             starts = sorted([0, *(end for _, end in live)])
-            places.append(next(at for at in starts if all(at + sizes[index] <= low or at >= end for low, end in live)))
-    return places, max(place + size for place, size in zip(places, sizes, strict=True))
+            offsets.append(next(at for at in starts if all(at + sizes[index] <= low or at >= end for low, end in live)))
+    return offsets, max(offset + size for offset, size in zip(offsets, sizes, strict=True))
 
 
-def _bias_lift(layer: Layer, weights: np.ndarray, steps: np.ndarray) -> np.ndarray:
-    """Half a level, so that cutting rounds, less what the crop's raised zero adds."""
-    half = np.round(0.5 / np.maximum(steps, 1e-9).astype(float))
-    return half - weights.sum((1, 2, 3), np.int32) * (0 if layer.source else layout.CROP_ZERO)
+def _folded(layer: Layer, weights: np.ndarray, scales: np.ndarray) -> np.ndarray:
+    """What is folded into the bias: the input's zero point, and 0.5 so that truncation rounds to nearest."""
+    half = np.round(0.5 / np.maximum(scales, 1e-9).astype(float))
+    return half - weights.sum((1, 2, 3), np.int32) * (0 if layer.source else layout.INPUT_ZERO_POINT)
 
 
 def _blocked(weights: np.ndarray) -> np.ndarray:
-    runs = weights.reshape(*weights.shape[:2], -1)
-    runs = padded(runs, 2, rounded_up(runs.shape[2], layout.RUN_BLOCK))
-    return np.moveaxis(runs.reshape(len(runs) // _BLOCK, _BLOCK, runs.shape[1], -1, 4), 1, 3)
+    """(channels, rows, columns, inputs) in the order of `LayerRecord.weights_at`."""
+    rows = weights.reshape(*weights.shape[:2], -1)
+    rows = padded(rows, 2, rounded_up(rows.shape[2], layout.RUN_BLOCK))
+    return np.moveaxis(rows.reshape(len(rows) // _BLOCK, _BLOCK, rows.shape[1], -1, 4), 1, 3)
 
 
 def padded(array: np.ndarray, axis: int, length: int) -> np.ndarray:

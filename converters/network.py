@@ -9,7 +9,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from edge_align.kernels.layout import LEVELS_PER_SPREAD, TOP_LEVEL
+from edge_align.kernels.layout import INPUT_STEPS_PER_SIGMA, MAX_ACTIVATION
 from edge_align.runtime.decoder import Decoder
 
 
@@ -54,14 +54,14 @@ def branch_levels(top: float, skip_top: float) -> tuple[float, int]:
 
 
 @dataclass(frozen=True)
-class Stack(ABC):
+class ConvNet(ABC):
     """Layers, and a head that reads the last of them."""
 
     side: int
     layers: tuple[Layer, ...]
     filters: tuple[Filters, ...]
 
-    def in_levels(self, ranges: list[np.ndarray]) -> Self:
+    def calibrated(self, ranges: list[np.ndarray]) -> Self:
         """The same function, with these tops of each layer's channels moved to the top level.
 
         Tensors that skips join share their channels' proportions, as TFLite has one scale for a whole addend.
@@ -73,7 +73,7 @@ class Stack(ABC):
         units = [np.ones(1)]
         for index, tops in enumerate(ranges):
             profile = np.max([each for each, kin in zip(relative, family, strict=True) if kin == family[index]], 0)
-            units.append(profile * max((tops / profile).max(), 1e-6) / TOP_LEVEL)
+            units.append(profile * max((tops / profile).max(), 1e-6) / MAX_ACTIVATION)
         return self._rescaled(units)
 
     def with_plain_skips(self) -> tuple[Self, list[float]]:
@@ -81,11 +81,11 @@ class Stack(ABC):
 
         It takes a standardised crop, and adds its skips as they are.
         """
-        units = [LEVELS_PER_SPREAD]
+        units = [INPUT_STEPS_PER_SIGMA]
         for layer, each in zip(self.layers, self.filters, strict=True):
-            units.append(units[layer.skip] * each.skip_gain if layer.skip else LEVELS_PER_SPREAD)
+            units.append(units[layer.skip] * each.skip_gain if layer.skip else INPUT_STEPS_PER_SIGMA)
         channels = [1, *(layer.channels for layer in self.layers)]
-        return self._rescaled(list(map(np.full, channels, units))), [TOP_LEVEL / unit for unit in units]
+        return self._rescaled(list(map(np.full, channels, units))), [MAX_ACTIVATION / unit for unit in units]
 
     def _rescaled(self, units: list[np.ndarray]) -> Self:
         """With each channel of each tensor counted in these of its present units."""
@@ -104,7 +104,7 @@ class Stack(ABC):
 
 
 @dataclass(frozen=True)
-class SlimModel(Stack):
+class SlimModel(ConvNet):
     passes: int
     summary: int  # The 1 x 1 tensor that the dense layer reads.
     decoder: Decoder
@@ -117,7 +117,7 @@ class SlimModel(Stack):
 
 
 @dataclass(frozen=True)
-class SpotterModel(Stack):
+class DetectorStage(ConvNet):
     """One of the detector's two networks."""
 
     head: np.ndarray  # (channels + 1, 4): to each cell's logit, and its box's x, y and log size. The biases are last.

@@ -8,10 +8,10 @@ import onnx
 from onnx import TensorProto, helper, numpy_helper
 
 from edge_align.converters.network import Filters, Layer, SlimModel, branch_levels
-from edge_align.kernels.layout import CROP_SPREADS, CROP_ZERO, LEAST_SCALE_SQUARED, TOP_LEVEL
+from edge_align.kernels.layout import INPUT_SIGMAS, INPUT_ZERO_POINT, MAX_ACTIVATION, SCALE_EPSILON
 from edge_align.runtime.card import Card
 from edge_align.runtime.decoder import Decoder
-from edge_align.runtime.frames import as_complex, as_points, frame_gauges
+from edge_align.runtime.frames import as_complex, as_points, pseudo_inverse
 from edge_align.runtime.graph_aligner import Convention
 from edge_align.runtime.onnx_backend import CARD_KEY, METADATA_KEY
 
@@ -56,11 +56,13 @@ class _Graph:
 def to_onnx(stored: SlimModel, card: Card, int8: bool, kept: list[int] | None = None) -> bytes:
     (model, tops), graph = stored.with_plain_skips(), _Graph(int8)
     # Tensors keep to 7 bits, as ours do. With 8, ONNX Runtime's sums saturate on processors without VNNI.
-    steps = [top / TOP_LEVEL for top in tops]
+    steps = [top / MAX_ACTIVATION for top in tops]
     centred = graph("Sub", "view", graph("ReduceMean", "view"))
     spread = graph("Add", graph("Sqrt", graph("ReduceMean", graph("Mul", centred, centred))), 1.0)
     made = [
-        graph.rounded(graph("Clip", graph("Div", centred, spread), -CROP_SPREADS, CROP_SPREADS), steps[0], CROP_ZERO)
+        graph.rounded(
+            graph("Clip", graph("Div", centred, spread), -INPUT_SIGMAS, INPUT_SIGMAS), steps[0], INPUT_ZERO_POINT
+        )
     ]
     for index, (layer, filters) in enumerate(zip(model.layers, model.filters, strict=True), 1):
         tensor = graph.convolution(layer, filters, made[layer.source], steps[layer.source])
@@ -95,11 +97,11 @@ def _decode(graph: _Graph, decoder: Decoder, last: str, side: int, summary: str)
     centroids = graph("MatMul", graph("Softmax", logits), decoder.cells(side))
     flat = graph("Reshape", centroids, [1, -1])
     (x, y), (a, b) = (
-        [as_points(gauge * part).ravel() for part in (1, 1j)] for gauge in frame_gauges(as_complex(decoder.mean))
+        [as_points(gauge * part).ravel() for part in (1, 1j)] for gauge in pseudo_inverse(as_complex(decoder.mean))
     )
     centre = graph("MatMul", flat, np.stack([x, y], 1))
     turn = graph("Reshape", graph("MatMul", flat, np.stack([a, b, -b, a], 1)), [2, 2])
-    squared = graph("Add", graph("Mul", graph("ReduceSumSquare", turn), 0.5), LEAST_SCALE_SQUARED)
+    squared = graph("Add", graph("Mul", graph("ReduceSumSquare", turn), 0.5), SCALE_EPSILON)
     levelled = graph("MatMul", graph("Sub", centroids, centre), graph("Div", graph("Transpose", turn), squared))
     inputs = [graph("Reshape", each, [1, -1]) for each in (graph("Sub", levelled, decoder.mean), summary)]
     weights = graph("Gemm", graph("Concat", *inputs, axis=1), decoder.dense[:-1], decoder.dense[-1])

@@ -10,7 +10,7 @@ import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 
 from edge_align.converters.network import Filters, Layer, SlimModel, branch_levels
-from edge_align.kernels.layout import CROP_SPREADS
+from edge_align.kernels.layout import INPUT_SIGMAS
 from edge_align.runtime import tflite_backend
 from edge_align.runtime.card import Card
 from edge_align.runtime.graph_aligner import Convention
@@ -114,7 +114,7 @@ class _Graph:
 
 def to_tflite(stored: SlimModel, card: Card, int8: bool, kept: list[int] | None = None) -> bytes:
     (model, tops), graph = stored.with_plain_skips(), _Graph(int8)
-    levels: list[Levels] = [(CROP_SPREADS / 127, 0), *((top / 255, -128) for top in tops[1:])]
+    levels: list[Levels] = [(INPUT_SIGMAS / 127, 0), *((top / 255, -128) for top in tops[1:])]
     made = [graph.tensor("crop", (1, model.side, model.side, 1), levels[0])]
     for index, (layer, filters) in enumerate(zip(model.layers, model.filters, strict=True), 1):
         source = made[layer.source], levels[layer.source]

@@ -8,8 +8,8 @@ import sys
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from edge_align.compiler.targets import Target, find_target
 from edge_align.errors import EdgeAlignError
-from edge_align.kernels.targets import Target, find_target
 
 _ARCHITECTURE_MACROS = {"armv7": "__arm__", "aarch64": "__aarch64__", "x86_64": "__x86_64__"}
 _ZIG = (sys.executable, "-m", "ziglang")

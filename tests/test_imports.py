@@ -4,7 +4,19 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[1]
-LAYERS = ["", "kernels", "runtime", "pyinstaller", "data", "evaluation", "converters", "training", "benchmarks", "cli"]
+LAYERS = [
+    "",
+    "kernels",
+    "compiler",
+    "runtime",
+    "pyinstaller",
+    "data",
+    "evaluation",
+    "converters",
+    "training",
+    "benchmarks",
+    "cli",
+]
 
 
 def layers_imported(path):

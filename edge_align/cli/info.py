@@ -19,7 +19,9 @@ def info(model: ModelArgument, json: JsonOption = False) -> None:
     else:
         file = open_file(model)
         facts = asdict(file.card) | {
-            "landmarks": None if file.engine == Engine.DETECTOR else len(file.section(Tag.KEPT)) // 2 or file.landmarks,
+            "landmarks": None
+            if file.engine == Engine.DETECTOR
+            else len(file.section(Tag.SUBSET)) // 2 or file.landmarks,
             "checksum": f"{file.checksum:08x}",
             "format_version": file.version,
             "file_bytes": file.size,

@@ -8,7 +8,7 @@ import numpy as np
 from edge_align.data.viola_jones import SEARCH_SIDE, detect_faces
 from edge_align.files import PathLike
 from edge_align.runtime.detector import Detector
-from edge_align.runtime.finding import kept_open
+from edge_align.runtime.finding import cached_model
 from edge_align.runtime.loading import DEFAULT_DETECTOR, load_detector
 
 VIOLA_JONES = "viola-jones"
@@ -25,7 +25,7 @@ class Finder:
     @cached_property
     def model(self) -> Detector | None:
         """None for Viola-Jones."""
-        return None if self.detector == VIOLA_JONES else load_detector(kept_open(self.detector))  # type: ignore[arg-type]
+        return None if self.detector == VIOLA_JONES else load_detector(cached_model(self.detector))  # type: ignore[arg-type]
 
     @property
     def terms(self) -> tuple[str, ...]:

@@ -68,15 +68,15 @@ class Engine(IntEnum):
 class Tag(IntEnum):
     CARD = int.from_bytes(b"CARD", "little")
     TREES = int.from_bytes(b"TREE", "little")
-    MEMORY = int.from_bytes(b"MEMO", "little")
+    TREE_PRIOR = int.from_bytes(b"MEMO", "little")
     GRAPH = int.from_bytes(b"ONNX", "little")
-    SCOUT = int.from_bytes(b"SCOT", "little")
+    INITIALISER = int.from_bytes(b"SCOT", "little")
     NETWORK = int.from_bytes(b"NETW", "little")
-    FINE_WEIGHTS = int.from_bytes(b"FINE", "little")
-    GRAM = int.from_bytes(b"GRAM", "little")
-    SCAN = int.from_bytes(b"SCAN", "little")
-    LOOK = int.from_bytes(b"LOOK", "little")
-    KEPT = int.from_bytes(b"KEPT", "little")
+    WEIGHT_RESIDUALS = int.from_bytes(b"FINE", "little")
+    NETWORK_PRIOR = int.from_bytes(b"GRAM", "little")
+    PROPOSAL_NETWORK = int.from_bytes(b"SCAN", "little")
+    REFINEMENT_NETWORK = int.from_bytes(b"LOOK", "little")
+    SUBSET = int.from_bytes(b"KEPT", "little")
     DENOISE = int.from_bytes(b"MEAN", "little")
 
 
@@ -155,11 +155,11 @@ CHANNEL_BLOCK = 16
 RUN_BLOCK = 4  # The bytes under one row of a kernel come in these.
 TENSOR_SLACK = 16
 CROP_BORDER = 2  # Other tensors have a border of 1.
-TOP_LEVEL = 127  # Tensors have 7 bits, so that every processor's 16-bit sums are exact.
-CROP_ZERO = 64
-CROP_SPREADS = 3.2  # Standard deviations each side of the mean that a standardised crop spans.
-LEVELS_PER_SPREAD = TOP_LEVEL / 2 / CROP_SPREADS
-LEAST_SCALE_SQUARED = 0.01  # Keeps a shape that has collapsed from blowing up when its scale is divided out.
+MAX_ACTIVATION = 127  # Tensors have 7 bits, so that every processor's 16-bit sums are exact.
+INPUT_ZERO_POINT = 64
+INPUT_SIGMAS = 3.2  # Standard deviations each side of the mean that a standardised crop spans.
+INPUT_STEPS_PER_SIGMA = MAX_ACTIVATION / 2 / INPUT_SIGMAS
+SCALE_EPSILON = 0.01  # Keeps a shape that has collapsed from blowing up when its scale is divided out.
 
 # Where Viola-Jones puts its box on the average face: its frame's centre, and the box's width in that frame.
 CENTRE_DOWN, BOX_WIDTH = 0.65, 2.32
@@ -173,12 +173,12 @@ PLACE_BITS = 14  # Of a tap's place, after the point.
 
 
 # The detector scans square tiles of a pyramid, and takes a closer look at each face that the scan proposes.
-SCAN_SIDE, SCAN_STRIDE, SCAN_OVERLAP = 96, 8, 20
-SCAN_SMALLEST, SCAN_USUAL = 20.0, 28.0  # Faces' sizes in a tile.
-SCAN_STEP = 2.2  # From one level of the pyramid to the next.
-LOOK_SIDE, LOOK_BOX = 48, 28.0
-LEAST_FACE = 16.0
-CURVE_LIFT = 6  # Grey levels added before the logarithm that the detector sees.
+TILE_SIDE, CELL_STRIDE, TILE_OVERLAP = 96, 8, 20
+TILE_MIN_FACE, TILE_ANCHOR_SIZE = 20.0, 28.0  # Faces' sizes in a tile.
+PYRAMID_STEP = 2.2  # From one level of the pyramid to the next.
+REFINEMENT_SIDE, REFINEMENT_FACE_SIZE = 48, 28.0
+MIN_FACE = 16.0
+LOG_OFFSET = 6  # Grey levels added before the logarithm that the detector sees.
 
 # Confidence is the chance that the mean error is under 10% of the eye distance. These logistic curves give it from a
 # network's own estimate of its error, or else from how far a second answer, begun a little aside, lies from the first.
@@ -353,3 +353,5 @@ PYTHON_IMPORTS = {
 }
 
 ENTRY_POINTS = PUBLIC_ENTRY_POINTS | DESKTOP_ENTRY_POINTS
+
+MULTIPLY_ADD, TILE_PIXELS = "edge_align.multiply_add", "edge_align.tile_pixels"

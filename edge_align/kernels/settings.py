@@ -3,9 +3,9 @@
 from numpy import complex64, float32, int32
 
 from edge_align.kernels import layout
+from edge_align.kernels.landmarks.shapes import point
 from edge_align.kernels.layout import Setting
-from edge_align.kernels.pointers import Pointer, advance, as_pointer, kernel
-from edge_align.kernels.shapes import point
+from edge_align.kernels.primitives.pointers import Pointer, advance, as_pointer, kernel
 
 _FAR = 1e6
 
@@ -35,7 +35,7 @@ def settings_are_sound(settings: Pointer) -> bool:
         and 1 <= settings[Setting.MOST_FACES] <= layout.MAX_FACES
         and 1 <= settings[Setting.INTERVAL] <= layout.MAX_INTERVAL
         and (degrees == 0 or degrees == 90 or degrees == 180 or degrees == 270)
-        and (smallest == zero or float32(layout.LEAST_FACE) <= smallest <= float32(layout.MAX_BOX_SIDE))
+        and (smallest == zero or float32(layout.MIN_FACE) <= smallest <= float32(layout.MAX_BOX_SIDE))
         and abs(numbers(settings, Setting.STRICTNESS)[0]) <= float32(10)
         and zero <= numbers(settings, Setting.SMOOTHING)[0] <= float32(100)
         and ((region[2] == zero and region[3] == zero) or (region[2] >= one and region[3] >= one))

@@ -5,9 +5,9 @@ from pathlib import Path
 from PyInstaller.config import CONF
 from PyInstaller.utils.hooks import collect_data_files, copy_metadata
 
-from edge_align.cache import SHIPPED, sealed
+from edge_align.compiler.build import lowered
+from edge_align.compiler.cache import SHIPPED, sealed
 from edge_align.files import write_atomically
-from edge_align.kernels.compiler import lowered
 
 # A frozen app has no interpreter to run Numba's step in. From this bitcode it builds for whatever processor it meets.
 _name, _bitcode = lowered()
@@ -18,6 +18,6 @@ datas = [(str(_entry), f"edge_align/{SHIPPED.name}"), *collect_data_files("edge_
 # Cache entries are named after the sources and these versions.
 datas += copy_metadata("numba") + copy_metadata("llvmlite")
 module_collection_mode = "pyz+py"
-hiddenimports = ["edge_align.kernels.lowering", "edge_align.runtime.onnx_backend"]
+hiddenimports = ["edge_align.compiler.lowering", "edge_align.runtime.onnx_backend"]
 # Gigabytes that only training needs. An app that imports them itself still gets them.
 excludedimports = ["torch", "safetensors"]

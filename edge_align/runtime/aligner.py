@@ -15,7 +15,7 @@ from edge_align.runtime.card import Card
 from edge_align.runtime.face import IBUG, IBUG_CUT, Face, read_face, whole_groups
 from edge_align.runtime.framing import reframed
 from edge_align.runtime.model_file import ModelFile
-from edge_align.runtime.pixels import BYTES, FORMAT_TABLES, View, in_place, view_of
+from edge_align.runtime.pixels import BYTES, FORMAT_TABLES, ImageDescriptor, describe_image, in_place
 from edge_align.runtime.settings import Camera, Settings
 
 Box = Sequence[float] | np.ndarray
@@ -42,7 +42,7 @@ class Aligner(ABC):
         `image` is uint8: grey, BGR or BGRA unless `pixel_format` names another. `box` is (left, top, width, height),
         framed as our detector or Viola-Jones frames a face, unless `framing` names another way.
         """
-        return self._align(view_of(image, pixel_format), _as_c_box(box, framing))
+        return self._align(describe_image(image, pixel_format), _as_c_box(box, framing))
 
     def align_batch(
         self,
@@ -56,14 +56,14 @@ class Aligner(ABC):
         if listed and len(images) != len(boxes):
             raise EdgeAlignError(f"there are {len(images)} images for {len(boxes)} boxes. Give one, or one a box.")
         given: Any = images if listed else [images]
-        views = [view_of(image, pixel_format) for image in given] * (1 if listed else len(boxes))
+        views = [describe_image(image, pixel_format) for image in given] * (1 if listed else len(boxes))
         corners, points = _as_table(boxes, framing), np.empty((len(boxes), self.landmarks, 2), np.float32)
         share_out(
             lambda some: self._align_some(views[some], corners[some], points[some]), len(boxes), _FEWEST_FOR_A_THREAD
         )
         return points
 
-    def _align_some(self, views: list[View], boxes: np.ndarray, points: np.ndarray) -> None:
+    def _align_some(self, views: list[ImageDescriptor], boxes: np.ndarray, points: np.ndarray) -> None:
         for index, (view, box) in enumerate(zip(views, boxes.tolist(), strict=True)):
             points[index] = self._align(view, CBox(*box))
 
@@ -79,16 +79,18 @@ class Aligner(ABC):
     ) -> Face:
         """The same landmarks, with their confidence, the head's pose and the rest of a `Face`."""
         settings = Settings(rotation=rotation, camera=camera)
-        return self.measure_view(view_of(image, pixel_format), _as_c_box(box, framing, rotation), settings)
+        return self.measure_in(describe_image(image, pixel_format), _as_c_box(box, framing, rotation), settings)
 
     @abstractmethod
-    def _align(self, view: View, box: ctypes.Array[ctypes.c_float]) -> np.ndarray: ...
+    def _align(self, view: ImageDescriptor, box: ctypes.Array[ctypes.c_float]) -> np.ndarray: ...
 
     @abstractmethod
-    def measure_view(self, view: View, box: ctypes.Array[ctypes.c_float], settings: Settings, number: int = 0) -> Face:
+    def measure_in(
+        self, view: ImageDescriptor, box: ctypes.Array[ctypes.c_float], settings: Settings, number: int = 0
+    ) -> Face:
         """`number` becomes its id."""
 
-    def _refusal(self, status: int, view: View, box: ctypes.Array[ctypes.c_float]) -> EdgeAlignError:
+    def _refusal(self, status: int, view: ImageDescriptor, box: ctypes.Array[ctypes.c_float]) -> EdgeAlignError:
         about_box = f"box ({', '.join(f'{each:g}' for each in box)}) in " if status != Status.BAD_IMAGE else ""
         return EdgeAlignError(f"{about_box}a {view[2]} x {view[3]} image: {MESSAGES[Status(status)]}.")
 
@@ -116,7 +118,7 @@ class KernelAligner(Aligner):
     """A model that runs on our kernels."""
 
     def __init__(self, file: ModelFile) -> None:
-        kept = np.frombuffer(file.section(Tag.KEPT), "<u2", len(file.section(Tag.KEPT)) // 2).tolist()
+        kept = np.frombuffer(file.section(Tag.SUBSET), "<u2", len(file.section(Tag.SUBSET)) // 2).tolist()
         super().__init__(file.card, file.checksum, kept or range(file.landmarks))
         self.file, self.workspace_size = file, file.workspace_size
         self._built_in, self._shape = file.library.align_for_python, (self.landmarks, 2)
@@ -139,7 +141,7 @@ class KernelAligner(Aligner):
                 return points
         return super().align(image, box, pixel_format, framing)
 
-    def _align(self, view: View, box: ctypes.Array[ctypes.c_float]) -> np.ndarray:
+    def _align(self, view: ImageDescriptor, box: ctypes.Array[ctypes.c_float]) -> np.ndarray:
         file, points = self.file, np.empty(self._shape, _FLOATS)
         workspace = file.borrow_workspace()
         status = file.library.ea_align(
@@ -150,7 +152,7 @@ class KernelAligner(Aligner):
             raise self._refusal(status, view, box)
         return points
 
-    def _align_some(self, views: list[View], boxes: np.ndarray, points: np.ndarray) -> None:
+    def _align_some(self, views: list[ImageDescriptor], boxes: np.ndarray, points: np.ndarray) -> None:
         """In one call, as threads that took the GIL for each face would spend their time waiting for it."""
         file, done = self.file, 0
         if views and hasattr(file.library, "ea_align_batch"):
@@ -162,7 +164,9 @@ class KernelAligner(Aligner):
             file.idle_workspaces.append(workspace)
         super()._align_some(views[done:], boxes[done:], points[done:])
 
-    def measure_view(self, view: View, box: ctypes.Array[ctypes.c_float], settings: Settings, number: int = 0) -> Face:
+    def measure_in(
+        self, view: ImageDescriptor, box: ctypes.Array[ctypes.c_float], settings: Settings, number: int = 0
+    ) -> Face:
         file, points, facts = self.file, np.empty((self.landmarks, 2), np.float32), (ctypes.c_float * FACE_WORDS)()
         workspace = file.borrow_workspace()
         room = workspace, self.workspace_size, points.ctypes.data, self.landmarks

@@ -79,8 +79,8 @@ def desktop_library() -> Library:
             "this needs Numba, which is not installed. On a board, run `edge-align export` on a desktop, and load "
             f"the model with library={SHARED_LIBRARY!r} or with EDGE_ALIGN_LIBRARY set to that file."
         )
-    from edge_align.kernels.compiler import compile
-    from edge_align.kernels.targets import this_machine
+    from edge_align.compiler.build import compile
+    from edge_align.compiler.targets import this_machine
 
     return library_from_object(compile(this_machine()), layout.ENTRY_POINTS)
 

@@ -7,17 +7,17 @@ import numpy as np
 from edge_align.kernels import layout
 from edge_align.kernels.layout import PixelFormat
 from edge_align.runtime.binding import Library
-from edge_align.runtime.pixels import View
+from edge_align.runtime.pixels import ImageDescriptor
 
 
-def crop_by_kernel(library: Library, view: View, centre: complex, reach: complex, side: int) -> np.ndarray:
+def crop_by_kernel(library: Library, view: ImageDescriptor, centre: complex, reach: complex, side: int) -> np.ndarray:
     """The square from `centre - reach (1 + i)` to `centre + reach (1 + i)`, as float grey levels."""
     frame, levels = (ctypes.c_float * 4)(centre.real, centre.imag, reach.real, reach.imag), np.empty((side, side), "u2")
     library.ea_crop(*view[1:], frame, side, levels.ctypes.data)
     return levels * np.float32(1 / layout.CROP_UNIT)
 
 
-def crop_by_numpy(view: View, centre: complex, reach: complex, side: int) -> np.ndarray:
+def crop_by_numpy(view: ImageDescriptor, centre: complex, reach: complex, side: int) -> np.ndarray:
     """The same taps, for a board that has a network runtime but not our library."""
     image, _, width, height, _, pixel_format = view
     step = 2 * reach / side

@@ -9,7 +9,7 @@ import numpy as np
 from edge_align.errors import EdgeAlignError
 from edge_align.kernels.layout import DETECTION_WORDS
 from edge_align.runtime.model_file import ModelFile
-from edge_align.runtime.pixels import View, view_of
+from edge_align.runtime.pixels import ImageDescriptor, describe_image
 from edge_align.runtime.settings import Settings
 
 MOST_DETECTIONS = 1024
@@ -38,9 +38,9 @@ class Detector:
     ) -> list[Detection]:
         """Largest first."""
         settings = Settings(smallest_face=smallest_face, region=region, rotation=rotation, strictness=strictness)
-        return self.detect_view(view_of(image, pixel_format), settings)
+        return self.detect_in(describe_image(image, pixel_format), settings)
 
-    def detect_view(self, view: View, settings: Settings) -> list[Detection]:
+    def detect_in(self, view: ImageDescriptor, settings: Settings) -> list[Detection]:
         file, found, count = (
             self.file,
             np.empty((MOST_DETECTIONS, DETECTION_WORDS), np.float32),

@@ -11,7 +11,7 @@ from edge_align.errors import EdgeAlignError
 from edge_align.kernels import layout
 from edge_align.kernels.layout import FaceField, PixelFormat
 from edge_align.runtime.binding import Library
-from edge_align.runtime.pixels import view_of
+from edge_align.runtime.pixels import describe_image
 
 IBUG, IBUG_CUT = "ibug-68", "ibug-68-cut"
 
@@ -76,7 +76,7 @@ class Face:
         """The face levelled, as recognition models take it: in the image's three colours, or else in grey."""
         if not isinstance(size, int) or size % layout.CROP_BLOCK or not 0 < size <= layout.MAX_CROP_SIDE:
             raise EdgeAlignError(f"a crop's size is a multiple of 16, up to {layout.MAX_CROP_SIDE}, not {size!r}.")
-        view, scratch = view_of(image, pixel_format), np.empty(size * size // 2, np.uint32)
+        view, scratch = describe_image(image, pixel_format), np.empty(size * size // 2, np.uint32)
         out = np.empty((size, size, 3) if view[5] >= PixelFormat.RGB else (size, size), np.uint8)
         frame = (ctypes.c_float * 4)(*self.crop_frame)
         if status := self._library.ea_crop_face(

@@ -12,7 +12,7 @@ from edge_align.runtime.aligner import Aligner, CBox
 from edge_align.runtime.detector import Detector
 from edge_align.runtime.face import Face
 from edge_align.runtime.loading import DEFAULT_DETECTOR, load, load_aligner, load_detector, model_path
-from edge_align.runtime.pixels import view_of
+from edge_align.runtime.pixels import describe_image
 from edge_align.runtime.settings import Settings
 
 
@@ -35,12 +35,12 @@ def find_faces(
     settings = Settings(
         rotation=rotation, smallest_face=smallest_face, strictness=strictness, region=region, camera=camera
     )
-    aligner, view = load_aligner(kept_open(model)), view_of(image, pixel_format)  # type: ignore[arg-type]
-    found = load_detector(kept_open(detector)).detect_view(view, settings)[:most_faces]  # type: ignore[arg-type]
-    return [aligner.measure_view(view, CBox(*each.box), settings, number) for number, each in enumerate(found, 1)]
+    aligner, view = load_aligner(cached_model(model)), describe_image(image, pixel_format)  # type: ignore[arg-type]
+    found = load_detector(cached_model(detector)).detect_in(view, settings)[:most_faces]  # type: ignore[arg-type]
+    return [aligner.measure_in(view, CBox(*each.box), settings, number) for number, each in enumerate(found, 1)]
 
 
-def kept_open(model: PathLike | Aligner | Detector | None) -> Aligner | Detector:
+def cached_model(model: PathLike | Aligner | Detector | None) -> Aligner | Detector:
     """So that a call for each picture does not read the model each time. A file that has changed is read anew."""
     if isinstance(model, Aligner | Detector):
         return model

@@ -1,6 +1,6 @@
 """Face frames, with points as complex numbers x + iy.
 
-A frame (centre, turn) is the similarity that sends z to `centre + turn * z`. A face's frame sends
+A frame (centre, x_axis) is the similarity that sends z to `centre + x_axis * z`. A face's frame sends
 the mean shape, which spans [-1, 1], onto the face.
 """
 
@@ -34,16 +34,16 @@ def box_around(points: np.ndarray) -> tuple[float, float, float, float]:
 def fit_frame(mean: np.ndarray, shapes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The least-squares frame that sends `mean` onto each shape."""
     centred = mean - mean.mean()
-    turn = (shapes * centred.conj()).sum(-1) / (abs(centred) ** 2).sum()
-    return shapes.mean(-1) - turn * mean.mean(), turn
+    x_axis = (shapes * centred.conj()).sum(-1) / (abs(centred) ** 2).sum()
+    return shapes.mean(-1) - x_axis * mean.mean(), x_axis
 
 
-def frame_gauges(mean: np.ndarray) -> np.ndarray:
-    """That fit is linear: a shape times each of these two rows' conjugates gives the centre and the turn."""
+def pseudo_inverse(mean: np.ndarray) -> np.ndarray:
+    """That fit is linear: a shape times each of these two rows' conjugates gives the centre and the x_axis."""
     return np.array(fit_frame(mean, np.eye(len(mean)))).conj()
 
 
 def in_own_frames(mean: np.ndarray, shapes: np.ndarray) -> np.ndarray:
-    """Each shape with its position, turn and scale taken out."""
-    centres, turns = fit_frame(mean, shapes)
-    return (shapes - centres[:, None]) / turns[:, None]
+    """Each shape with its position, x_axis and scale taken out."""
+    centres, x_axes = fit_frame(mean, shapes)
+    return (shapes - centres[:, None]) / x_axes[:, None]

@@ -18,7 +18,7 @@ from edge_align.runtime.card import Card
 from edge_align.runtime.cropping import crop_by_kernel, crop_by_numpy
 from edge_align.runtime.face import Face, read_face
 from edge_align.runtime.frames import as_complex, as_points, box_frame, fit_frame
-from edge_align.runtime.pixels import View
+from edge_align.runtime.pixels import ImageDescriptor
 from edge_align.runtime.settings import Settings
 
 # A network that starts from a fitted frame has already moved most of the way to agreeing with itself.
@@ -83,44 +83,46 @@ class GraphAligner(Aligner):
     def answer(self, crop: np.ndarray) -> np.ndarray:
         """From float grey levels to complex points in the frame."""
 
-    def _align(self, view: View, box: ctypes.Array[ctypes.c_float]) -> np.ndarray:
+    def _align(self, view: ImageDescriptor, box: ctypes.Array[ctypes.c_float]) -> np.ndarray:
         if status := _status(view, *box):
             raise self._refusal(status, view, box)
         return as_points(self._shape(view, *box_frame(list(box)))[self._kept])
 
-    def measure_view(self, view: View, box: ctypes.Array[ctypes.c_float], settings: Settings, number: int = 0) -> Face:
+    def measure_in(
+        self, view: ImageDescriptor, box: ctypes.Array[ctypes.c_float], settings: Settings, number: int = 0
+    ) -> Face:
         if status := _status(view, *box):
             raise self._refusal(status, view, box)
         library, right = desktop_library(), (-1j) ** (settings.rotation // 90)
-        (centre, turn), middle = box_frame(list(box)), complex(box[0] + box[2] / 2, box[1] + box[3] / 2)
-        shape = self._shape(view, middle + (centre - middle) * right, turn * right)
-        centre, turn = map(complex, fit_frame(self._mean, shape))
-        second = self._shape(view, centre + turn * layout.NUDGE_SHIFT, turn * layout.NUDGE_SCALE)
+        (centre, x_axis), middle = box_frame(list(box)), complex(box[0] + box[2] / 2, box[1] + box[3] / 2)
+        shape = self._shape(view, middle + (centre - middle) * right, x_axis * right)
+        centre, x_axis = map(complex, fit_frame(self._mean, shape))
+        second = self._shape(view, centre + x_axis * layout.NUDGE_SHIFT, x_axis * layout.NUDGE_SCALE)
         points, facts = as_points(shape), (ctypes.c_float * layout.FACE_WORDS)()
-        frame = CBox(centre.real, centre.imag, turn.real, turn.imag)
+        frame = CBox(centre.real, centre.imag, x_axis.real, x_axis.imag)
         ibug = self._ibug and len(points) == 68
-        eyes = abs(shape[45] - shape[36]) if ibug else layout.USUAL_EYE_DISTANCE * abs(turn)
+        eyes = abs(shape[45] - shape[36]) if ibug else layout.USUAL_EYE_DISTANCE * abs(x_axis)
         library.ea_describe(points.ctypes.data, ibug, frame, settings.words, facts)
         even, power = _SETTLED_CURVE if self._scout or self.convention.passes > 1 else layout.SECOND_ANSWER_CURVE
         facts[FaceField.CONFIDENCE] = 1 / (1 + (abs(second - shape).mean() / (even * eyes + 1e-9)) ** power)
         return read_face(number, facts[:], points[self._kept], self.groups, library, tuple(box))
 
-    def _shape(self, view: View, centre: complex, turn: complex) -> np.ndarray:
+    def _shape(self, view: ImageDescriptor, centre: complex, x_axis: complex) -> np.ndarray:
         context, mirror = self.convention.context, self.convention.mirror
         if self._scout:
-            centre, turn = map(complex, fit_frame(self._mean, self._scout._shape(view, centre, turn)))
+            centre, x_axis = map(complex, fit_frame(self._mean, self._scout._shape(view, centre, x_axis)))
         for left in reversed(range(self.convention.passes)):
-            crop = self._crop(view, centre, turn * context, self.side)
+            crop = self._crop(view, centre, x_axis * context, self.side)
             found = self.answer(crop)
             if mirror and not left:
                 found = (found - self.answer(np.ascontiguousarray(crop[:, ::-1]))[mirror].conj()) / 2
-            shape = centre + turn * found.astype(complex)
+            shape = centre + x_axis * found.astype(complex)
             if left:
-                centre, turn = map(complex, fit_frame(self._mean, shape))
+                centre, x_axis = map(complex, fit_frame(self._mean, shape))
         return shape
 
 
-def _status(view: View, left: float, top: float, width: float, height: float) -> Status:
+def _status(view: ImageDescriptor, left: float, top: float, width: float, height: float) -> Status:
     """What `ea_align` would say."""
     if not view[0].size:
         return Status.BAD_IMAGE

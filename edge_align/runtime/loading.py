@@ -58,7 +58,7 @@ def load(model: PathLike | None = None, library: PathLike | None = None) -> Alig
         raise EdgeAlignError(f"{model} runs on ONNX Runtime, not on an exported library. Load a student there.")
     from edge_align.runtime.onnx_backend import OnnxAligner
 
-    return OnnxAligner(file.section(Tag.GRAPH), file.origin, file.card, file.checksum, file.section(Tag.SCOUT))
+    return OnnxAligner(file.section(Tag.GRAPH), file.origin, file.card, file.checksum, file.section(Tag.INITIALISER))
 
 
 def load_aligner(model: PathLike | Aligner | None, library: PathLike | None = None) -> Aligner:

@@ -12,10 +12,11 @@ from edge_align.errors import EdgeAlignError
 from edge_align.files import read_bytes
 from edge_align.kernels import layout
 from edge_align.kernels.layout import Engine, Header, Status, Tag
+from edge_align.kernels.types import Record
 from edge_align.runtime.binding import Library
 from edge_align.runtime.card import Card
 
-_TRAINER_TAGS = {Tag.MEMORY, Tag.FINE_WEIGHTS, Tag.GRAM}
+_TRAINER_TAGS = {Tag.TREE_PRIOR, Tag.WEIGHT_RESIDUALS, Tag.NETWORK_PRIOR}
 
 
 def aligned(size: int) -> int:
@@ -23,22 +24,27 @@ def aligned(size: int) -> int:
 
 
 class SectionWriter:
-    """A head of 32-bit words, and then the aligned arrays that it points to."""
+    """Builds a section: its records, and then the aligned arrays that they point to."""
 
-    def __init__(self, head_words: int) -> None:
-        self._content = bytearray(aligned(4 * head_words))
+    def __init__(self, record_bytes: int) -> None:
+        self._content = bytearray(aligned(record_bytes))
 
     def add(self, array: np.ndarray, dtype: str) -> int:
-        """Its offset."""
+        """Append the array, and return its offset."""
         offset, content = len(self._content), array.astype(dtype).tobytes()
         self._content += content.ljust(aligned(len(content)), b"\0")
         return offset
 
-    def finish(self, head: list[int]) -> bytes:
-        return np.array(head, "<u4").tobytes() + self._content[4 * len(head) :]
+    def finish(self, *records: Record) -> bytes:
+        start = b"".join(map(bytes, records))
+        return start + self._content[len(start) :]
 
 
-def pack_model(engine: int, landmarks: int, sections: Mapping[int, bytes]) -> bytes:
+def array_at(section: bytes, offset: int, dtype: str, *shape: int) -> np.ndarray:
+    return np.frombuffer(section, dtype, int(np.prod(shape)), offset).reshape(shape)
+
+
+def pack_model(engine: int, landmarks: int, sections: Mapping[Any, bytes]) -> bytes:
     offset = aligned(4 * (layout.HEADER_WORDS + layout.ENTRY_WORDS * len(sections)))
     table = []
     for tag, content in sections.items():

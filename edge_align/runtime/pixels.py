@@ -23,16 +23,16 @@ _ORIENTATION = 0x0112  # The EXIF tag.
 _REVERSED = {"rgb": "bgr", "bgr": "rgb"}
 
 # The array that owns the pixels, which must outlive the call; then address, width, height, stride and format.
-View = tuple[np.ndarray, int, int, int, int, int]
+ImageDescriptor = tuple[np.ndarray, int, int, int, int, int]
 
 # A writable, packed array as a pointer, far quicker than by `.ctypes`.
 in_place: Any = (ctypes.c_char * 0).from_buffer
 
 
-def view_of(image: np.ndarray, pixel_format: str | None) -> View:
+def describe_image(image: np.ndarray, pixel_format: str | None) -> ImageDescriptor:
     """Rows may be padded or upside down. Only an array whose pixels are not side by side is copied."""
     if not isinstance(image, np.ndarray) or image.dtype != BYTES or not 2 <= image.ndim <= 3:
-        return view_of(*_from_pillow(image, pixel_format))
+        return describe_image(*_from_pillow(image, pixel_format))
     shape, strides = image.shape, image.strides
     height, width = shape[:2]
     channels = shape[2] if len(shape) == 3 else 1
@@ -48,7 +48,7 @@ def view_of(image: np.ndarray, pixel_format: str | None) -> View:
     if height > MAX_IMAGE_SIDE or width > MAX_IMAGE_SIDE:
         raise EdgeAlignError(f"the image is {width} x {height}; the limit is {MAX_IMAGE_SIDE} pixels a side.")
     if channels == 3 and strides[2] == -1:
-        return view_of(image[..., ::-1], _REVERSED[name])
+        return describe_image(image[..., ::-1], _REVERSED[name])
     packed = strides[1] == channels and (channels == 1 or strides[2] == 1)
     if not (packed and width * channels <= abs(strides[0]) <= MAX_IMAGE_BYTES // (height or 1)):
         image = image.copy()

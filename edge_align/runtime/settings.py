@@ -50,7 +50,7 @@ class Settings:
         if self.rotation not in (0, 90, 180, 270):
             raise EdgeAlignError(f"the rotation must be 0, 90, 180 or 270, not {self.rotation!r}.")
         if self.smallest_face is not None:
-            _check("smallest_face", self.smallest_face, layout.LEAST_FACE, layout.MAX_BOX_SIDE)
+            _check("smallest_face", self.smallest_face, layout.MIN_FACE, layout.MAX_BOX_SIDE)
         _check("strictness", self.strictness, -10, 10)
         _check("smoothing", self.smoothing, 0, 100)
         region = _four("region (left, top, width, height)", self.region, (2, 3))

@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from edge_align.errors import EdgeAlignError, needing
-from edge_align.kernels.layout import CROP_SPREADS
+from edge_align.kernels.layout import INPUT_SIGMAS
 from edge_align.runtime.card import Card
 from edge_align.runtime.decoder import Decoder
 from edge_align.runtime.graph_aligner import Convention, GraphAligner
@@ -62,7 +62,7 @@ class TfliteAligner(GraphAligner):
 
     def network_input(self, crop: np.ndarray) -> np.ndarray:
         centred = crop - crop.mean()
-        levels = (centred / (math.sqrt(np.vdot(centred, centred) / crop.size) + 1)).clip(-CROP_SPREADS, CROP_SPREADS)
+        levels = (centred / (math.sqrt(np.vdot(centred, centred) / crop.size) + 1)).clip(-INPUT_SIGMAS, INPUT_SIGMAS)
         step, zero = self._input["quantization"]
         return ((levels / step + zero).round().clip(-128, 127).astype(np.int8) if step else levels)[None, :, :, None]
 

@@ -15,7 +15,7 @@ from edge_align.runtime.aligner import Aligner, KernelAligner
 from edge_align.runtime.detector import Detector
 from edge_align.runtime.face import Face, read_face
 from edge_align.runtime.loading import DEFAULT_DETECTOR, load_aligner, load_detector
-from edge_align.runtime.pixels import view_of
+from edge_align.runtime.pixels import describe_image
 from edge_align.runtime.settings import Settings
 
 
@@ -76,7 +76,7 @@ class Tracker:
 
     def update(self, frame: np.ndarray, seconds: float | None = None, pixel_format: str | None = None) -> list[Face]:
         """The faces in the next frame, by id. `seconds` is when it was taken, by any clock; the default is now."""
-        view = view_of(frame, pixel_format)
+        view = describe_image(frame, pixel_format)
         try:
             microseconds = round(float(time.monotonic() if seconds is None else seconds) * 1e6)
         except (TypeError, ValueError, OverflowError):

@@ -17,7 +17,7 @@ from edge_align.errors import EdgeAlignError
 from edge_align.progress import progress
 from edge_align.runtime.aligner import KernelAligner
 from edge_align.runtime.face import Face
-from edge_align.runtime.finding import kept_open
+from edge_align.runtime.finding import cached_model
 from edge_align.runtime.loading import DEFAULT_DETECTOR
 from edge_align.runtime.tracker import Tracker
 
@@ -42,10 +42,10 @@ class ClipOptions:
         `own` are the run's models, and `terms` theirs. The bundled student tracks best, and does where it adds none.
         """
         carried = {*terms, *self.finder.terms}
-        detector = self.finder.model or kept_open(DEFAULT_DETECTOR)
+        detector = self.finder.model or cached_model(DEFAULT_DETECTOR)
         usable = (
             model
-            for model in (kept_open(None), *own)
+            for model in (cached_model(None), *own)
             if isinstance(model, KernelAligner) and carried >= {*model.card.terms, *detector.card.terms}
         )
         return replace(self, tracked_by=next(usable, None))

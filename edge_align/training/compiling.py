@@ -11,8 +11,8 @@ from numba.core import serialize
 from numba.core.caching import NullCache
 from numba.core.compiler import CompileResult
 
-from edge_align.cache import read_cached, write_cached
-from edge_align.kernels.compiler import fingerprint
+from edge_align.compiler.build import fingerprint
+from edge_align.compiler.cache import read_cached, write_cached
 
 
 class _CheckedCache(NullCache):

@@ -73,7 +73,7 @@ class TreeStudent(Student):
     def adapted(self, examples: Sequence[Example], card: Card, seed: int) -> bytes:
         cascade = adapt_leaves(self._cascade, self._memory, self._seen(examples), self.scheme, seed)
         return self._model(
-            cascade, card, "Its parent's trees, with the leaves refitted.", self.file.section(Tag.MEMORY)
+            cascade, card, "Its parent's trees, with the leaves refitted.", self.file.section(Tag.TREE_PRIOR)
         )
 
     def retrained(self, examples: Sequence[Example], card: Card, seed: int) -> bytes:
@@ -110,14 +110,14 @@ class NetworkStudent(Student):
             model = refit_last_layer(self.file, self._model, self._memory, examples, self.scheme, seed)
             how = "the last layer refitted"
         return write_network(
-            model, replace(card, method=f"Its parent's network, with {how}."), self.file.section(Tag.GRAM)
+            model, replace(card, method=f"Its parent's network, with {how}."), self.file.section(Tag.NETWORK_PRIOR)
         )
 
     def retrained(self, examples: Sequence[Example], card: Card, seed: int) -> bytes:
         assert self._fine_tune
         card = replace(card, method="Its parent's network, fine-tuned with base data.")
         model = self._fine_tune(self._model, None, examples, self.scheme, seed)
-        return write_network(model, card, self.file.section(Tag.GRAM))
+        return write_network(model, card, self.file.section(Tag.NETWORK_PRIOR))
 
 
 class RefinedStudent(Student):
@@ -140,14 +140,14 @@ class RefinedStudent(Student):
         guide = ModelFile(network, self.file.library)
         cascade = adapt_leaves(replace(self._cascade, guide=guide), self._memory, examples, self.scheme, seed)
         card = replace(guide.card, method=f"{guide.card.method} The trees after it have their leaves refitted.")
-        return cascade.to_model(card, self.file.section(Tag.MEMORY))
+        return cascade.to_model(card, self.file.section(Tag.TREE_PRIOR))
 
 
 def open_student(
     file: ModelFile, with_base: bool, whole_network: bool = False, denoise: bool = False, saved: Path | None = None
 ) -> Student:
     name = file.card.name
-    if file.section(Tag.KEPT):
+    if file.section(Tag.SUBSET):
         raise EdgeAlignError(f"{file.origin} is cut to some of its landmarks. Use the model that it was cut from.")
     if file.engine == Engine.NETWORK:
         if denoise:

@@ -78,7 +78,7 @@ def train_model(
     if kind in RECIPES:
         content = train_network(data.examples, scheme, card, effort, seed, options, saved)
         if guide:
-            content = ModelFile(content, guide.library).deployed({Tag.SCOUT: to_graph(guide, "onnx", int8=True)})
+            content = ModelFile(content, guide.library).deployed({Tag.INITIALISER: to_graph(guide, "onnx", int8=True)})
     else:
         card = replace(card, method=f"{DESIGNS[kind].method}; effort {effort:g}, seed {seed}.")
         recipe = tree_recipe(kind, len(data.examples[0].points), effort)
@@ -93,7 +93,7 @@ def train_model(
 def _guide(named: Sequence[str], option: str) -> ModelFile:
     """The network whose answer the new model starts from."""
     file = open_file(named[0] if named else DEFAULT_MODEL)
-    if len(named) > 1 or file.engine != Engine.NETWORK or file.is_refined or file.section(Tag.KEPT):
+    if len(named) > 1 or file.engine != Engine.NETWORK or file.is_refined or file.section(Tag.SUBSET):
         raise EdgeAlignError(f"{option} takes one whole slim network here. Name one, such as {option} dsn-slim.")
     read_network(file)  # It refuses an exported network, after which the new model could not be adapted.
     return file

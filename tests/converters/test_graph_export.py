@@ -78,7 +78,7 @@ def test_a_board_runs_tflite_with_our_package_and_by_the_docs_without_it(exports
 def test_an_export_that_loses_too_much_is_not_written(slim, cli, refused, tmp_path, kind):
     # Tensors that use only a few of their levels are what a bad calibration leaves.
     model = read_network(slim.file)
-    coarse = model.in_levels([np.full(layer.channels, 127.0 * 30) for layer in model.layers])
+    coarse = model.calibrated([np.full(layer.channels, 127.0 * 30) for layer in model.layers])
     (tmp_path / "coarse.eam").write_bytes(write_network(coarse, slim.card))
     assert "over the limit of 0.6" in refused("export", "coarse.eam", "--out", f"new.{kind}")
     assert not (tmp_path / f"new.{kind}").exists()

@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from edge_align.cache import writable_cache
+from edge_align.compiler.cache import writable_cache
 
 pytestmark = pytest.mark.slow
 

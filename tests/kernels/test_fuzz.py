@@ -4,17 +4,17 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from edge_align.compiler.build import compile
 from edge_align.converters.c_library import C_FILES
-from edge_align.converters.network import Filters, SpotterModel
+from edge_align.converters.network import DetectorStage, Filters
 from edge_align.converters.network_file import write_detector, write_network
 from edge_align.converters.toolchain import find_toolchain
-from edge_align.kernels.compiler import compile
 from edge_align.kernels.layout import (
-    LOOK_SIDE,
     NET_WORDS,
-    SCAN_SIDE,
+    REFINEMENT_SIDE,
     STAGE_WORDS,
     TENSOR_WORDS,
+    TILE_SIDE,
     TREES_WORDS,
     Engine,
     Tag,
@@ -32,16 +32,18 @@ KEPT = np.array([12, 0, 5], "<u2").tobytes()
 def small_detector():
     """It takes anything for a face, so that a tracker has some."""
     random, spotters = np.random.default_rng(0), []
-    for side, strides in ((SCAN_SIDE, [8]), (LOOK_SIDE, [8, 6])):
+    for side, strides in ((TILE_SIDE, [8]), (REFINEMENT_SIDE, [8, 6])):
         plan = Plan(side, 1)
         for stride in strides:
             plan.add(16, (stride, stride), stride)
         shapes = [(16, layer.rows, layer.columns, 16 if layer.source else 1) for layer in plan.layers]
         filters = tuple(Filters(random.normal(0, 0.1, shape), np.zeros(16)) for shape in shapes)
         head = np.vstack([random.normal(0, 0.005, (16, 4)), (3, 0, 0, 0)])
-        spotters.append(SpotterModel(side, tuple(plan.layers), filters, head))
+        spotters.append(DetectorStage(side, tuple(plan.layers), filters, head))
     file = ModelFile(write_detector(spotters, Card("", "", "")), desktop_library())
-    return pack_model(Engine.DETECTOR, 2, {tag: file.section(tag) for tag in (Tag.SCAN, Tag.LOOK)})
+    return pack_model(
+        Engine.DETECTOR, 2, {tag: file.section(tag) for tag in (Tag.PROPOSAL_NETWORK, Tag.REFINEMENT_NETWORK)}
+    )
 
 
 def tree_section():
@@ -61,12 +63,12 @@ def tree_section():
 
 def small_trees():
     section = tree_section()
-    return pack_model(Engine.TREES, 13, {Tag.TREES: section, Tag.KEPT: KEPT})
+    return pack_model(Engine.TREES, 13, {Tag.TREES: section, Tag.SUBSET: KEPT})
 
 
 def small_network(model, before=None):
     section = ModelFile(write_network(model, Card("", "", "")), desktop_library()).section(Tag.NETWORK)
-    return pack_model(Engine.NETWORK, 13, (before or {}) | {Tag.NETWORK: section, Tag.KEPT: KEPT})
+    return pack_model(Engine.NETWORK, 13, (before or {}) | {Tag.NETWORK: section, Tag.SUBSET: KEPT})
 
 
 @pytest.mark.parametrize("engine", ["trees", "network", "refined", "detector"])

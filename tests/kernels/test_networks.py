@@ -14,7 +14,7 @@ from edge_align.runtime.card import Card
 from edge_align.runtime.cropping import crop_by_kernel
 from edge_align.runtime.frames import as_points, box_frame
 from edge_align.runtime.model_file import ModelFile
-from edge_align.runtime.pixels import view_of
+from edge_align.runtime.pixels import describe_image
 from edge_align.training.networks.deployed import run_layers
 
 networks = st.fixed_dictionaries(
@@ -34,7 +34,7 @@ def opened(model):
 
 def plain_layers(model, crop):
     """In NumPy's integers, as the format describes them."""
-    tensors = [crop.astype(int)[..., None] - layout.CROP_ZERO]
+    tensors = [crop.astype(int)[..., None] - layout.INPUT_ZERO_POINT]
     for layer, filters in zip(model.layers, model.filters, strict=True):
         steps, weights, biases = filters.quantised()
         padded = np.pad(tensors[layer.source], [(each, each) for each in (*layer.padding, 0)])
@@ -43,7 +43,7 @@ def plain_layers(model, crop):
         if layer.skip:
             times = layer.side // len(tensors[layer.skip])
             sums += tensors[layer.skip].repeat(times, 0).repeat(times, 1) * np.round(filters.skip_gain / steps)
-        tensors.append((sums.astype(np.float32) * steps).astype(int).clip(0, layout.TOP_LEVEL))
+        tensors.append((sums.astype(np.float32) * steps).astype(int).clip(0, layout.MAX_ACTIVATION))
     return tensors[-1], tensors[model.summary].ravel()
 
 
@@ -54,9 +54,9 @@ def test_the_convolutions_are_exact(random_network, shape):
     # Levels as far above their mean as below it, so that standardising them is exact too.
     random = np.random.default_rng(shape["seed"])
     signs = random.permutation(np.arange(model.side**2) % 2 * 2 - 1).reshape(model.side, -1)
-    level = round(99 / (99 + 1) * layout.LEVELS_PER_SPREAD)
+    level = round(99 / (99 + 1) * layout.INPUT_STEPS_PER_SIGMA)
     last, summary = run_layers(opened(model), layout.Tag.NETWORK, [-1, model.summary], 128 + 99.0 * signs[None])
-    expected = plain_layers(model, layout.CROP_ZERO + level * signs)
+    expected = plain_layers(model, layout.INPUT_ZERO_POINT + level * signs)
     assert last.max() > 20
     np.testing.assert_array_equal(last[0], expected[0])
     np.testing.assert_array_equal(summary[0, 0, 0], expected[1])
@@ -68,7 +68,9 @@ def test_the_kernels_decode_as_numpy_does(random_network, face, shape):
     file = opened(random_network(**shape))
     model, box = read_network(file), (90, 60, 140, 150)
     centre, turn = box_frame(box)
-    crop = crop_by_kernel(file.library, view_of(face.image, None), centre, turn * model.decoder.context, model.side)
+    crop = crop_by_kernel(
+        file.library, describe_image(face.image, None), centre, turn * model.decoder.context, model.side
+    )
     tensors = run_layers(file, layout.Tag.NETWORK, [-1, model.summary], crop[None])
     step = abs(model.decoder.heatmaps).max(0) / 127
     decoder = replace(model.decoder, heatmaps=np.round(model.decoder.heatmaps / step) * step)

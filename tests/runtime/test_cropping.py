@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from edge_align.runtime.binding import desktop_library
 from edge_align.runtime.cropping import crop_by_kernel, crop_by_numpy
-from edge_align.runtime.pixels import view_of
+from edge_align.runtime.pixels import describe_image
 
 centres = st.complex_numbers(max_magnitude=100).map(lambda near: near + 150.3 + 130.6j)
 reaches = st.builds(
@@ -17,12 +17,12 @@ reaches = st.builds(
 
 
 def crop(image, centre, reach, side=32):
-    return crop_by_kernel(desktop_library(), view_of(image, None), centre, reach, side)
+    return crop_by_kernel(desktop_library(), describe_image(image, None), centre, reach, side)
 
 
 @given(centres, reaches, st.sampled_from([("grey", 1), ("uyvy", 2), ("rgb", 3), ("bgra", 4)]))
 def test_numpy_takes_the_kernels_taps(face, centre, reach, kind):
-    view = view_of(np.dstack([face.colour, face.image])[..., : kind[1]].copy(), kind[0])
+    view = describe_image(np.dstack([face.colour, face.image])[..., : kind[1]].copy(), kind[0])
     gaps = abs(crop_by_kernel(desktop_library(), view, centre, reach, 32) - crop_by_numpy(view, centre, reach, 32))
     assert (gaps > 0.05).mean() < 0.05 and gaps.mean() < 0.2  # A tap on the line between two pixels may fall to either.
 

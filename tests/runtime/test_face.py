@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 import edge_align
 from edge_align import Camera, EdgeAlignError, find_faces
 from edge_align.data.images import read_image
+from edge_align.kernels.landmarks.pose import HEAD
 from edge_align.kernels.layout import FACE_WORDS, FaceField
-from edge_align.kernels.pose import HEAD
 from edge_align.runtime.binding import desktop_library
 from edge_align.runtime.settings import Settings
 

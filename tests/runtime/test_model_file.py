@@ -60,7 +60,7 @@ def test_a_later_releases_card_fields_are_passed_over():
 
 def test_the_deployed_file_drops_only_the_trainers_section(ert):
     deployed = ModelFile(ert.file.deployed(), desktop_library())
-    assert ert.file.section(Tag.MEMORY) and not deployed.section(Tag.MEMORY)
+    assert ert.file.section(Tag.TREE_PRIOR) and not deployed.section(Tag.TREE_PRIOR)
     assert (deployed.card, deployed.section(Tag.TREES)) == (ert.card, ert.file.section(Tag.TREES))
 
 

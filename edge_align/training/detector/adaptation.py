@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from edge_align.converters.network import SpotterModel
+from edge_align.converters.network import DetectorStage
 from edge_align.kernels.layout import Tag
 from edge_align.parallel import in_threads
 from edge_align.runtime.model_file import ModelFile
@@ -16,39 +16,42 @@ from edge_align.training.detector.views import FACE, NOT_A_FACE, PLAIN, Detector
 from edge_align.training.ridge import solve_dense
 
 _TILE_BATCHES, _LOOK_BATCHES, _BATCH = 8, 32, 256
-_MARGINS, _ROUNDS = {Tag.SCAN: 1.0, Tag.LOOK: 2.5}, 6  # In logits: how far past the threshold is far enough.
+_MARGINS, _ROUNDS = (
+    {Tag.PROPOSAL_NETWORK: 1.0, Tag.REFINEMENT_NETWORK: 2.5},
+    6,
+)  # In logits: how far past the threshold is far enough.
 _FALSE_FIND_WEIGHT = 3.0  # It comes back in every frame, where a missed face gets more chances.
 # How far logits may fall and rise (their mean change, and one sd more) on the training views near the threshold.
 # Most faces score far above it, so a fall costs less than a rise.
-_MOST_DRIFT = {Tag.SCAN: (0.5, 0.6), Tag.LOOK: (2.0, 0.8)}
+_MOST_DRIFT = {Tag.PROPOSAL_NETWORK: (0.5, 0.6), Tag.REFINEMENT_NETWORK: (2.0, 0.8)}
 
 
 def adapt_detector(
-    file: ModelFile, spotters: list[SpotterModel], grams: list[np.ndarray], scenes: Sequence[Scene], seed: int
-) -> list[SpotterModel]:
+    file: ModelFile, spotters: list[DetectorStage], grams: list[np.ndarray], scenes: Sequence[Scene], seed: int
+) -> list[DetectorStage]:
     viewer, (scan, look) = DetectorViewer(SceneBank(scenes), PLAIN), spotters
 
     def tiles(batch: int) -> tuple[np.ndarray, np.ndarray, Places]:
         shots, marked = viewer.scenery(_BATCH, np.random.default_rng((seed, batch)), anywhere_up=0)
-        outputs = cell_features(file, Tag.SCAN, marked) @ scan.head
+        outputs = cell_features(file, Tag.PROPOSAL_NETWORK, marked) @ scan.head
         decoys = viewer.proposals(shots, outputs, (outputs[..., 0] > -0.5) & (marked.kinds == NOT_A_FACE))
-        return *_near_threshold(file, Tag.SCAN, scan, viewer.tiles(_BATCH, (seed, batch))), decoys
+        return *_near_threshold(file, Tag.PROPOSAL_NETWORK, scan, viewer.tiles(_BATCH, (seed, batch))), decoys
 
     with threadpool_limits(1, "blas"):
         *scanned, found = zip(*in_threads(tiles, range(_TILE_BATCHES)), strict=True)
         decoys = Places(*map(np.concatenate, zip(*found, strict=True)))
 
         def looks(batch: int) -> tuple[np.ndarray, np.ndarray]:
-            return _near_threshold(file, Tag.LOOK, look, viewer.looks(_BATCH, (seed, batch), decoys))
+            return _near_threshold(file, Tag.REFINEMENT_NETWORK, look, viewer.looks(_BATCH, (seed, batch), decoys))
 
         looked = list(zip(*in_threads(looks, range(_LOOK_BATCHES)), strict=True))
         return [
-            _refit(Tag.SCAN, scan, grams[0], _TILE_BATCHES * _BATCH, *map(np.concatenate, scanned)),
-            _refit(Tag.LOOK, look, grams[1], _LOOK_BATCHES * _BATCH, *map(np.concatenate, looked)),
+            _refit(Tag.PROPOSAL_NETWORK, scan, grams[0], _TILE_BATCHES * _BATCH, *map(np.concatenate, scanned)),
+            _refit(Tag.REFINEMENT_NETWORK, look, grams[1], _LOOK_BATCHES * _BATCH, *map(np.concatenate, looked)),
         ]
 
 
-def _near_threshold(file: ModelFile, tag: Tag, spotter: SpotterModel, marked: Marked) -> tuple[np.ndarray, np.ndarray]:
+def _near_threshold(file: ModelFile, tag: Tag, spotter: DetectorStage, marked: Marked) -> tuple[np.ndarray, np.ndarray]:
     """The features of the cells that could end on the wrong side of it, and their signs: 1 for a face, -1 for none."""
     features = cell_features(file, tag, marked)
     signs = (marked.kinds == FACE) * 1.0 - (marked.kinds == NOT_A_FACE)
@@ -57,8 +60,8 @@ def _near_threshold(file: ModelFile, tag: Tag, spotter: SpotterModel, marked: Ma
 
 
 def _refit(
-    tag: Tag, spotter: SpotterModel, gram: np.ndarray, views: int, features: np.ndarray, signs: np.ndarray
-) -> SpotterModel:
+    tag: Tag, spotter: DetectorStage, gram: np.ndarray, views: int, features: np.ndarray, signs: np.ndarray
+) -> DetectorStage:
     """With the weakest prior under which the detector's other answers drift no more than is allowed."""
     logits = features @ spotter.head[:, 0]
     for strength in 0.03 * 2.0 ** np.arange(16):

@@ -70,7 +70,7 @@ class DetectorStudent:
         ]
         spotters = adapt_detector(self.file, self._spotters, self._grams, scenes + self._empty, seed)
         card = replace(card, method="Its parent's networks, with the last layers refitted.")
-        content = write_detector(spotters, card, self.file.section(Tag.GRAM))
+        content = write_detector(spotters, card, self.file.section(Tag.NETWORK_PRIOR))
         both = Detector(self.file), Detector(ModelFile(content, self.file.library))
         report.recall_before, report.recall_after = (100 * np.mean(list(_found(both, faces.kept)), 0)).tolist()
         report.empty_scenes, false_gain = len(self._empty) + len(self._kept_empty), 0.0

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from edge_align.converters.network import SpotterModel
+from edge_align.converters.network import DetectorStage
 from edge_align.kernels.layout import Tag
 from edge_align.runtime.model_file import ModelFile
 from edge_align.training.detector.views import UNSURE, Marked
@@ -22,7 +22,7 @@ def closeness(logits: np.ndarray, marked: Marked) -> np.ndarray:
     return (marked.kinds != UNSURE) / (1 + (logits / 2) ** 4)
 
 
-def with_threshold(spotter: SpotterModel, logit: float) -> SpotterModel:
+def with_threshold(spotter: DetectorStage, logit: float) -> DetectorStage:
     """The kernels take a logit over 0 for a face."""
     head = spotter.head.copy()
     head[-1, 0] -= logit

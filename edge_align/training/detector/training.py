@@ -8,9 +8,9 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from edge_align.converters.network import SpotterModel
-from edge_align.converters.network_file import SPOTTER_TAGS, write_detector
-from edge_align.kernels.layout import LEAST_FACE
+from edge_align.converters.network import DetectorStage
+from edge_align.converters.network_file import DETECTOR_TAGS, write_detector
+from edge_align.kernels.layout import MIN_FACE
 from edge_align.runtime.binding import desktop_library
 from edge_align.runtime.card import Card
 from edge_align.runtime.detector import Detector
@@ -86,7 +86,7 @@ def finish(
     unset = Detector(ModelFile(write_detector(spotters, card), desktop_library()))
     spotters[1] = with_threshold(spotters[1], _threshold(unset, kept_back))
     grams = []
-    for tag, spotter, marked in zip(SPOTTER_TAGS, spotters, batches, strict=True):
+    for tag, spotter, marked in zip(DETECTOR_TAGS, spotters, batches, strict=True):
         features = cell_features(unset.file, tag, marked)
         weights = closeness(features @ spotter.head[:, 0], marked).ravel()
         features = features.reshape(len(weights), -1)
@@ -95,17 +95,17 @@ def finish(
 
 
 @torch.no_grad()
-def _fold(network: Spotter, marked: Marked) -> SpotterModel:
+def _fold(network: Spotter, marked: Marked) -> DetectorStage:
     head = (torch.vstack([network.head.weight.T, network.head.bias]) * network.gains).double().numpy()
-    model = SpotterModel(network.plan.side, tuple(network.plan.layers), folded_filters(network), head)
-    return model.in_levels(channel_tops(network, marked.levels[:1000]))
+    model = DetectorStage(network.plan.side, tuple(network.plan.layers), folded_filters(network), head)
+    return model.calibrated(channel_tops(network, marked.levels[:1000]))
 
 
 def _threshold(detector: Detector, scenes: Sequence[Scene]) -> float:
     """The logit that as few false finds pass as are allowed, and never one under even odds."""
     scores = [0.5] * (round(FALSE_FINDS * len(scenes)) + 1)
     for scene in scenes:
-        for box, score in detector.detect(scene.image, smallest_face=max(min(scene.image.shape) / 10, LEAST_FACE)):
+        for box, score in detector.detect(scene.image, smallest_face=max(min(scene.image.shape) / 10, MIN_FACE)):
             centre = as_complex(np.add(box[:2], np.divide(box[2:], 2)))
             scores += [] if (abs(scene.centres - centre) < 0.5 * scene.sizes).any() else [min(score, 0.999)]
     score = sorted(scores, reverse=True)[round(FALSE_FINDS * len(scenes))]

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from edge_align.kernels import layout
-from edge_align.kernels.layout import LOOK_BOX, LOOK_SIDE, SCAN_SIDE, SCAN_STRIDE
+from edge_align.kernels.layout import CELL_STRIDE, REFINEMENT_FACE_SIZE, REFINEMENT_SIDE, TILE_SIDE
 from edge_align.runtime.frames import as_complex, as_points
 from edge_align.training.detector.scenes import SceneBank, Shots
 from edge_align.training.networks.views import Variety, random_faults, random_light
@@ -15,7 +15,7 @@ from edge_align.training.networks.views import Variety, random_faults, random_li
 FACE, NOT_A_FACE, UNSURE = 1, 0, -1
 HARSH = Variety(hidden=0.15, shaded=0.4, deepest_shadow=0.99, blurred=0.25, noisy=0.25, gamma=0.35)
 PLAIN = Variety(hidden=0, shaded=0.1, blurred=0.05, noisy=0.05, gamma=0.15)
-_SCAN_SIZES = np.array([0.85, 1.08 * layout.SCAN_STEP]) * layout.SCAN_SMALLEST
+_SCAN_SIZES = np.array([0.85, 1.08 * layout.PYRAMID_STEP]) * layout.TILE_MIN_FACE
 
 
 @dataclass(frozen=True)
@@ -47,7 +47,7 @@ def brightness_curve(levels: np.ndarray) -> np.ndarray:
 
 
 def cell_centres() -> np.ndarray:
-    ticks = (np.arange(SCAN_SIDE // SCAN_STRIDE) + 0.5) * SCAN_STRIDE - SCAN_SIDE / 2
+    ticks = (np.arange(TILE_SIDE // CELL_STRIDE) + 0.5) * CELL_STRIDE - TILE_SIDE / 2
     return (ticks + 1j * ticks[:, None]).ravel()
 
 
@@ -75,7 +75,7 @@ class DetectorViewer:
             places = Places(*(np.where(chosen, *pair) for pair in zip(faces, places, strict=True)))
         shots, spots = self._in_tiles(places, random)
         return shots, Marked(
-            self._paint(shots, SCAN_SIDE, spots, random), *_mark_cells(*self.bank.faces_in(shots), shots)
+            self._paint(shots, TILE_SIDE, spots, random), *_mark_cells(*self.bank.faces_in(shots), shots)
         )
 
     def tiles(self, count: int, seed: Sequence[int]) -> Marked:
@@ -87,11 +87,11 @@ class DetectorViewer:
             places = Places(*(np.where(np.arange(half) % 5 > 0, *pair) for pair in zip(faces, places, strict=True)))
         shots, spots = self._in_tiles(places, random)
         levels, (boxes, kinds) = (
-            self._paint(shots, SCAN_SIDE, spots, random),
+            self._paint(shots, TILE_SIDE, spots, random),
             _mark_cells(*self.bank.faces_in(shots), shots),
         )
         reach = abs(places.turns / shots.steps)[:, None] * random.uniform(0.6, 1.5, (half, 2))
-        ticks, spots = np.arange(SCAN_SIDE) - (SCAN_SIDE - 1) / 2, as_points(spots)
+        ticks, spots = np.arange(TILE_SIDE) - (TILE_SIDE - 1) / 2, as_points(spots)
         across, down = (abs(ticks - spots[:, axis, None]) < reach[:, axis, None] for axis in range(2))
         np.copyto(drawn.levels[:half], levels, where=down[:, :, None] & across[:, None])
         beyond = (abs(as_points(cell_centres()) - spots[:, None]) - reach[:, None]).max(2)
@@ -116,14 +116,16 @@ class DetectorViewer:
         looseness = np.where(random.random(count) < 0.2, 2, 1)
         turns = places.turns * np.exp(random.normal(0, 0.1, count) * looseness)
         centres = places.centres + turns * as_complex(random.normal(0, 0.06, (count, 2))) * looseness
-        shots = Shots(places.scenes, centres, turns / LOOK_BOX, random.random(count) < 0.5)
-        levels = self._paint(shots, LOOK_SIDE, np.zeros(count, complex), random)
+        shots = Shots(places.scenes, centres, turns / REFINEMENT_FACE_SIZE, random.random(count) < 0.5)
+        levels = self._paint(shots, REFINEMENT_SIDE, np.zeros(count, complex), random)
         # A picture on a screen or a card has other things close around it.
-        ends = random.uniform(0.55, 0.9, (2, 2, count, 1)) * LOOK_BOX + 99 * (random.random((count, 1)) > 0.25)
-        ticks = np.arange(LOOK_SIDE) - (LOOK_SIDE - 1) / 2
+        ends = random.uniform(0.55, 0.9, (2, 2, count, 1)) * REFINEMENT_FACE_SIZE + 99 * (
+            random.random((count, 1)) > 0.25
+        )
+        ticks = np.arange(REFINEMENT_SIDE) - (REFINEMENT_SIDE - 1) / 2
         across, down = ((ticks < -low) | (ticks > high) for low, high in ends)
         np.copyto(levels, levels[::-1, ::-1].copy(), where=down[:, :, None] | across[:, None])
-        boxes, near, _ = _nearest_faces(np.zeros(1, complex), *self.bank.faces_in(shots), LOOK_BOX)
+        boxes, near, _ = _nearest_faces(np.zeros(1, complex), *self.bank.faces_in(shots), REFINEMENT_FACE_SIZE)
         off, scale = np.hypot(boxes[..., 0], boxes[..., 1]) / np.exp(boxes[..., 2]), abs(boxes[..., 2])
         framed = (off < 0.3) & (scale < 0.45) & _upright(shots)
         return Marked(levels, boxes, np.where(framed, FACE, np.where(near & (scale < 0.8), UNSURE, NOT_A_FACE)))
@@ -131,8 +133,8 @@ class DetectorViewer:
     @staticmethod
     def proposals(shots: Shots, outputs: np.ndarray, chosen: np.ndarray) -> Places:
         """Where the chosen cells of the scan's answers put their faces."""
-        centres = shots.in_scene(cell_centres() + layout.SCAN_USUAL * as_complex(outputs[..., 1:3]))
-        turns = shots.steps[:, None] * layout.SCAN_USUAL * np.exp(outputs[..., 3].clip(-1, 1))
+        centres = shots.in_scene(cell_centres() + layout.TILE_ANCHOR_SIZE * as_complex(outputs[..., 1:3]))
+        turns = shots.steps[:, None] * layout.TILE_ANCHOR_SIZE * np.exp(outputs[..., 3].clip(-1, 1))
         return Places(shots.scenes[chosen.nonzero()[0]], centres[chosen], turns[chosen])
 
     def _rolled(self, faces: np.ndarray, random: np.random.Generator) -> Places:
@@ -144,7 +146,7 @@ class DetectorViewer:
         """With each place at a random spot of its tile, which is returned too."""
         count = len(places.scenes)
         steps = places.turns / np.exp(random.uniform(np.log(_SCAN_SIZES[0]), np.log(_SCAN_SIZES[1]), count))
-        spots = as_complex(random.uniform(-1, 1, (count, 2)) * (SCAN_SIDE / 2 - 5))
+        spots = as_complex(random.uniform(-1, 1, (count, 2)) * (TILE_SIDE / 2 - 5))
         shots = Shots(places.scenes, places.centres, steps, random.random(count) < 0.5)
         return shots._replace(centres=shots.in_scene(-spots[:, None])[:, 0]), spots
 
@@ -159,7 +161,7 @@ class DetectorViewer:
         dark = random.random(count) < self.variety.noisy
         light *= np.where(dark, np.exp(random.uniform(-2.8, 0, count)), 1)[:, None, None].astype(np.float32)
         faults["noise"] *= light.mean((1, 2))
-        stretch = as_complex(random.normal(0, 0.03 if side == LOOK_SIDE else 0.015, (count, 1, 2)))
+        stretch = as_complex(random.normal(0, 0.03 if side == REFINEMENT_SIDE else 0.015, (count, 1, 2)))
         levels = self.bank.paint(shots, side, light, faults, stretch)
         levels += (random.uniform(0, 10, count) * (random.random(count) < 0.3)).astype(np.float32)[:, None, None]
         return brightness_curve(np.round(3 * levels) / np.float32(3))
@@ -182,8 +184,8 @@ def _nearest_faces(
 
 
 def _mark_cells(centres: np.ndarray, sizes: np.ndarray, shots: Shots) -> tuple[np.ndarray, np.ndarray]:
-    boxes, near, distances = _nearest_faces(cell_centres(), centres, sizes, layout.SCAN_USUAL)
-    found = layout.SCAN_USUAL * np.exp(boxes[..., 2])
+    boxes, near, distances = _nearest_faces(cell_centres(), centres, sizes, layout.TILE_ANCHOR_SIZE)
+    found = layout.TILE_ANCHOR_SIZE * np.exp(boxes[..., 2])
     suited = (0.99 * _SCAN_SIZES[0] < found) & (found < 1.01 * _SCAN_SIZES[1]) & _upright(shots)
-    central = distances < np.maximum(0.22 * found, 0.72 * SCAN_STRIDE)
+    central = distances < np.maximum(0.22 * found, 0.72 * CELL_STRIDE)
     return boxes, np.where(suited & central, FACE, np.where(near & (found < 1.6 * _SCAN_SIZES[1]), UNSURE, NOT_A_FACE))

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 
 from edge_align.converters.network import Filters, SlimModel
-from edge_align.kernels.layout import LEVELS_PER_SPREAD, TOP_LEVEL
+from edge_align.kernels.layout import INPUT_STEPS_PER_SIGMA, MAX_ACTIVATION
 from edge_align.runtime.decoder import Decoder
 from edge_align.runtime.frames import as_complex
 from edge_align.training.networks.layered import Layered
@@ -28,7 +28,7 @@ def folded_filters(network: Layered) -> tuple[Filters, ...]:
         gain = norm.weight / (norm.running_var + norm.eps).sqrt()
         weights = (convolution.matrix * gain[:, None]).view(convolution.shape).double().numpy()
         biases = (norm.bias - gain * norm.running_mean).double().numpy()
-        filters.append(Filters(weights / (1 if layer.source else LEVELS_PER_SPREAD), biases, float(layer.skip > 0)))
+        filters.append(Filters(weights / (1 if layer.source else INPUT_STEPS_PER_SIGMA), biases, float(layer.skip > 0)))
     return tuple(filters)
 
 
@@ -39,11 +39,12 @@ def fold(network: SlimNetwork, passes: int, tops: list[np.ndarray]) -> SlimModel
     bias[-1] += USUAL_LOG_ERROR
     basis = np.pad(network.shape_layer.basis.numpy(), ((0, 1), (0, 0)))
     dense = torch.vstack([matrix.T, bias]).numpy()
-    decoder = Decoder(network.context, network.mean.numpy(), network.heatmaps.T.numpy(), dense, basis)
+    heads = {"shape": slice(0, len(basis) - 1), "log_error": slice(len(basis) - 1, len(basis))}
+    decoder = Decoder(network.context, network.mean.numpy(), network.heatmaps.T.numpy(), dense, basis, heads)
     model = SlimModel(
         network.side, tuple(network.plan.layers), folded_filters(network), passes, network.plan.summary, decoder
     )
-    return model.in_levels(tops)
+    return model.calibrated(tops)
 
 
 @torch.no_grad()
@@ -59,7 +60,9 @@ def remember(model: SlimModel, views: np.ndarray) -> Memory:
     grams, features = [np.zeros((layer.channels,) * 2) for layer in model.layers], []
     tops = model.with_plain_skips()[1]
     for tensors in _tensors(unfold(model), views):
-        levels = [(each * (TOP_LEVEL / top)).permute(0, 2, 3, 1) for each, top in zip(tensors, tops[1:], strict=True)]
+        levels = [
+            (each * (MAX_ACTIVATION / top)).permute(0, 2, 3, 1) for each, top in zip(tensors, tops[1:], strict=True)
+        ]
         for gram, cells in zip(grams, (each.flatten(0, 2) for each in levels), strict=True):
             gram += (cells.T @ cells).numpy() / len(cells)
         features.append(model.decoder.features(levels[-1].numpy(), levels[model.summary - 1].flatten(1).numpy())[0])

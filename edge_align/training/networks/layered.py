@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from edge_align.kernels.layout import CROP_SPREADS
+from edge_align.kernels.layout import INPUT_SIGMAS
 from edge_align.training.networks import parts
 from edge_align.training.networks.plans import Plan
 
@@ -35,7 +35,7 @@ class Layered(parts.Network):
         self.body = nn.ModuleList(self.convolutions)
 
     def tensors(self, views: Tensor) -> list[Tensor]:
-        tensors = [parts.standardise(views).clamp(-CROP_SPREADS, CROP_SPREADS)]
+        tensors = [parts.standardise(views).clamp(-INPUT_SIGMAS, INPUT_SIGMAS)]
         with parts.reduced_precision(views):
             for layer, convolution in zip(self.plan.layers, self.body, strict=True):
                 made = convolution(tensors[layer.source], layer.stride, layer.padding)

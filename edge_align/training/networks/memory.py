@@ -33,7 +33,7 @@ def pack_grams(grams: list[np.ndarray]) -> bytes:
 
 
 def read_grams(file: ModelFile, sizes: list[int]) -> list[np.ndarray]:
-    content, ends = file.section(Tag.GRAM), np.cumsum([size * (size + 1) // 2 for size in sizes])
+    content, ends = file.section(Tag.NETWORK_PRIOR), np.cumsum([size * (size + 1) // 2 for size in sizes])
     numbers = np.frombuffer(content if len(content) == 4 * ends[-1] else b"", "<f4")
     if not len(numbers) or not np.isfinite(numbers).all():
         raise EdgeAlignError(f"{file.origin}: its memory of its training data is missing or corrupt. Copy it again.")

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from edge_align.converters.network import Layer
-from edge_align.kernels.layout import CHANNEL_BLOCK, LOOK_SIDE, MAX_CHANNELS, SCAN_SIDE
+from edge_align.kernels.layout import CHANNEL_BLOCK, MAX_CHANNELS, REFINEMENT_SIDE, TILE_SIDE
 
 
 @dataclass
@@ -74,7 +74,7 @@ def medium_plan(width: float = 1.0) -> Plan:
 
 def scan_plan(width: float = 1.0) -> Plan:
     """The detector's first network, which proposes faces in a tile."""
-    plan = Plan(SCAN_SIDE, width)
+    plan = Plan(TILE_SIDE, width)
     plan.add(16, (8, 8), 4)
     plan.halve(32)
     fine = plan.refine(32)
@@ -85,7 +85,7 @@ def scan_plan(width: float = 1.0) -> Plan:
 
 def look_plan(width: float = 1.0) -> Plan:
     """Its second, which takes a closer look at each."""
-    plan = Plan(LOOK_SIDE, width)
+    plan = Plan(REFINEMENT_SIDE, width)
     plan.halve(16, 4)
     plan.halve(32), plan.refine(32)
     plan.halve(64), plan.refine(64)

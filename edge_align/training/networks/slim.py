@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from edge_align.kernels.layout import LEAST_SCALE_SQUARED
+from edge_align.kernels.layout import SCALE_EPSILON
 from edge_align.runtime.frames import as_points
 from edge_align.training.networks import parts
 from edge_align.training.networks.layered import Layered
@@ -54,7 +54,7 @@ class SlimNetwork(Layered):
         # The outermost cells stand for the crop's edges.
         centroids = shares @ parts.lattice(side, views.device)[0] * (self.context * side / (side - 1))
         frame = parts.fit_frame(self.mean, centroids)
-        levelled = parts.place(parts.invert(frame, LEAST_SCALE_SQUARED), centroids) - self.mean
+        levelled = parts.place(parts.invert(frame, SCALE_EPSILON), centroids) - self.mean
         given = torch.cat([levelled.flatten(1), tensors[self.plan.summary].flatten(1).float()], 1)
         outputs = functional.linear(given, *self.dense())
         return self.shape_layer(outputs[:, :-1], frame), centroids, outputs[:, -1] + USUAL_LOG_ERROR

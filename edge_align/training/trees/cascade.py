@@ -1,14 +1,17 @@
 """A cascade of trees as arrays, and its section of the model file."""
 
+from ctypes import sizeof
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
 from edge_align.kernels import layout
-from edge_align.kernels.layout import Engine, StageField, Tag, Trees
+from edge_align.kernels.file_records import CascadeHeader, StageRecord
+from edge_align.kernels.layout import Engine, Tag
 from edge_align.runtime.card import Card
 from edge_align.runtime.frames import as_complex
-from edge_align.runtime.model_file import ModelFile, SectionWriter, pack_model
+from edge_align.runtime.model_file import ModelFile, SectionWriter, array_at, pack_model
 
 _BASIS_RANGE = 8191  # Leaves room in the kernel's 32-bit sums.
 _GROUP, _BLOCK = layout.PIXELS_PER_ANCHOR, layout.ANCHOR_BLOCK
@@ -95,65 +98,46 @@ class Cascade:
         engine, sections = (Engine.NETWORK, self.guide.sections()) if self.guide else (Engine.TREES, {})
         sections |= {Tag.CARD: card.to_bytes(), Tag.TREES: self._to_section()}
         sections |= {Tag.DENOISE: b"\1"} if self.denoises else {}
-        return pack_model(engine, len(self.mean), sections | ({Tag.MEMORY: memory} if memory else {}))
+        return pack_model(engine, len(self.mean), sections | ({Tag.TREE_PRIOR: memory} if memory else {}))
 
     def _to_section(self) -> bytes:
-        writer = SectionWriter(layout.TREES_WORDS + layout.STAGE_WORDS * len(self.stages))
-        add = writer.add
-        gauge = self.mean / (abs(self.mean) ** 2).sum()
-        head = [len(self.stages), add(planar(self.start), "<f4"), add(planar(gauge), "<f4")]
+        writer = SectionWriter(sizeof(CascadeHeader) + sizeof(StageRecord) * len(self.stages))
+        add, inverse, records = writer.add, self.mean / (abs(self.mean) ** 2).sum(), []
+        header = CascadeHeader(len(self.stages), add(planar(self.start), "<f4"), add(planar(inverse), "<f4"))
         for stage in self.stages:
             probes, components = stage.probes, len(stage.basis)
             around = probes.in_pixel_order(probes.offsets).reshape(-1, 1, _BLOCK)
             basis = _padded(stage.basis).reshape(components, 2, -1, layout.POINT_BLOCK).transpose(2, 0, 1, 3)
-            head += [len(probes.pairs), stage.trees, stage.depth, components, int(np.float32(stage.step).view("u4"))]
-            head += [
-                add(probes.pairs, "<u2"),
-                add(probes.blends, "<f4"),
-                add(np.hstack([around.real, around.imag]), "<f4"),
-            ]
-            head += [add(stage.splits, "<u4"), add(stage.leaves, "i1"), add(basis, "<i2")]
-        return writer.finish(head)
+            record = StageRecord(len(probes.pairs), stage.trees, stage.depth, components, stage.step)
+            record.pairs_at, record.blends_at = add(probes.pairs, "<u2"), add(probes.blends, "<f4")
+            record.offsets_at = add(np.hstack([around.real, around.imag]), "<f4")
+            record.splits_at, record.leaves_at = add(stage.splits, "<u4"), add(stage.leaves, "i1")
+            record.basis_at = add(basis, "<i2")
+            records.append(record)
+        return writer.finish(header, *records)
 
     @classmethod
     def from_model(cls, file: ModelFile) -> "Cascade":
-        content, landmarks = file.section(Tag.TREES), file.landmarks
-        points = landmarks + -landmarks % layout.POINT_BLOCK
-
-        def array(offset: int, dtype: str, *shape: int) -> np.ndarray:
-            return np.frombuffer(content, dtype, int(np.prod(shape)), offset).reshape(shape)
-
-        head = array(0, "<u4", layout.TREES_WORDS).tolist()
-        start, gauge = (
-            as_complex(array(head[at], "<f4", 2, points).T[:landmarks]) for at in (Trees.START_AT, Trees.GAUGE_AT)
-        )
-        stages = []
-        for record in array(4 * layout.TREES_WORDS, "<u4", head[Trees.STAGES], layout.STAGE_WORDS).tolist():
-            anchors, trees, depth, components, step = record[: StageField.LANDMARKS_AT]
-            around = array(record[StageField.OFFSETS_AT], "<f4", anchors // _BLOCK, _GROUP, 2, _BLOCK)
-            probes = Probes(
-                array(record[StageField.LANDMARKS_AT], "<u2", anchors, 2),
-                array(record[StageField.BLENDS_AT], "<f4", anchors),
-                as_complex(around.transpose(0, 3, 1, 2)).reshape(anchors, _GROUP),
-            )
-            basis = array(
-                record[StageField.BASIS_AT], "<i2", points // layout.POINT_BLOCK, components, 2, layout.POINT_BLOCK
-            )
-            stages.append(
-                Stage(
-                    probes,
-                    array(record[StageField.SPLITS_AT], "<u4", (trees << depth) - trees),
-                    array(record[StageField.LEAVES_AT], "i1", trees << depth, components),
-                    basis.transpose(1, 2, 0, 3).reshape(components, 2, points)[..., :landmarks],
-                    float(np.uint32(step).view("f4")),
-                )
-            )
+        section, landmarks, stages = file.section(Tag.TREES), file.landmarks, []
+        array, points = partial(array_at, section), landmarks + -landmarks % layout.POINT_BLOCK
+        (header,) = CascadeHeader.read(section)
+        start = as_complex(array(header.initial_shape_at, "<f4", 2, points).T[:landmarks])
+        inverse = as_complex(array(header.pseudo_inverse_at, "<f4", 2, points).T[:landmarks])
+        for record in StageRecord.read(section, sizeof(header), header.stages):
+            anchors, leaves, components = record.anchors, record.trees << record.depth, record.components
+            around = array(record.offsets_at, "<f4", anchors // _BLOCK, _GROUP, 2, _BLOCK).transpose(0, 3, 1, 2)
+            pairs, blends = array(record.pairs_at, "<u2", anchors, 2), array(record.blends_at, "<f4", anchors)
+            probes = Probes(pairs, blends, as_complex(around).reshape(anchors, _GROUP))
+            basis = array(record.basis_at, "<i2", points // layout.POINT_BLOCK, components, 2, layout.POINT_BLOCK)
+            basis = basis.transpose(1, 2, 0, 3).reshape(components, 2, points)[..., :landmarks]
+            splits = array(record.splits_at, "<u4", leaves - record.trees)
+            stages.append(Stage(probes, splits, array(record.leaves_at, "i1", leaves, components), basis, record.scale))
         guide = _guide_in(file) if file.is_refined else None
-        return cls(start, gauge / (abs(gauge) ** 2).sum(), tuple(stages), guide, bool(file.section(Tag.DENOISE)))
+        return cls(start, inverse / (abs(inverse) ** 2).sum(), tuple(stages), guide, bool(file.section(Tag.DENOISE)))
 
 
 def _guide_in(file: ModelFile) -> ModelFile:
-    sections = {tag: content for tag, content in file.sections().items() if tag not in (Tag.TREES, Tag.MEMORY)}
+    sections = {tag: content for tag, content in file.sections().items() if tag not in (Tag.TREES, Tag.TREE_PRIOR)}
     return ModelFile(pack_model(Engine.NETWORK, file.landmarks, sections), file.library, file.origin)
 
 

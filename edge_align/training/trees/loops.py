@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from edge_align.kernels.pointers import address, advance, data_of
-from edge_align.kernels.vectors import load, repeat, store, total
+from edge_align.kernels.primitives.pointers import address, advance, data_of
+from edge_align.kernels.primitives.vectors import load, repeat, store, total
 from edge_align.training.compiling import loop
 
 BLOCK = 16

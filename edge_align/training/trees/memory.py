@@ -69,7 +69,7 @@ def pack_memory(stages: Sequence[StageMemory]) -> bytes:
 
 
 def read_memory(file: ModelFile, cascade: Cascade) -> list[StageMemory]:
-    packed = file.section(Tag.MEMORY)
+    packed = file.section(Tag.TREE_PRIOR)
     if not packed:
         raise EdgeAlignError(
             f"{file.origin} was exported without what adapting needs. Use the model it was exported from, or --base."

@@ -17,7 +17,7 @@ from edge_align.runtime.binding import desktop_library
 from edge_align.runtime.cropping import crop_by_kernel
 from edge_align.runtime.frames import as_complex, as_points, box_frame
 from edge_align.runtime.onnx_backend import OnnxAligner
-from edge_align.runtime.pixels import view_of
+from edge_align.runtime.pixels import describe_image
 from edge_align.training.labelled_data import LabelledData
 from edge_align.training.networks import dsn, fitting
 from edge_align.training.networks.folding import unfold
@@ -205,7 +205,9 @@ def test_a_narrow_convolution_trains_as_a_plain_one(inputs, outputs, kernel, str
 
 def test_the_engine_computes_what_pytorch_trained(slim, face):
     network, (centre, turn) = unfold(read_network(slim.file)), box_frame(face.box)
-    crop = crop_by_kernel(desktop_library(), view_of(face.image, None), centre, turn * network.context, network.side)
+    crop = crop_by_kernel(
+        desktop_library(), describe_image(face.image, None), centre, turn * network.context, network.side
+    )
     views = torch.from_numpy(crop)[None, None]
     for _ in range(2):
         with torch.no_grad():

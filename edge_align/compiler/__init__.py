@@ -1,0 +1,1 @@
+"""From the Numba kernels to machine code for any target."""

@@ -1,0 +1,1 @@
+"""Opening and validating an `.eam` file."""

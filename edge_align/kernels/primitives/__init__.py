@@ -1,0 +1,1 @@
+"""What kernels are written with: pointers, records, short vectors and elementary functions."""

@@ -1,0 +1,1 @@
+"""The engine for cascades of regression trees."""
