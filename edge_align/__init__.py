@@ -12,7 +12,7 @@ from edge_align.runtime.settings import Camera
 from edge_align.runtime.tracker import Tracker
 
 if TYPE_CHECKING:
-    from edge_align.training.distillation import distill
+    from edge_align.adaptation.distillation import distill
 
 __version__ = "0.3.0"
 __all__ = ["Aligner", "Camera", "Detector", "EdgeAlignError", "Face", "Tracker", "distill", "find_faces", "load"]
@@ -21,7 +21,7 @@ __all__ = ["Aligner", "Camera", "Detector", "EdgeAlignError", "Face", "Tracker",
 def __getattr__(name: str) -> Any:
     # The trainer loads on use, so that a camera app never pays for it.
     if name == "distill":
-        from edge_align.training.distillation import distill
+        from edge_align.adaptation.distillation import distill
 
         return distill
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

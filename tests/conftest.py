@@ -18,7 +18,7 @@ from edge_align.data.portraits import portraits, warped_portrait
 from edge_align.data.pts import format_pts
 from edge_align.data.simulated_camera import simulated_frame
 from edge_align.runtime.decoder import Decoder
-from edge_align.training.networks.plans import Plan
+from edge_align.training.networks.architectures import Plan
 
 SHARED = Path(__file__).parents[2] / "shared"
 HOUSE = np.array([[-1, 1], [1, 1], [1, -0.2], [0, -1], [-1, -0.2]])

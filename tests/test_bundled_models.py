@@ -5,11 +5,11 @@ from functools import cache
 import pytest
 
 import edge_align
+from edge_align.adaptation.labelling import label_folder
+from edge_align.adaptation.teacher import find_teacher
 from edge_align.converters.graph_export import export_graph
 from edge_align.evaluation.evaluating import evaluate_model
 from edge_align.runtime.loading import BUNDLED, open_file
-from edge_align.training.labelling import label_folder
-from edge_align.training.teacher import find_teacher
 
 
 @cache

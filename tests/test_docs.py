@@ -9,11 +9,11 @@ import numpy as np
 import pytest
 
 import edge_align
+from edge_align.adaptation.labelling import label_folder
+from edge_align.adaptation.refitting import leaves
+from edge_align.adaptation.teacher import find_teacher
 from edge_align.data.images import write_image
 from edge_align.data.terms import TERMS_300W
-from edge_align.training.labelling import label_folder
-from edge_align.training.teacher import find_teacher
-from edge_align.training.trees import adaptation
 
 ROOT = Path(__file__).parents[1]
 PAGES = {path.name: path for path in (ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md")))}
@@ -49,7 +49,7 @@ def run_page(page, cli, names):
 
 @pytest.fixture(autouse=True)
 def few_views(monkeypatch):
-    monkeypatch.setattr(adaptation, "_VIEWS", 300)
+    monkeypatch.setattr(leaves, "_VIEWS", 300)
 
 
 @pytest.fixture(scope="module")

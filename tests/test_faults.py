@@ -10,12 +10,12 @@ import time
 import pytest
 
 import edge_align
+from edge_align.adaptation import distillation
+from edge_align.adaptation.labelling import label_folder
+from edge_align.adaptation.teacher import find_teacher
 from edge_align.data.video.source import Video
 from edge_align.files import write_atomically
 from edge_align.runtime.onnx_backend import OnnxAligner
-from edge_align.training import distillation
-from edge_align.training.labelling import label_folder
-from edge_align.training.teacher import find_teacher
 from edge_align.training.trees import training
 
 COMMAND = [sys.executable, "-m", "edge_align"]

@@ -14,6 +14,7 @@ LAYERS = [
     "evaluation",
     "converters",
     "training",
+    "adaptation",
     "benchmarks",
     "cli",
 ]

@@ -7,7 +7,7 @@ from edge_align.benchmarks.published.splits import make_splits
 from edge_align.evaluation.evaluating import evaluate_model
 from edge_align.files import write_atomically
 from edge_align.runtime.loading import load
-from edge_align.training.networks.recipes import NetworkOptions, checkpoint_path
+from edge_align.training.networks.settings import NetworkOptions, checkpoint_path
 from edge_align.training.training import train_model
 
 FIRST_EFFORTS = {"dsn": 1.4, "dsn-stn": 0.7, "dsn-cascade": 0.35}

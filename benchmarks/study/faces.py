@@ -5,6 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
+from edge_align.adaptation.labelling import label_folder
+from edge_align.adaptation.teacher import find_teacher
 from edge_align.benchmarks.faces import FaceChoice, chosen_faces
 from edge_align.benchmarks.study.plan import DOMAINS, LARGE_DOMAINS, POOL
 from edge_align.data.faces import OpenPicture, Tally, each_picture
@@ -13,8 +15,6 @@ from edge_align.errors import EdgeAlignError
 from edge_align.runtime.loading import DEFAULT_TEACHER
 from edge_align.training.examples import FOR_TREES, Example, Shrinking, make_example
 from edge_align.training.labelled_data import LabelledData
-from edge_align.training.labelling import label_folder
-from edge_align.training.teacher import find_teacher
 
 BASE = "300w/train"
 COMMON, CHALLENGING, MILD_PITCH = "300w/common", "300w/challenging", "domains/pitch/test"

@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from edge_align import __version__
+from edge_align.adaptation.students import open_student
 from edge_align.benchmarks import harness
 from edge_align.benchmarks.faces import FaceChoice
 from edge_align.benchmarks.results import Run
@@ -19,7 +20,6 @@ from edge_align.errors import EdgeAlignError
 from edge_align.files import check_output, write_atomically
 from edge_align.progress import announced
 from edge_align.runtime.loading import DEFAULT_MODEL, DEFAULT_TEACHER, open_file
-from edge_align.training.students import open_student
 
 TABLES, PLOT, _SETTINGS = "results.md", "gains.png", "study.json"
 _TIMED_FACES = {"host": 100, "cortex-a9": 10}

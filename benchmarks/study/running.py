@@ -8,6 +8,8 @@ from pathlib import Path
 
 import numpy as np
 
+from edge_align.adaptation.example_weights import LEAST_BESIDE_BASE, disagreement
+from edge_align.adaptation.students import Student, TreeStudent, open_student
 from edge_align.benchmarks.study.faces import StudyFaces
 from edge_align.benchmarks.study.plan import FIRST, HARDEST, POOL, TREE_KINDS, Trial
 from edge_align.data.schemes import IBUG_68
@@ -18,12 +20,10 @@ from edge_align.runtime.aligner import Aligner, KernelAligner
 from edge_align.runtime.card import Card
 from edge_align.runtime.loading import DEFAULT_TEACHER, load_aligner, model_path, open_file
 from edge_align.runtime.model_file import ModelFile
-from edge_align.training.attention import LEAST_BESIDE_BASE, disagreement
 from edge_align.training.augmentation import Augmentation
 from edge_align.training.examples import FOR_TREES, Example
-from edge_align.training.students import Student, TreeStudent, open_student
-from edge_align.training.trees.recipe import Recipe, tree_recipe
 from edge_align.training.trees.samples import Draw
+from edge_align.training.trees.settings import Recipe, tree_recipe
 from edge_align.training.trees.training import train_cascade
 
 Errors = dict[str, np.ndarray]  # Each face's inter-pupil error, by set.

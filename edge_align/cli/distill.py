@@ -16,8 +16,8 @@ from edge_align.cli.output import (
 from edge_align.runtime.loading import DEFAULT_MODEL
 
 if TYPE_CHECKING:
-    from edge_align.training.detector.distillation import DetectorReport
-    from edge_align.training.distillation import DistillReport
+    from edge_align.adaptation.detector_student import DetectorReport
+    from edge_align.adaptation.distillation import DistillReport
 
 
 def distill(
@@ -49,7 +49,7 @@ def distill(
     json: JsonOption = False,
 ) -> None:
     """Adapt a student to unlabelled pictures from your camera."""
-    from edge_align.training import distillation
+    from edge_align.adaptation import distillation
 
     report = distillation.distill(
         folders,

@@ -28,11 +28,11 @@ def label(
     json: JsonOption = False,
 ) -> None:
     """Write the teacher's labels to inspect or correct. Run it again to resume."""
+    from edge_align.adaptation.frame_selection import ClipOptions
+    from edge_align.adaptation.labelling import label_folder
+    from edge_align.adaptation.teacher import find_teacher
     from edge_align.data.detection import Finder
     from edge_align.data.video.frame import Raw
-    from edge_align.training.clips import ClipOptions
-    from edge_align.training.labelling import label_folder
-    from edge_align.training.teacher import find_teacher
 
     options = ClipOptions(None if raw is None else Raw.parse(raw), rotate, Finder(detector, smallest_face))
     report = label_folder(folder, out, find_teacher(teacher or DEFAULT_TEACHER), options)

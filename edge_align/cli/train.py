@@ -56,7 +56,7 @@ def train(
 ) -> None:
     """Train a model from labelled data, with any number of landmarks."""
     from edge_align.training.allocator import keep_freed_memory
-    from edge_align.training.networks.recipes import NetworkOptions
+    from edge_align.training.networks.settings import NetworkOptions
     from edge_align.training.training import train_model
 
     options = NetworkOptions(

@@ -1,1 +1,1 @@
-"""Labelling, training and distillation."""
+"""Training new models from labelled data: trees, networks and the detector."""

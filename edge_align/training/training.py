@@ -18,11 +18,11 @@ from edge_align.kernels.layout import Engine, Tag
 from edge_align.runtime.card import Card
 from edge_align.runtime.loading import DEFAULT_MODEL, model_path, open_file
 from edge_align.runtime.model_file import ModelFile
-from edge_align.training.detector.marked_data import MarkedData
+from edge_align.training.detector.annotated_data import MarkedData
 from edge_align.training.examples import FOR_TREES, Shrinking
 from edge_align.training.labelled_data import LabelledData
-from edge_align.training.networks.recipes import RECIPES, NetworkOptions, checkpoint_path
-from edge_align.training.trees.recipe import DESIGNS, REFINED, tree_recipe
+from edge_align.training.networks.settings import RECIPES, NetworkOptions, checkpoint_path
+from edge_align.training.trees.settings import DESIGNS, REFINED, tree_recipe
 from edge_align.training.trees.training import train_cascade
 
 

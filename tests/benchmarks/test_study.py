@@ -4,12 +4,12 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from edge_align.adaptation.refitting import leaves
 from edge_align.benchmarks.study import faces, plan, running
 from edge_align.benchmarks.study.plan import Trial
 from edge_align.benchmarks.study.scores import FULL, SUBSETS, Scores
 from edge_align.cli.study import Kind
 from edge_align.data.images import read_image
-from edge_align.training.trees import adaptation
 
 
 def test_a_subset_is_where_the_base_lbf_fails_and_the_teacher_does_not():
@@ -45,7 +45,7 @@ def test_the_study_runs_resumes_and_writes_its_tables(shared_data, cli, refused,
         (tmp_path / "data" / folder / "boxes.csv").symlink_to(shared_data / folder / "boxes.csv")
     recipe = running.published_recipe
     monkeypatch.setattr(running, "published_recipe", lambda *how: replace(recipe(*how), stages=recipe(*how).stages[:2]))
-    monkeypatch.setattr(adaptation, "_VIEWS", 100)
+    monkeypatch.setattr(leaves, "_VIEWS", 100)
     for module in (faces, running):
         monkeypatch.setattr(module, "POOL", 7)
     command = ["study", "data", "--out", "out", "--kind", "lbf", "--seeds", "1", "--effort", "0.1"]

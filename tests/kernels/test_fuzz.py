@@ -22,7 +22,7 @@ from edge_align.kernels.layout import (
 from edge_align.runtime.binding import desktop_library
 from edge_align.runtime.card import Card
 from edge_align.runtime.model_file import ModelFile, pack_model
-from edge_align.training.networks.plans import Plan
+from edge_align.training.networks.architectures import Plan
 from edge_align.training.trees.boosting import scatter_probes
 from edge_align.training.trees.cascade import Cascade, Stage
 

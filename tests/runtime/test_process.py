@@ -81,7 +81,7 @@ def test_models_and_a_tracker_in_mid_flight_go_to_another_process(models, face, 
 def test_fine_tuning_leaves_the_allocator_and_the_random_numbers_as_they_were(make_pictures, tmp_path):
     program = """
 import os, sys, numpy as np, torch, edge_align
-from edge_align.training.networks import fine_tuning
+from edge_align.adaptation.refitting import fine_tuning
 def resident(): return int(open("/proc/self/statm").read().split()[1]) * os.sysconf("SC_PAGE_SIZE")
 fine_tuning.STEPS, state = 2, torch.get_rng_state()
 edge_align.distill("pictures", out="my.eam", teacher="dsn-medium", whole_network=True)

@@ -3,8 +3,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from edge_align.training.ridge import Prior, solve_ridge
-from edge_align.training.trees.design import LeafDesign
-from edge_align.training.trees.memory import remember
+from edge_align.training.trees.design_matrix import LeafDesign
+from edge_align.training.trees.gram_prior import remember
 
 
 def random_design(random, samples, trees=8, width=4):

@@ -5,9 +5,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from edge_align.training.detector.views import FACE, NOT_A_FACE, DetectorViewer, Places
-from edge_align.training.networks.layered import Layered
-from edge_align.training.networks.plans import Plan
+from edge_align.training.detector.samples import FACE, NOT_A_FACE, DetectorViewer, Places
+from edge_align.training.networks.architectures import Plan
+from edge_align.training.networks.convnet import Layered
 
 _GAIN = 0.3
 _HARDEST = 0.35  # How much less a mistake weighs the more hopeless it is: some marks are wrong or missing.

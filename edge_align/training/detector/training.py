@@ -17,14 +17,14 @@ from edge_align.runtime.detector import Detector
 from edge_align.runtime.frames import as_complex
 from edge_align.runtime.model_file import ModelFile
 from edge_align.training.detector.networks import Spotter, find_decoys
+from edge_align.training.detector.samples import DetectorViewer, Marked, Places
 from edge_align.training.detector.scenes import Scene, SceneBank
-from edge_align.training.detector.spotters import cell_features, closeness, with_threshold
-from edge_align.training.detector.views import DetectorViewer, Marked, Places
+from edge_align.training.detector.stages import cell_features, closeness, with_threshold
+from edge_align.training.networks.architectures import look_plan, scan_plan
 from edge_align.training.networks.fitting import Checkpoint, Schedule, choose_device, fit
 from edge_align.training.networks.folding import channel_tops, folded_filters
-from edge_align.training.networks.memory import pack_grams
-from edge_align.training.networks.plans import look_plan, scan_plan
-from edge_align.training.networks.recipes import RANGER_RATE, NetworkOptions
+from edge_align.training.networks.gram_prior import pack_grams
+from edge_align.training.networks.settings import RANGER_RATE, NetworkOptions
 
 _TILES, _LOOKS, _DECOY_TILES, _RATE = 1_000_000, 2_200_000, 80_000, 0.01  # At effort 1.
 DECOY_LOGIT, SCAN_LOGIT = -2.2, -1.4

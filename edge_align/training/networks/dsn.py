@@ -13,7 +13,7 @@ from torch.nn import functional
 from edge_align.data.schemes import Scheme
 from edge_align.training.networks import parts
 from edge_align.training.networks.narrow_convolution import NarrowConv2d
-from edge_align.training.networks.shape_model import mean_shape, principal_components
+from edge_align.training.shape_model import mean_shape, principal_components
 
 SIDE, COMPONENTS = 224, 25
 _KERNELS = (7, 7, 5, 5)

@@ -9,9 +9,9 @@ from edge_align.converters.network import Filters, SlimModel
 from edge_align.kernels.layout import INPUT_STEPS_PER_SIGMA, MAX_ACTIVATION
 from edge_align.runtime.decoder import Decoder
 from edge_align.runtime.frames import as_complex
-from edge_align.training.networks.layered import Layered
-from edge_align.training.networks.memory import Memory
-from edge_align.training.networks.plans import Plan
+from edge_align.training.networks.architectures import Plan
+from edge_align.training.networks.convnet import Layered
+from edge_align.training.networks.gram_prior import Memory
 from edge_align.training.networks.slim import CENTROID_GAIN, SUMMARY_GAIN, USUAL_LOG_ERROR, SlimNetwork
 
 _WEIGHT_SIZE = 0.15  # About where training leaves them, so that learning rates mean the same afterwards.

@@ -12,8 +12,8 @@ from torch.nn import functional
 from edge_align.kernels.layout import SCALE_EPSILON
 from edge_align.runtime.frames import as_points
 from edge_align.training.networks import parts
-from edge_align.training.networks.layered import Layered
-from edge_align.training.networks.plans import Plan
+from edge_align.training.networks.architectures import Plan
+from edge_align.training.networks.convnet import Layered
 
 SUMMARY_GAIN = 0.1  # Lets the summary's weights share the other layers' learning rate.
 CENTROID_GAIN = 0.1

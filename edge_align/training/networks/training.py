@@ -16,15 +16,16 @@ from edge_align.runtime.card import Card
 from edge_align.runtime.frames import as_complex, as_points
 from edge_align.runtime.loading import open_file
 from edge_align.runtime.model_file import ModelFile
+from edge_align.training import shape_model
 from edge_align.training.examples import Example
-from edge_align.training.networks import dsn, shape_model
+from edge_align.training.networks import dsn
+from edge_align.training.networks.architectures import medium_plan, slim_plan
 from edge_align.training.networks.dan import Dan
 from edge_align.training.networks.fitting import Checkpoint, Schedule, choose_device, fit, read_tensors
 from edge_align.training.networks.folding import channel_tops, fold, remember, unfold
 from edge_align.training.networks.onnx_model import to_onnx_model
 from edge_align.training.networks.parts import Network
-from edge_align.training.networks.plans import medium_plan, slim_plan
-from edge_align.training.networks.recipes import PUBLISHED_RECIPES, RANGER_RATE, RECIPES, NetworkOptions, Recipe
+from edge_align.training.networks.settings import PUBLISHED_RECIPES, RANGER_RATE, RECIPES, NetworkOptions, Recipe
 from edge_align.training.networks.slim import SlimNetwork
 from edge_align.training.networks.views import Viewer
 

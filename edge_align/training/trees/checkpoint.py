@@ -13,7 +13,7 @@ from edge_align.runtime.card import Card
 from edge_align.runtime.model_file import ModelFile
 from edge_align.training.examples import Example
 from edge_align.training.trees.cascade import Cascade
-from edge_align.training.trees.memory import StageMemory, pack_memory, read_memory
+from edge_align.training.trees.gram_prior import StageMemory, pack_memory, read_memory
 
 
 class Checkpoint:

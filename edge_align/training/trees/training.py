@@ -25,10 +25,10 @@ from edge_align.training.trees.boosting import (
 )
 from edge_align.training.trees.cascade import Cascade, Probes, Stage
 from edge_align.training.trees.checkpoint import Checkpoint
-from edge_align.training.trees.design import LeafDesign
-from edge_align.training.trees.memory import StageMemory, pack_memory, remember
-from edge_align.training.trees.recipe import Recipe, StagePlan
+from edge_align.training.trees.design_matrix import LeafDesign
+from edge_align.training.trees.gram_prior import StageMemory, pack_memory, remember
 from edge_align.training.trees.samples import Samples, draw_samples, robust_weights
+from edge_align.training.trees.settings import Recipe, StagePlan
 
 
 def train_cascade(

@@ -24,10 +24,10 @@ from edge_align.training.networks.folding import unfold
 from edge_align.training.networks.narrow_convolution import NarrowConv2d
 from edge_align.training.networks.optimisers import Muon, Optimiser
 from edge_align.training.networks.parts import distances
-from edge_align.training.networks.recipes import PUBLISHED_RECIPES, NetworkOptions
-from edge_align.training.networks.shape_model import boxed_shapes
+from edge_align.training.networks.settings import PUBLISHED_RECIPES, NetworkOptions
 from edge_align.training.networks.training import build_network
 from edge_align.training.networks.views import Variety, Viewer
+from edge_align.training.shape_model import boxed_shapes
 from edge_align.training.training import train_model
 
 

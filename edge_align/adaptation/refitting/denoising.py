@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import cv2
 
+from edge_align.adaptation.example_weights import disagreement
 from edge_align.runtime.aligner import Aligner
-from edge_align.training.attention import disagreement
 from edge_align.training.examples import Example
 
 _WORTH_IT = 0.8

@@ -5,6 +5,10 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from edge_align.adaptation.example_weights import weighted
+from edge_align.adaptation.refitting.denoising import averaged, is_noisy
+from edge_align.adaptation.refitting.last_layer import refit_last_layer
+from edge_align.adaptation.refitting.leaves import adapt_leaves
 from edge_align.converters.network_file import read_network, write_network
 from edge_align.data.schemes import scheme_named
 from edge_align.errors import EdgeAlignError, needing
@@ -13,16 +17,12 @@ from edge_align.runtime.aligner import KernelAligner
 from edge_align.runtime.card import Card
 from edge_align.runtime.loading import DEFAULT_MODEL
 from edge_align.runtime.model_file import ModelFile
-from edge_align.training.attention import weighted
 from edge_align.training.examples import FOR_TREES, Example, Shrinking
-from edge_align.training.networks.last_layer import refit_last_layer
-from edge_align.training.networks.memory import Memory
+from edge_align.training.networks.gram_prior import Memory
 from edge_align.training.networks.views import useful_box_side
-from edge_align.training.trees.adaptation import adapt_leaves
 from edge_align.training.trees.cascade import Cascade
-from edge_align.training.trees.denoising import averaged, is_noisy
-from edge_align.training.trees.memory import read_memory
-from edge_align.training.trees.recipe import DESIGNS, Recipe, tree_recipe
+from edge_align.training.trees.gram_prior import read_memory
+from edge_align.training.trees.settings import DESIGNS, Recipe, tree_recipe
 from edge_align.training.trees.training import train_cascade
 
 
@@ -97,7 +97,7 @@ class NetworkStudent(Student):
         self.shrinking = Shrinking(round(useful_box_side(self._model.side, self._model.decoder.context)))
         if whole:
             with needing("fine-tuning a whole network", "torch safetensors onnx", "train"):
-                from edge_align.training.networks.fine_tuning import fine_tune
+                from edge_align.adaptation.refitting.fine_tuning import fine_tune
             self._fine_tune = fine_tune
 
     def adapted(self, examples: Sequence[Example], card: Card, seed: int) -> bytes:

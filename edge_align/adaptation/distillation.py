@@ -11,6 +11,15 @@ from typing import Any
 
 import numpy as np
 
+from edge_align.adaptation.collecting import Gathered, TaughtFace, choose_pictures, find_data, gather
+from edge_align.adaptation.detector_student import SHRINKING, DetectorReport, DetectorStudent
+from edge_align.adaptation.frame_selection import ClipOptions, find_videos
+from edge_align.adaptation.frame_storage import FrameStore
+from edge_align.adaptation.label_cache import Notebook, notebook_for
+from edge_align.adaptation.labelling import label_picture
+from edge_align.adaptation.students import Student, open_student
+from edge_align.adaptation.teacher import Aligns, Teacher, find_teacher
+from edge_align.adaptation.validation import Holdout
 from edge_align.data.detection import Finder
 from edge_align.data.faces import Tally
 from edge_align.data.pictures import DataSet
@@ -26,17 +35,8 @@ from edge_align.runtime.aligner import KernelAligner
 from edge_align.runtime.card import Card
 from edge_align.runtime.loading import DEFAULT_DETECTOR, DEFAULT_MODEL, DEFAULT_TEACHER, model_path, open_file
 from edge_align.runtime.model_file import ModelFile
-from edge_align.training.clip_frames import FrameStore
-from edge_align.training.clips import ClipOptions, find_videos
-from edge_align.training.detector.distillation import SHRINKING, DetectorReport, DetectorStudent
 from edge_align.training.examples import Shrinking
-from edge_align.training.gathering import Gathered, TaughtFace, choose_pictures, find_data, gather
-from edge_align.training.holdback import Holdout
 from edge_align.training.labelled_data import FEWEST_FACES, LabelledData, too_few_faces
-from edge_align.training.labelling import label_picture
-from edge_align.training.notebook import Notebook, notebook_for
-from edge_align.training.students import Student, open_student
-from edge_align.training.teacher import Aligns, Teacher, find_teacher
 
 Paths = PathLike | Sequence[PathLike]
 

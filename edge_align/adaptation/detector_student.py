@@ -7,6 +7,10 @@ from pathlib import Path
 
 import numpy as np
 
+from edge_align.adaptation.collecting import Gathered, TaughtFace
+from edge_align.adaptation.frame_selection import ClipOptions, find_videos, open_clip
+from edge_align.adaptation.refitting.detector import adapt_detector
+from edge_align.adaptation.validation import SHARE
 from edge_align.converters.network_file import read_detector, write_detector
 from edge_align.data.faces import Tally, each_picture
 from edge_align.data.pictures import find_pictures, thin_evenly
@@ -18,13 +22,9 @@ from edge_align.runtime.card import Card
 from edge_align.runtime.detector import Detector
 from edge_align.runtime.frames import box_around
 from edge_align.runtime.model_file import ModelFile
-from edge_align.training.clips import ClipOptions, find_videos, open_clip
-from edge_align.training.detector.adaptation import adapt_detector
 from edge_align.training.detector.scenes import Scene, make_scene
 from edge_align.training.examples import Shrinking
-from edge_align.training.gathering import Gathered, TaughtFace
-from edge_align.training.holdback import SHARE
-from edge_align.training.networks.memory import read_grams
+from edge_align.training.networks.gram_prior import read_grams
 
 SHRINKING = Shrinking(64)
 _MOST_EMPTY = 200  # From each source.

@@ -7,6 +7,9 @@ from pathlib import Path
 
 import numpy as np
 
+from edge_align.adaptation.frame_selection import ClipOptions, find_videos
+from edge_align.adaptation.frame_storage import part_of_clip, write_frames
+from edge_align.adaptation.teacher import Teacher
 from edge_align.data.boxes import same_face
 from edge_align.data.detection import Finder
 from edge_align.data.faces import Label, OpenPicture, Tally, each_picture
@@ -16,9 +19,6 @@ from edge_align.data.pts import face_suffix, format_pts, parse_pts
 from edge_align.errors import EdgeAlignError
 from edge_align.evaluation.sheets import Thumbnail, thumbnail, write_contact_sheets
 from edge_align.files import check_output, write_atomically
-from edge_align.training.clip_frames import part_of_clip, write_frames
-from edge_align.training.clips import ClipOptions, find_videos
-from edge_align.training.teacher import Teacher
 
 _FOUND = "found by"
 

@@ -15,7 +15,7 @@ from edge_align.kernels.layout import Tag
 from edge_align.runtime.model_file import ModelFile
 from edge_align.training.ridge import Prior
 from edge_align.training.trees.cascade import Cascade
-from edge_align.training.trees.design import LeafDesign
+from edge_align.training.trees.design_matrix import LeafDesign
 
 RANK = 42
 _SPARE_RANK, _POWER_STEPS, _MOST_SAMPLES = 22, 2, 60_000

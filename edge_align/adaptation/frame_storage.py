@@ -11,6 +11,7 @@ from tempfile import TemporaryFile
 
 import cv2
 
+from edge_align.adaptation.frame_selection import ClipOptions, choose_frames, open_clip
 from edge_align.data.boxes import BOXES_FILE, BoxRow
 from edge_align.data.faces import Tally
 from edge_align.data.moved_pictures import set_aside
@@ -18,7 +19,6 @@ from edge_align.data.pictures import DataSet, Picture
 from edge_align.data.video.frame import upright
 from edge_align.errors import EdgeAlignError
 from edge_align.files import write_atomically
-from edge_align.training.clips import ClipOptions, choose_frames, open_clip
 
 _SOURCE_FILE = "source.txt"
 _PART = re.compile(r".*\.[0-9a-f]{6}/part\d+(?=/\d+\.jpg)")

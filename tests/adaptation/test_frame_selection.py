@@ -6,20 +6,22 @@ import numpy as np
 import pytest
 
 import edge_align
+from edge_align.adaptation import distillation, frame_selection, students
+from edge_align.adaptation.refitting import leaves
 from edge_align.data.images import read_image, write_image
 from edge_align.data.pts import read_pts
 from edge_align.kernels.layout import Tag
 from edge_align.runtime.loading import open_file
 from edge_align.runtime.model_file import pack_model
-from edge_align.training import clips, distillation, students
-from edge_align.training.trees import adaptation
 
 
 def test_varied_frames_are_chosen_and_parts_lie_apart():
     traits = np.random.default_rng(0).normal(0, 0.02, (9000, 3))
     rare = [100, 2000, 7000]
     traits[rare] = 4 * np.eye(3)
-    chosen = clips._choose((clips._Candidate(at, at / 30, [], each) for at, each in enumerate(traits)), 300)
+    chosen = frame_selection._choose(
+        (frame_selection._Candidate(at, at / 30, [], each) for at, each in enumerate(traits)), 300
+    )
     assert set(rare) <= chosen.keys() and len(chosen) == 30
     for number, (part, _) in chosen.items():
         assert all(abs(number - other) >= 30 for other, (its_part, _) in chosen.items() if its_part != part)
@@ -130,11 +132,11 @@ def own_models(tmp_path):
 def test_only_models_whose_terms_the_result_carries_track_a_clip(
     own_models, make_clip, cli, monkeypatch, tmp_path, options, ran, carries_300ws_terms
 ):
-    trackers, tracker = [], clips.Tracker
+    trackers, tracker = [], frame_selection.Tracker
     monkeypatch.setattr(
-        clips, "Tracker", lambda *given, **more: trackers.append(tracker(*given, **more)) or trackers[-1]
+        frame_selection, "Tracker", lambda *given, **more: trackers.append(tracker(*given, **more)) or trackers[-1]
     )
-    monkeypatch.setattr(adaptation, "_VIEWS", 300)
+    monkeypatch.setattr(leaves, "_VIEWS", 300)
     make_clip(tmp_path / "clip.avi", 26)
     command, *options = options.split()
     assert cli(command, "clip.avi", *options, "--teacher", "dan.eam", "--out", "my.eam").status == 0

@@ -6,15 +6,15 @@ import numpy as np
 import pytest
 
 from edge_align import EdgeAlignError
+from edge_align.adaptation import labelling
+from edge_align.adaptation.labelling import label_folder
+from edge_align.adaptation.teacher import find_teacher
 from edge_align.data import journal
 from edge_align.data.faces import OpenPicture
 from edge_align.data.images import read_image, write_image
 from edge_align.data.pictures import find_pictures
 from edge_align.data.pts import format_pts, read_pts
 from edge_align.files import write_atomically
-from edge_align.training import labelling
-from edge_align.training.labelling import label_folder
-from edge_align.training.teacher import find_teacher
 
 
 @pytest.fixture

@@ -10,10 +10,10 @@ from typing import Any
 
 import numpy as np
 
+from edge_align.adaptation.teacher import Teacher
 from edge_align.errors import EdgeAlignError
 from edge_align.files import unfinished_path
 from edge_align.runtime.aligner import Aligner
-from edge_align.training.teacher import Teacher
 
 _SAMPLED_SIDE = 256
 

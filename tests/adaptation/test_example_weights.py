@@ -4,10 +4,10 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from edge_align.adaptation.example_weights import weighted
+from edge_align.adaptation.refitting.leaves import _missing_stray
 from edge_align.runtime.frames import box_around
-from edge_align.training.attention import weighted
 from edge_align.training.examples import Example
-from edge_align.training.trees.adaptation import _missing_stray
 
 
 def copies(chosen, faces):

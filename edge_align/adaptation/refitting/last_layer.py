@@ -14,8 +14,8 @@ from edge_align.runtime.frames import as_complex, as_points
 from edge_align.runtime.model_file import ModelFile
 from edge_align.training.examples import Example
 from edge_align.training.networks.deployed import run_layers
-from edge_align.training.networks.memory import Memory
-from edge_align.training.networks.recipes import ADAPTING
+from edge_align.training.networks.gram_prior import Memory
+from edge_align.training.networks.settings import ADAPTING
 from edge_align.training.networks.views import Viewer
 from edge_align.training.ridge import solve_dense
 

@@ -7,7 +7,7 @@ import numpy as np
 from edge_align.converters.network import DetectorStage
 from edge_align.kernels.layout import Tag
 from edge_align.runtime.model_file import ModelFile
-from edge_align.training.detector.views import UNSURE, Marked
+from edge_align.training.detector.samples import UNSURE, Marked
 from edge_align.training.networks.deployed import run_layers
 
 

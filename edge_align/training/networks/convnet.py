@@ -6,7 +6,7 @@ from torch.nn import functional
 
 from edge_align.kernels.layout import INPUT_SIGMAS
 from edge_align.training.networks import parts
-from edge_align.training.networks.plans import Plan
+from edge_align.training.networks.architectures import Plan
 
 
 class Convolution(nn.Module):

@@ -10,9 +10,9 @@ from edge_align.converters.network import DetectorStage
 from edge_align.kernels.layout import Tag
 from edge_align.parallel import in_threads
 from edge_align.runtime.model_file import ModelFile
+from edge_align.training.detector.samples import FACE, NOT_A_FACE, PLAIN, DetectorViewer, Marked, Places
 from edge_align.training.detector.scenes import Scene, SceneBank
-from edge_align.training.detector.spotters import cell_features
-from edge_align.training.detector.views import FACE, NOT_A_FACE, PLAIN, DetectorViewer, Marked, Places
+from edge_align.training.detector.stages import cell_features
 from edge_align.training.ridge import solve_dense
 
 _TILE_BATCHES, _LOOK_BATCHES, _BATCH = 8, 32, 256

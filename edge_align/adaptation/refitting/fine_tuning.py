@@ -12,8 +12,8 @@ from edge_align.runtime.frames import as_complex
 from edge_align.training.examples import Example
 from edge_align.training.networks.fitting import Schedule, choose_device, fit
 from edge_align.training.networks.folding import fold, unfold
-from edge_align.training.networks.memory import Memory
-from edge_align.training.networks.recipes import ADAPTING
+from edge_align.training.networks.gram_prior import Memory
+from edge_align.training.networks.settings import ADAPTING
 from edge_align.training.networks.slim import SlimNetwork
 from edge_align.training.networks.views import Variety, Viewer
 

@@ -6,15 +6,15 @@ from functools import partial
 from itertools import groupby
 from pathlib import Path
 
+from edge_align.adaptation.frame_selection import ClipOptions, find_videos
+from edge_align.adaptation.frame_storage import FrameStore, part_of_clip, source_of
+from edge_align.adaptation.validation import keep_back
 from edge_align.data.detection import Finder
 from edge_align.data.faces import Label, OpenPicture, Tally, each_picture
 from edge_align.data.pictures import DataSet, Picture, find_pictures, thin_evenly
 from edge_align.errors import EdgeAlignError
 from edge_align.evaluation.scoring import check_landmarks
-from edge_align.training.clip_frames import FrameStore, part_of_clip, source_of
-from edge_align.training.clips import ClipOptions, find_videos
 from edge_align.training.examples import Example, Shrinking, make_example
-from edge_align.training.holdback import keep_back
 
 
 @dataclass(frozen=True)

@@ -9,15 +9,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import edge_align
+from edge_align.adaptation import students
+from edge_align.adaptation.labelling import label_folder
+from edge_align.adaptation.refitting import fine_tuning, leaves
+from edge_align.adaptation.teacher import find_teacher
+from edge_align.adaptation.validation import keep_back
 from edge_align.data.images import read_image, write_image
 from edge_align.runtime.loading import model_path
-from edge_align.training import students
-from edge_align.training.holdback import keep_back
-from edge_align.training.labelling import label_folder
-from edge_align.training.networks import fine_tuning
-from edge_align.training.teacher import find_teacher
-from edge_align.training.trees import adaptation
-from edge_align.training.trees.recipe import tree_recipe
+from edge_align.training.trees.settings import tree_recipe
 
 
 @pytest.fixture(scope="module")
@@ -93,7 +92,7 @@ def test_the_last_layer_is_refitted_without_pytorch_and_by_the_seed_alone(labell
 
 
 def test_a_noisy_camera_is_told_to_denoise_and_gains_by_it(make_pictures, cli, refused, monkeypatch, tmp_path):
-    monkeypatch.setattr(adaptation, "_VIEWS", 500)
+    monkeypatch.setattr(leaves, "_VIEWS", 500)
     random = np.random.default_rng(0)
     make_pictures(tmp_path / "dark", 30)
     command = ["distill", "dark", "--student", "lbf", "--teacher", "dsn-medium", "--json", "--out"]

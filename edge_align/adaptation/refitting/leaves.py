@@ -13,8 +13,8 @@ from edge_align.training.augmentation import Augmentation
 from edge_align.training.examples import Example
 from edge_align.training.ridge import solve_ridge
 from edge_align.training.trees.cascade import Cascade
-from edge_align.training.trees.design import LeafDesign
-from edge_align.training.trees.memory import StageMemory
+from edge_align.training.trees.design_matrix import LeafDesign
+from edge_align.training.trees.gram_prior import StageMemory
 from edge_align.training.trees.samples import Draw, draw_samples, robust_weights
 
 _VIEWS, _MOST_VIEWS, _STARTS = 9000, 18_000, 8
