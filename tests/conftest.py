@@ -18,7 +18,7 @@ from edge_align.data.portraits import portraits, warped_portrait
 from edge_align.data.pts import format_pts
 from edge_align.data.simulated_camera import simulated_frame
 from edge_align.runtime.decoder import Decoder
-from edge_align.training.networks.architectures import Plan
+from edge_align.training.networks.architectures import Architecture
 
 SHARED = Path(__file__).parents[2] / "shared"
 HOUSE = np.array([[-1, 1], [1, 1], [1, -0.2], [0, -1], [-1, -0.2]])
@@ -123,14 +123,14 @@ def random_network():
     """Makes a small slim network with every kind of layer."""
 
     def make(seed, side=32, landmarks=13, width=16, kernel=(3, 3), passes=1):
-        random, plan = np.random.default_rng(seed), Plan(side, 1)
-        plan.halve(width, 4 + seed % 2)
-        fine = plan.refine(width)
+        random, plan = np.random.default_rng(seed), Architecture(side, 1)
+        plan.downsample(width, 4 + seed % 2)
+        fine = plan.residual(width)
         plan.add(32, kernel, 2)
-        coarse = plan.refine(32)
+        coarse = plan.residual(32)
         if plan.layers[-1].side > 8:
-            plan.halve(16)
-        plan.sum_up(16)
+            plan.downsample(16)
+        plan.summarise(16)
         plan.merge(width, coarse, fine)
         channels, filters = [1, *(layer.channels for layer in plan.layers)], []
         for layer in plan.layers:

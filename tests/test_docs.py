@@ -49,7 +49,7 @@ def run_page(page, cli, names):
 
 @pytest.fixture(autouse=True)
 def few_views(monkeypatch):
-    monkeypatch.setattr(leaves, "_VIEWS", 300)
+    monkeypatch.setattr(leaves, "_IMAGES", 300)
 
 
 @pytest.fixture(scope="module")

@@ -90,7 +90,7 @@ def test_killed_distilling_keeps_the_old_model_and_the_teachers_work(camera, cli
 
 
 def test_a_model_is_saved_before_it_is_scored(labels, cli, monkeypatch, tmp_path):
-    monkeypatch.setattr(distillation, "_answer_kept", lambda *_: sys.exit(9))
+    monkeypatch.setattr(distillation, "_answer_validation", lambda *_: sys.exit(9))
     assert cli("distill", labels, "--out", "my.eam").status == 9
     assert edge_align.load(tmp_path / "my.eam").card.name == "adapted dsn-slim"
 

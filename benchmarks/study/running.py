@@ -20,10 +20,12 @@ from edge_align.runtime.aligner import Aligner, KernelAligner
 from edge_align.runtime.card import Card
 from edge_align.runtime.loading import DEFAULT_TEACHER, load_aligner, model_path, open_file
 from edge_align.runtime.model_file import ModelFile
-from edge_align.training.augmentation import Augmentation
+from edge_align.training.augmentation.faces import Augmentation
+from edge_align.training.augmentation.geometric import Geometric
+from edge_align.training.augmentation.photometric import Photometric
 from edge_align.training.examples import FOR_TREES, Example
-from edge_align.training.trees.samples import Draw
-from edge_align.training.trees.settings import Recipe, tree_recipe
+from edge_align.training.trees.samples import Sampling
+from edge_align.training.trees.settings import CascadeSettings, cascade_settings
 from edge_align.training.trees.training import train_cascade
 
 Errors = dict[str, np.ndarray]  # Each face's inter-pupil error, by set.
@@ -31,15 +33,15 @@ Errors = dict[str, np.ndarray]  # Each face's inter-pupil error, by set.
 _STARTS = 20  # Of a view, in each stage.
 
 
-def published_recipe(kind: str, faces: int, effort: float) -> Recipe:
+def published_recipe(kind: str, faces: int, effort: float) -> CascadeSettings:
     """Mirroring, and rotations within 20 degrees. First guesses are also shifted and scaled, as in any cascade."""
-    plain = Augmentation(bend=0, hidden=0, shaded=0, noisy=0, gamma=0, smooth=False)
-    draw = Draw(max(round(2 * faces * effort), 1), _STARTS, plain, math.radians(20), 0.09, 0.13, even_roll=True)
+    plain = Augmentation(Geometric(), Photometric(base_noise=0), nearest=True)
+    draw = Sampling(max(round(2 * faces * effort), 1), _STARTS, plain, math.radians(20), 0.09, 0.13, uniform_roll=True)
     stages = (
-        replace(plan, draw=replace(draw, favour_unusual=plan.draw.favour_unusual), ridge=2 * plan.ridge)
-        for plan in tree_recipe(kind, len(IBUG_68.mirror or ()), effort).stages
+        replace(plan, sampling=replace(draw, favour_unusual=plan.sampling.favour_unusual), ridge=2 * plan.ridge)
+        for plan in cascade_settings(kind, len(IBUG_68.mirror or ()), effort).stages
     )
-    return Recipe(tuple(stages), stages_per_draw=1)
+    return CascadeSettings(tuple(stages), stages_per_draw=1)
 
 
 def pupil_errors(aligner: Aligner, faces: Sequence[Example]) -> np.ndarray:
@@ -79,11 +81,9 @@ class Study:
             student = open_student(file, trial.with_base, denoise=trial.denoise)
             groups = [self._chosen(trial, domain, student) for domain in domains]
             base = self.faces.base(student.shrinking) if trial.with_base else []
-            if base and trial.kind in TREE_KINDS:
+            if base and isinstance(student, TreeStudent):
                 faces = len(base) + max(sum(map(len, groups)), round(LEAST_BESIDE_BASE * len(base)))
-                student = TreeStudent(
-                    file, True, trial.denoise, None, published_recipe(trial.kind, faces, self._effort)
-                )
+                student.settings = published_recipe(trial.kind, faces, self._effort)
             if trial.choice == FIRST:
                 content = student.taught(groups, base, file.card, trial.seed)
             else:

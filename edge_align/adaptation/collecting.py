@@ -1,4 +1,4 @@
-"""From a user's pictures and videos to faces with the teacher's labels: some to learn from, and some to judge by."""
+"""From a user's pictures and videos to faces with the teacher's labels: a training set and a validation set."""
 
 from collections.abc import Callable, Container, Sequence
 from dataclasses import dataclass, field, replace
@@ -8,7 +8,7 @@ from pathlib import Path
 
 from edge_align.adaptation.frame_selection import ClipOptions, find_videos
 from edge_align.adaptation.frame_storage import FrameStore, part_of_clip, source_of
-from edge_align.adaptation.validation import keep_back
+from edge_align.adaptation.validation import validation_names
 from edge_align.data.detection import Finder
 from edge_align.data.faces import Label, OpenPicture, Tally, each_picture
 from edge_align.data.pictures import DataSet, Picture, find_pictures, thin_evenly
@@ -18,7 +18,7 @@ from edge_align.training.examples import Example, Shrinking, make_example
 
 
 @dataclass(frozen=True)
-class TaughtFace:
+class LabelledFace:
     picture: Picture
     label: Label
     example: Example
@@ -26,14 +26,14 @@ class TaughtFace:
 
 
 @dataclass
-class Gathered:
-    learning: list[TaughtFace] = field(default_factory=list)
-    kept: list[TaughtFace] = field(default_factory=list)
-    doubtful: list[str] = field(default_factory=list)  # Pictures with a face that was left out.
+class Collection:
+    training: list[LabelledFace] = field(default_factory=list)
+    validation: list[LabelledFace] = field(default_factory=list)
+    uncertain: list[str] = field(default_factory=list)  # Pictures with a face that was left out.
 
     def by_data_set(self) -> list[list[Example]]:
-        """The faces to learn from."""
-        return [[face.example for face in faces] for _, faces in groupby(self.learning, lambda face: face.data_set)]
+        """Return the training set's examples, in a list for each data set."""
+        return [[face.example for face in faces] for _, faces in groupby(self.training, lambda face: face.data_set)]
 
 
 def find_data(
@@ -69,47 +69,43 @@ def choose_pictures(data_sets: list[DataSet], held_out: Container[Picture], limi
     thin_evenly(data_sets, limit)
 
 
-def gather(
+def collect(
     data_sets: list[DataSet],
     labels_of: Callable[[OpenPicture], list[Label]],
     finder: Finder,
     landmarks: int | None,
     shrinking: Shrinking,
     tally: Tally,
-    keep: bool,
-) -> Gathered:
-    """Without `landmarks`, any number will do."""
+    validate: bool,
+) -> Collection:
+    """Label every picture, and split off a validation set if `validate`. Without `landmarks`, any number will do."""
 
-    def work(data_set: int, opened: OpenPicture) -> list[TaughtFace]:
+    def work(data_set: int, opened: OpenPicture) -> list[LabelledFace]:
         labels = labels_of(opened)
         for label in labels:
             check_landmarks(opened, label, landmarks or len(label.points))
-        return [
-            TaughtFace(
-                opened.picture, each, make_example(opened.image, each.some_box, each.points, shrinking), data_set
-            )
-            for each in labels
-        ]
+        examples = (make_example(opened.image, each.some_box, each.points, shrinking) for each in labels)
+        return [LabelledFace(opened.picture, *pair, data_set) for pair in zip(labels, examples, strict=True)]
 
-    result = Gathered()
-    faces: list[TaughtFace] = []
-    back: set[Path] = set()
+    result = Collection()
+    faces: list[LabelledFace] = []
+    chosen: set[Path] = set()
     for index, data in enumerate(data_sets):
         usable = {}
         for picture, found in each_picture([data], partial(work, index), tally, f"Labelling {data.name}", finder):
             if not found:
                 tally.no_face.append(str(picture.path))
-            result.doubtful += [str(picture.path) for face in found if face.label.doubtful]
+            result.uncertain += [str(picture.path) for face in found if face.label.doubtful]
             if trusted := [face for face in found if not face.label.doubtful]:
                 faces += trusted
                 usable[picture.name] = picture.path
-        back |= {usable[name] for name in keep_back(list(usable))}
-    if not back:  # Each folder was too small to spare any.
-        back = set(map(Path, keep_back(list(dict.fromkeys(face.picture.path.as_posix() for face in faces)))))
-    back = back if keep else set()
+        chosen |= {usable[name] for name in validation_names(list(usable))}
+    if not chosen:  # Each folder was too small to spare any.
+        chosen = set(map(Path, validation_names(list(dict.fromkeys(face.picture.path.as_posix() for face in faces)))))
+    chosen = chosen if validate else set()
     # Neighbouring frames are nearly the same picture, so a stretch of a clip never lies on both sides.
-    stretches = set(map(part_of_clip, back)) - {None}
+    stretches = set(map(part_of_clip, chosen)) - {None}
     for face in faces:
-        kept = face.picture.path in back or part_of_clip(face.picture.path) in stretches
-        (result.kept if kept else result.learning).append(face)
+        validates = face.picture.path in chosen or part_of_clip(face.picture.path) in stretches
+        (result.validation if validates else result.training).append(face)
     return result

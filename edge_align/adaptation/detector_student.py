@@ -1,16 +1,17 @@
 """`distill --student detector`: faces from a camera and its empty scenes in, a detector adapted to them out."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from itertools import groupby
 from pathlib import Path
 
 import numpy as np
 
-from edge_align.adaptation.collecting import Gathered, TaughtFace
+from edge_align.adaptation.collecting import Collection, LabelledFace
 from edge_align.adaptation.frame_selection import ClipOptions, find_videos, open_clip
 from edge_align.adaptation.refitting.detector import adapt_detector
-from edge_align.adaptation.validation import SHARE
+from edge_align.adaptation.reports import DetectorReport
+from edge_align.adaptation.validation import VALIDATION_SHARE
 from edge_align.converters.network_file import read_detector, write_detector
 from edge_align.data.faces import Tally, each_picture
 from edge_align.data.pictures import find_pictures, thin_evenly
@@ -30,60 +31,42 @@ SHRINKING = Shrinking(64)
 _MOST_EMPTY = 200  # From each source.
 
 
-@dataclass
-class DetectorReport:
-    """On faces and empty scenes that it did not learn from. Recall is in %, and false finds are for each picture."""
-
-    out: str
-    tally: Tally = field(default_factory=Tally)
-    doubtful: list[str] = field(default_factory=list)
-    learnt_from: int = 0
-    scored: int = 0
-    empty_scenes: int = 0
-    recall_before: float = 0.0
-    recall_after: float = 0.0
-    false_finds_before: float | None = None
-    false_finds_after: float | None = None
-    improved: bool = False
-    seconds: float = 0.0
-
-
 class DetectorStudent:
-    """It says at once if it cannot do what is asked."""
+    """The constructor reads the model and the empty scenes, so that bad input is refused before long work."""
 
     def __init__(self, file: ModelFile, empty: Sequence[Path], options: ClipOptions, tally: Tally) -> None:
-        self.file, self._spotters = file, read_detector(file)
-        self._grams = read_grams(file, [len(each.head) for each in self._spotters])
+        self.file, self._stages = file, read_detector(file)
+        self._grams = read_grams(file, [len(each.head) for each in self._stages])
         self._empty: list[Scene] = []
-        self._kept_empty: list[Scene] = []
+        self._validation: list[Scene] = []
         for source in empty:
             scenes = _empty_scenes(source, options, tally)
-            kept = round(SHARE * len(scenes))
-            self._empty += scenes[: len(scenes) - kept]
-            self._kept_empty += scenes[len(scenes) - kept :]
+            split = len(scenes) - round(VALIDATION_SHARE * len(scenes))
+            self._empty += scenes[:split]
+            self._validation += scenes[split:]
 
-    def adapted(self, faces: Gathered, card: Card, seed: int, report: DetectorReport) -> bytes:
+    def adapted(self, faces: Collection, card: Card, seed: int, report: DetectorReport) -> bytes:
+        """Return the adapted model file, and write its scores on the validation set into `report`."""
         # With no empty scenes, what lies around the faces is all that shows what a face is not.
         scenes = [
             make_scene(face.example.patch, [np.array(box_around(face.example.points))], complete=not self._empty)
-            for face in faces.learning
+            for face in faces.training
         ]
-        spotters = adapt_detector(self.file, self._spotters, self._grams, scenes + self._empty, seed)
+        stages = adapt_detector(self.file, self._stages, self._grams, scenes + self._empty, seed)
         card = replace(card, method="Its parent's networks, with the last layers refitted.")
-        content = write_detector(spotters, card, self.file.section(Tag.NETWORK_PRIOR))
+        content = write_detector(stages, card, self.file.section(Tag.NETWORK_PRIOR))
         both = Detector(self.file), Detector(ModelFile(content, self.file.library))
-        report.recall_before, report.recall_after = (100 * np.mean(list(_found(both, faces.kept)), 0)).tolist()
-        report.empty_scenes, false_gain = len(self._empty) + len(self._kept_empty), 0.0
-        if self._kept_empty:
-            before, after = np.mean(
-                [[len(each.detect(scene.image)) for each in both] for scene in self._kept_empty], 0
-            ).tolist()
+        report.recall_before, report.recall_after = (100 * np.mean(list(_found(both, faces.validation)), 0)).tolist()
+        report.empty_scenes, false_gain = len(self._empty) + len(self._validation), 0.0
+        if self._validation:
+            counts = [[len(each.detect(scene.image)) for each in both] for scene in self._validation]
+            before, after = np.mean(counts, 0).tolist()
             report.false_finds_before, report.false_finds_after, false_gain = before, after, before - after
         report.improved = (report.recall_after - report.recall_before) / 100 + false_gain > 0
         return content
 
 
-def _found(detectors: Sequence[Detector], faces: list[TaughtFace]) -> Iterator[np.ndarray]:
+def _found(detectors: Sequence[Detector], faces: list[LabelledFace]) -> Iterator[np.ndarray]:
     for picture, some in groupby(faces, lambda face: face.picture):
         image, truth = picture.read(), [np.array(box_around(face.label.points)) for face in some]
         yield from np.transpose([match_finds(each, image, truth)[0] for each in detectors])
@@ -103,10 +86,8 @@ def _empty_scenes(source: Path, options: ClipOptions, tally: Tally) -> list[Scen
     if source not in videos:
         data = [find_pictures(source, videos=videos)]
         thin_evenly(data, _MOST_EMPTY)
-        scenes += [
-            scene
-            for _, scene in each_picture(data, lambda opened: make_scene(opened.image, [], True), tally, "Reading")
-        ]
+        read = each_picture(data, lambda opened: make_scene(opened.image, [], True), tally, "Reading")
+        scenes += [scene for _, scene in read]
     if not scenes:
         raise EdgeAlignError(f"{source} gave no empty scene.{tally.why_so_few()}")
     return scenes

@@ -4,24 +4,24 @@ import os
 import time
 from collections.abc import Sequence
 from contextlib import closing
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from edge_align.adaptation.collecting import Gathered, TaughtFace, choose_pictures, find_data, gather
-from edge_align.adaptation.detector_student import SHRINKING, DetectorReport, DetectorStudent
+from edge_align.adaptation.collecting import Collection, LabelledFace, choose_pictures, collect, find_data
+from edge_align.adaptation.detector_student import SHRINKING, DetectorStudent
 from edge_align.adaptation.frame_selection import ClipOptions, find_videos
 from edge_align.adaptation.frame_storage import FrameStore
-from edge_align.adaptation.label_cache import Notebook, notebook_for
+from edge_align.adaptation.label_cache import label_cache
 from edge_align.adaptation.labelling import label_picture
+from edge_align.adaptation.reports import DetectorReport, DistillReport
 from edge_align.adaptation.students import Student, open_student
 from edge_align.adaptation.teacher import Aligns, Teacher, find_teacher
 from edge_align.adaptation.validation import Holdout
 from edge_align.data.detection import Finder
-from edge_align.data.faces import Tally
 from edge_align.data.pictures import DataSet
 from edge_align.data.video.frame import Raw
 from edge_align.errors import EdgeAlignError
@@ -43,26 +43,6 @@ Paths = PathLike | Sequence[PathLike]
 _BETTER = 0.995  # A smaller fall in the error is no gain.
 
 
-@dataclass
-class DistillReport:
-    """Errors are means in %, over faces that the student did not learn from."""
-
-    out: str
-    picture: str  # Before and after.
-    tally: Tally = field(default_factory=Tally)
-    doubtful: list[str] = field(default_factory=list)  # Pictures with a face that was left out.
-    learnt_from: int = 0
-    scored: int = 0
-    against: str = "teacher"  # Or "holdout".
-    normalisation: str = ""
-    error_before: float = 0.0
-    error_after: float = 0.0
-    teacher_error: float | None = None  # With a holdout.
-    improved: bool = False
-    should_denoise: bool = False  # Whether the camera is so noisy that `denoise` would gain much.
-    seconds: float = 0.0
-
-
 @dataclass(frozen=True)
 class _Job:
     sources: list[Path]
@@ -71,7 +51,7 @@ class _Job:
     limit: int | None
     seed: int
     frames: FrameStore
-    notebook: Notebook
+    cache_path: Path
 
 
 def distill(
@@ -111,95 +91,99 @@ def distill(
     options = ClipOptions(None if raw is None else Raw.parse(raw), rotate, finder)
     options.check_used([video for source in sources + _paths(empty) for video in find_videos(source, options.raw)])
     report: DistillReport | DetectorReport
-    with closing(FrameStore()) as frames, notebook_for(out) as notebook:
-        job = _Job(sources, teacher, options, limit, seed, frames, notebook)
-        if finds_faces:
-            report = _distill_detector(job, file, _paths(empty), out)
-        else:
-            saved = unfinished_path(out, "trees")
-            pupil = open_student(file, bool(base), whole_network, denoise, saved)
-            report = _distill_landmarks(
-                job, pupil, _paths(base), None if holdout is None else Holdout(Path(holdout)), out
-            )
-            saved.unlink(missing_ok=True)
+    cache_path, trees_path = unfinished_path(out, "labels"), unfinished_path(out, "trees")
+    resumed = cache_path.exists()
+    try:
+        with closing(FrameStore()) as frames:
+            job = _Job(sources, teacher, options, limit, seed, frames, cache_path)
+            if finds_faces:
+                report = _distill_detector(job, file, _paths(empty), out)
+            else:
+                learner = open_student(file, bool(base), whole_network, denoise, trees_path)
+                held_out = None if holdout is None else Holdout(Path(holdout))
+                report = _distill_landmarks(job, learner, _paths(base), held_out, out)
+    except EdgeAlignError:
+        if not resumed:  # Refused input leaves nothing behind, but must not cost an earlier run its labels.
+            cache_path.unlink(missing_ok=True)
+        raise
+    for path in (cache_path, trees_path):
+        path.unlink(missing_ok=True)
     report.seconds = time.perf_counter() - began
     return report
 
 
 def _distill_detector(job: _Job, file: ModelFile, empty: list[Path], out: Path) -> DetectorReport:
     report = DetectorReport(str(out))
-    pupil = DetectorStudent(file, empty, job.options, report.tally)
-    faces = _taught_faces(job, None, SHRINKING, None, report)[0]
-    write_atomically(out, pupil.adapted(faces, _card(file, faces.learning, None), job.seed, report))
-    report.scored = len(faces.kept)
+    learner = DetectorStudent(file, empty, job.options, report.tally)
+    faces = _collect_faces(job, None, SHRINKING, None, report)[0]
+    write_atomically(out, learner.adapted(faces, _card(file, faces.training, None), job.seed, report))
+    report.scored = len(faces.validation)
     return report
 
 
 def _distill_landmarks(
-    job: _Job, pupil: Student, base: list[Path], held_out: Holdout | None, out: Path
+    job: _Job, learner: Student, base: list[Path], held_out: Holdout | None, out: Path
 ) -> DistillReport:
-    report, parent = DistillReport(str(out), str(out.with_suffix(".before-after.jpg"))), KernelAligner(pupil.file)
-    base_data = LabelledData(base, report.tally, pupil.shrinking, parent.landmarks, held_out or ()) if base else None
-    faces, tutor = _taught_faces(job, pupil.file, pupil.shrinking, held_out, report)
-    card = _card(pupil.file, faces.learning, base_data)
-    content = pupil.taught(faces.by_data_set(), base_data.examples if base_data else (), card, job.seed)
-    write_atomically(out, content)  # Before it is scored, so that no fault there can lose it.
+    report, parent = DistillReport(str(out), str(out.with_suffix(".before-after.jpg"))), KernelAligner(learner.file)
+    base_data = LabelledData(base, report.tally, learner.shrinking, parent.landmarks, held_out or ()) if base else None
+    faces, suited = _collect_faces(job, learner.file, learner.shrinking, held_out, report)
+    card = _card(learner.file, faces.training, base_data)
+    content = learner.taught(faces.by_data_set(), base_data.examples if base_data else (), card, job.seed)
+    write_atomically(out, content)  # Before it is scored, so that no failure there can lose it.
     child = KernelAligner(ModelFile(content, parent.file.library))
 
     if held_out is None:
-        answers = _answer_kept(faces.kept, [parent.align, child.align])
+        answers = _answer_validation(faces.validation, [parent.align, child.align])
     else:
         predictors: list[Predictor] = [parent.align, child.align]
-        predictors += [lambda image, box: tutor.label(image, box).points] if tutor else []
-        answers, report.against = (
-            answer_labelled(held_out.data, predictors, parent.landmarks, report.tally, job.options.finder),
-            "holdout",
-        )
-    names, errors = zip(*(usual_errors(each, answers.truth, pupil.scheme) for each in answers.predicted), strict=True)
+        predictors += [lambda image, box: suited.label(image, box).points] if suited else []
+        answers = answer_labelled(held_out.data, predictors, parent.landmarks, report.tally, job.options.finder)
+        report.against = "holdout"
+    names, errors = zip(*(usual_errors(each, answers.truth, learner.scheme) for each in answers.predicted), strict=True)
     report.error_before, report.error_after, *teacher_error = (float(each.mean()) for each in errors)
     report.teacher_error = teacher_error[0] if teacher_error else None
     report.normalisation, report.improved = names[0], report.error_after < _BETTER * report.error_before
-    report.scored, report.should_denoise = len(answers.pictures), pupil.should_denoise(faces.by_data_set())
+    report.scored, report.should_denoise = len(answers.pictures), learner.should_denoise(faces.by_data_set())
 
-    write_before_after(answers, pupil.scheme, "teacher" if held_out is None else "holdout label", Path(report.picture))
+    write_before_after(
+        answers, learner.scheme, "teacher" if held_out is None else "holdout label", Path(report.picture)
+    )
     return report
 
 
-def _taught_faces(
+def _collect_faces(
     job: _Job,
     student: ModelFile | None,
     shrinking: Shrinking,
     held_out: Holdout | None,
     report: DistillReport | DetectorReport,
-) -> tuple[Gathered, Teacher | None]:
+) -> tuple[Collection, Teacher | None]:
     """Unless a teacher is named, it is the bundled one, and a label folder's labels stand whoever wrote them."""
     teacher = find_teacher(DEFAULT_TEACHER if job.teacher is None else job.teacher)
     terms = (*teacher.terms, *(student.card.terms if student else ()))
     options = job.options.tracking_with((student and KernelAligner(student), teacher.model), terms)
-    teacher = job.notebook.remembering(teacher)
     data_sets = find_data(job.sources, job.frames, options, job.limit, report.tally)
     choose_pictures(data_sets, held_out or (), job.limit)
-    tutor = _suitable(teacher, student.card, data_sets) if student else teacher
-    labels_of = partial(label_picture, teacher=tutor, keep_other_teachers=job.teacher is None)
-    landmarks = student.landmarks if student else None
-    faces = gather(data_sets, labels_of, job.options.finder, landmarks, shrinking, report.tally, keep=held_out is None)
-    count, report.doubtful, report.learnt_from = (
-        len(faces.learning) + len(faces.kept),
-        faces.doubtful,
-        len(faces.learning),
-    )
-    if count < FEWEST_FACES or not (faces.learning and (faces.kept or held_out)):
-        doubted = f" The teacher doubted {len(faces.doubtful)} more." if faces.doubtful else ""
-        raise too_few_faces(job.sources, count, report.tally, doubted)
-    return faces, tutor
+    suited = _suited(teacher, student.card, data_sets) if student else teacher
+    landmarks, validate = student.landmarks if student else None, held_out is None
+    with label_cache(teacher.model, job.cache_path) as model:
+        cached = suited and replace(suited, model=model)
+        labels_of = partial(label_picture, teacher=cached, keep_other_teachers=job.teacher is None)
+        faces = collect(data_sets, labels_of, job.options.finder, landmarks, shrinking, report.tally, validate)
+    report.doubtful, report.learnt_from = faces.uncertain, len(faces.training)
+    count = len(faces.training) + len(faces.validation)
+    if count < FEWEST_FACES or not (faces.training and (faces.validation or held_out)):
+        detail = f" The teacher was uncertain of {len(faces.uncertain)} more." if faces.uncertain else ""
+        raise too_few_faces(job.sources, count, report.tally, detail)
+    return faces, suited
 
 
 def _paths(given: Paths) -> list[Path]:
     return [Path(given)] if isinstance(given, str | os.PathLike) else [Path(each) for each in given]
 
 
-def _suitable(teacher: Teacher, student: Card, data_sets: list[DataSet]) -> Teacher | None:
-    """None where the teacher's points are not the student's, but the user's own labels will do."""
+def _suited(teacher: Teacher, student: Card, data_sets: list[DataSet]) -> Teacher | None:
+    """Return the teacher if it marks the student's scheme, or else None if the user's own labels can do instead."""
     if teacher.scheme in (None, student.scheme):
         return teacher
     if any(picture.has_labels for data in data_sets for picture in data.pictures):
@@ -210,18 +194,17 @@ def _suitable(teacher: Teacher, student: Card, data_sets: list[DataSet]) -> Teac
     )
 
 
-def _answer_kept(faces: list[TaughtFace], predictors: Sequence[Predictor]) -> Answers:
-    def answer(face: TaughtFace) -> list[np.ndarray]:
+def _answer_validation(faces: list[LabelledFace], predictors: Sequence[Predictor]) -> Answers:
+    def answer(face: LabelledFace) -> list[np.ndarray]:
         image = face.picture.read()
         return [predict(image, face.label.some_box) for predict in predictors]
 
     boxes, truth = np.array([face.label.some_box for face in faces]), np.array([face.label.points for face in faces])
-    return Answers(
-        [face.picture for face in faces], boxes, truth, np.array(list(in_threads(answer, faces))).swapaxes(0, 1)
-    )
+    predicted = np.array(list(in_threads(answer, faces))).swapaxes(0, 1)
+    return Answers([face.picture for face in faces], boxes, truth, predicted)
 
 
-def _card(parent: ModelFile, faces: list[TaughtFace], base: LabelledData | None) -> Card:
+def _card(parent: ModelFile, faces: list[LabelledFace], base: LabelledData | None) -> Card:
     teachers = dict.fromkeys(face.label.teacher for face in faces if face.label.teacher)
     taught = sum(face.label.teacher is not None for face in faces)
     terms = [*parent.card.terms, *(term for face in faces for term in face.label.terms), *(base.terms if base else ())]

@@ -1,4 +1,4 @@
-"""How much each of a camera's faces counts when a student learns from them. One that counts for more is repeated."""
+"""Hard-example weights, and the balance between folders. A face is repeated in proportion to its weight."""
 
 from collections.abc import Sequence
 
@@ -13,14 +13,14 @@ LEAST_BESIDE_BASE = 0.15  # However few the new faces are, they count for this s
 
 
 def disagreement(student: Aligner, faces: Sequence[Example]) -> np.ndarray:
-    """The mean distance from each label, in shares of its box."""
+    """Return each face's mean distance from the student's points to its label, as a share of its box."""
     boxes = np.array([face.box for face in faces])
     gaps = student.align_batch([face.patch for face in faces], boxes) - [face.points for face in faces]
     return np.linalg.norm(gaps, axis=2).mean(1) / boxes[:, 2:].max(1)
 
 
 def weighted(folders: Sequence[Sequence[Example]], base: Sequence[Example], student: Aligner | None) -> list[Example]:
-    """A small folder's faces count for more, or a large one would drown it. So do those that `student` gets wrong."""
+    """Resample the faces, favouring those of small folders and those that `student` gets wrong, and add `base`."""
     faces, shares = [face for folder in folders for face in folder], []
     for folder in filter(None, folders):
         gaps = disagreement(student, folder) + 1e-6 if student else np.ones(len(folder))

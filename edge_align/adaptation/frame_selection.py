@@ -22,7 +22,7 @@ from edge_align.runtime.loading import DEFAULT_DETECTOR
 from edge_align.runtime.tracker import Tracker
 
 FRAMES_A_CLIP = 300
-_POOL = 4000  # Frames held while a clip is read. Past it, the half that is least varied goes.
+_POOL = 4000  # Frames held while a clip is read. Past it, the least diverse half goes.
 _ALIKE, _FEWEST = 0.5, 30  # Frames this alike are taken only to make up that number.
 _PARTS, _GAP_SECONDS = 6, 1.0
 _SEARCH_SECONDS, _UNTRACKED_SEARCH_SECONDS = 0.5, 0.09  # Between searches of a whole frame.
@@ -37,9 +37,9 @@ class ClipOptions:
     tracked_by: KernelAligner | None = None  # With none, each face is found by the detector alone.
 
     def tracking_with(self, own: Iterable[object], terms: Iterable[str]) -> "ClipOptions":
-        """Tracking gives the boxes that a student learns from, so it must not bring terms that the student lacks.
+        """Choose the model that tracks. A student learns from its boxes, so it must bring no terms of use of its own.
 
-        `own` are the run's models, and `terms` theirs. The bundled student tracks best, and does where it adds none.
+        `own` are the run's models, and `terms` theirs. The bundled student tracks best, so it is tried first.
         """
         carried = {*terms, *self.finder.terms}
         detector = self.finder.model or cached_model(DEFAULT_DETECTOR)
@@ -62,7 +62,7 @@ class _Candidate(NamedTuple):
     number: int
     seconds: float
     boxes: list[Sequence[float]]
-    traits: np.ndarray
+    descriptor: np.ndarray
 
 
 def find_videos(source: Path, raw: Raw | None) -> list[Path]:
@@ -81,7 +81,7 @@ def open_clip(path: Path, options: ClipOptions) -> Video:
 
 
 def choose_frames(video: Video, options: ClipOptions) -> dict[int, tuple[int, list[Sequence[float]]]]:
-    """For each chosen frame's number, its part of the clip and its boxes, in the upright frame."""
+    """Map each chosen frame's number to its part of the clip, and to its boxes in the upright frame."""
     return _choose(_candidates(video, options), options.frames)
 
 
@@ -105,11 +105,11 @@ def _candidates(video: Video, options: ClipOptions) -> Iterator[_Candidate]:
             boxes, last_search = [box.tolist() for box in finder.find(image)], frame.seconds
             faces = [model.measure(image, box) if model else None for box in boxes]
         for box, face in zip(boxes, faces, strict=True):
-            yield _Candidate(frame.number, frame.seconds, boxes, _traits(image, box, face))
+            yield _Candidate(frame.number, frame.seconds, boxes, _descriptor(image, box, face))
 
 
-def _traits(image: np.ndarray, box: Sequence[float], face: Face | None) -> np.ndarray:
-    """Scaled so that 1 is a difference that one would notice. Blinks and yawns lie far from the rest."""
+def _descriptor(image: np.ndarray, box: Sequence[float], face: Face | None) -> np.ndarray:
+    """Describe pose, openness, size and light, scaled so that 1 is noticeable. Blinks and yawns lie far out."""
     left, top, width, height = box
     if face:
         crop, shape = face.crop(image, 16), [*np.divide(face.pose, 7), *np.multiply(face.openness, (22, 22, 10))]
@@ -119,12 +119,15 @@ def _traits(image: np.ndarray, box: Sequence[float], face: Face | None) -> np.nd
     return np.nan_to_num(np.array([*shape, 5 * np.log(width), *(1.5 * light)], np.float32))
 
 
-def _most_varied(pool: list[_Candidate], count: int, alike: float = 0.0) -> list[_Candidate]:
-    """Each next one is the least like those taken."""
-    traits = np.array([each.traits for each in pool])
-    nearest, taken = np.full(len(pool), np.inf), [int(np.linalg.norm(traits - traits.mean(0), axis=1).argmin())]
+def _most_diverse(pool: list[_Candidate], count: int, alike: float = 0.0) -> list[_Candidate]:
+    """Pick by farthest-point sampling, and stop early when all the rest are within `alike` of those picked."""
+    descriptors = np.array([each.descriptor for each in pool])
+    nearest, taken = (
+        np.full(len(pool), np.inf),
+        [int(np.linalg.norm(descriptors - descriptors.mean(0), axis=1).argmin())],
+    )
     while len(taken) < min(count, len(pool)):
-        nearest = np.minimum(nearest, np.linalg.norm(traits - traits[taken[-1]], axis=1))
+        nearest = np.minimum(nearest, np.linalg.norm(descriptors - descriptors[taken[-1]], axis=1))
         nearest[taken[-1]] = -1
         if nearest.max() < alike and len(taken) >= _FEWEST:
             break
@@ -133,11 +136,11 @@ def _most_varied(pool: list[_Candidate], count: int, alike: float = 0.0) -> list
 
 
 def _choose(candidates: Iterator[_Candidate], count: int) -> dict[int, tuple[int, list[Sequence[float]]]]:
-    """No frame comes from the gaps between parts."""
+    """Split the clip into parts, with unused gaps between them so that no two parts have neighbouring frames."""
     pool: list[_Candidate] = []
     for candidate in candidates:
         pool.append(candidate)
-        pool = _most_varied(pool, _POOL // 2) if len(pool) > _POOL else pool
+        pool = _most_diverse(pool, _POOL // 2) if len(pool) > _POOL else pool
     if not pool:
         return {}
     start, duration = pool[0].seconds, pool[-1].seconds - pool[0].seconds + 1e-6
@@ -146,5 +149,5 @@ def _choose(candidates: Iterator[_Candidate], count: int) -> dict[int, tuple[int
     period = (duration + gap) / parts
     pool = [each for each in pool if (each.seconds - start) % period <= period - gap]
     return {
-        each.number: (int((each.seconds - start) / period), each.boxes) for each in _most_varied(pool, count, _ALIKE)
+        each.number: (int((each.seconds - start) / period), each.boxes) for each in _most_diverse(pool, count, _ALIKE)
     }

@@ -25,13 +25,13 @@ _PART = re.compile(r".*\.[0-9a-f]{6}/part\d+(?=/\d+\.jpg)")
 
 
 def part_of_clip(picture: Path) -> str | None:
-    """For a frame that we chose, its stretch of the clip. Frames of different stretches are never neighbours."""
+    """Return a chosen frame's part of its clip, or None for other pictures. Different parts are never neighbours."""
     match = _PART.match(picture.as_posix())
     return match[0] if match else None
 
 
 def source_of(folder: Path) -> Path | None:
-    """The video whose frames we wrote there."""
+    """Return the video whose frames we wrote into `folder`, if any."""
     note = folder / _SOURCE_FILE
     return (
         Path(os.fsdecode(note.read_bytes())) if note.is_file() and _PART.match(f"{folder.name}/part1/0.jpg") else None
@@ -56,7 +56,7 @@ def write_frames(videos: Sequence[Path], out: Path, options: ClipOptions, tally:
 
 
 class FrameStore:
-    """They show faces, so they go into a file that the system deletes however the process ends."""
+    """Frames for one run. They show faces, so they go into a file that is deleted however the process ends."""
 
     def __init__(self) -> None:
         self._file, self._lock = TemporaryFile(), threading.Lock()  # noqa: SIM115
@@ -82,7 +82,7 @@ class FrameStore:
 
 
 def _chosen(path: Path, options: ClipOptions, tally: Tally) -> Iterator[tuple[str, bytes, list[tuple[str, ...]]]]:
-    """Each chosen frame's name, JPEG and boxes as text. What is wrong with the video goes into the tally."""
+    """Yield each chosen frame's name, JPEG and boxes as text. What is wrong with the video goes into the tally."""
     try:
         video = open_clip(path, options)
         chosen = choose_frames(video, options)
@@ -98,14 +98,14 @@ def _chosen(path: Path, options: ClipOptions, tally: Tally) -> Iterator[tuple[st
 
 
 def _clip_name(path: Path, options: ClipOptions) -> str:
-    """It differs for another video of that name, and for another way of reading it."""
+    """Return a folder name that differs for another video of that name, and for another way of reading it."""
     with path.open("rb") as stream:
         facts = repr((path.stat().st_size, options.raw, options.rotation, options.finder.choices)).encode()
         return f"{path.name.lstrip('.')}.{hashlib.sha256(facts + stream.read(1 << 22)).hexdigest()[:6]}"
 
 
 def _follow_move(video: Path, wanted: Path) -> Path:
-    """The folder that holds the video's frames and corrections, under whatever name the video had then."""
+    """Return the folder that holds the video's frames and corrections, under whatever name the video had then."""
     for folder in sorted(wanted.parent.glob(f"*{wanted.suffix}"), key=lambda folder: folder != wanted):
         if not (source := source_of(folder)):
             continue

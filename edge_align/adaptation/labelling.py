@@ -24,12 +24,12 @@ _FOUND = "found by"
 
 
 def _given_boxes(opened: OpenPicture) -> list[list[str]]:
-    """Or, for a picture with none, how its faces were sought, if not in the usual way."""
+    """Return the picture's rows of boxes.csv or, if it has none, any options that change how faces are found."""
     rows, choices = [list(row.fields) for row in opened.picture.rows], opened.finder.choices
     return rows or ([[_FOUND, *choices]] if choices else [])
 
 
-def _settled(opened: OpenPicture, by: Teacher | None) -> bool:
+def _already_labelled(opened: OpenPicture, by: Teacher | None) -> bool:
     """Whether a label folder has dealt with this picture and these boxes, by that teacher or by any."""
     picture, record = opened.picture, opened.record
     if record is None or picture.journal is None or picture.journal.interrupted(picture.journal_name):
@@ -41,7 +41,7 @@ def _settled(opened: OpenPicture, by: Teacher | None) -> bool:
 
 
 def _rejected(opened: OpenPicture) -> list[Written]:
-    """Faces whose `.pts` the user deleted."""
+    """Return the faces whose `.pts` the user deleted."""
     present = {face_suffix(path.name) for path in opened.picture.journal_files}
     return [face for face in opened.record.faces if face_suffix(face.file) not in present] if opened.record else []
 
@@ -60,8 +60,8 @@ def _label_afresh(opened: OpenPicture, teacher: Teacher) -> list[Label]:
 
 
 def label_picture(opened: OpenPicture, teacher: Teacher | None, keep_other_teachers: bool) -> list[Label]:
-    """The labels on disk, and the teacher's for any other faces."""
-    if teacher is None or _settled(opened, None if keep_other_teachers else teacher):
+    """Return the labels on disk, and the teacher's for any other faces."""
+    if teacher is None or _already_labelled(opened, None if keep_other_teachers else teacher):
         return opened.labels
     return _label_afresh(opened, teacher)
 
@@ -116,7 +116,7 @@ def _label_pictures(
 
     def work(opened: OpenPicture) -> tuple[list[Label], list[Thumbnail], Record | None]:
         record = None
-        if _settled(opened, teacher):
+        if _already_labelled(opened, teacher):
             labels = opened.labels
         else:
             labels, record = _plan_files(opened, _label_afresh(opened, teacher), teacher)
@@ -126,11 +126,11 @@ def _label_pictures(
     for picture, (labels, small, record) in each_picture([data], work, report.tally, "Labelling", finder):
         if record is not None:
             _write(journal, picture, record, labels)
-        taught = [label for label in labels if label.teacher is not None]
-        report.labelled_now += len(taught) if record else 0
-        report.labelled_before += 0 if record else len(taught)
-        report.own += len(labels) - len(taught)
-        report.doubtful += [str(label.file) for label in taught if label.doubtful]
+        model_labels = [label for label in labels if label.teacher is not None]
+        report.labelled_now += len(model_labels) if record else 0
+        report.labelled_before += 0 if record else len(model_labels)
+        report.own += len(labels) - len(model_labels)
+        report.doubtful += [str(label.file) for label in model_labels if label.doubtful]
         if not labels and not journal.done[picture.journal_name].faces:
             report.tally.no_face.append(str(picture.path))
         thumbnails += small

@@ -1,14 +1,16 @@
-"""The kinds of model that can be adapted, behind one interface. Each says at once if it cannot do what is asked."""
+"""The kinds of model that can be adapted, behind one interface. Each constructor refuses what it cannot do."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from edge_align.adaptation.example_weights import weighted
 from edge_align.adaptation.refitting.denoising import averaged, is_noisy
 from edge_align.adaptation.refitting.last_layer import refit_last_layer
 from edge_align.adaptation.refitting.leaves import adapt_leaves
+from edge_align.converters.network import SlimModel
 from edge_align.converters.network_file import read_network, write_network
 from edge_align.data.schemes import scheme_named
 from edge_align.errors import EdgeAlignError, needing
@@ -17,106 +19,97 @@ from edge_align.runtime.aligner import KernelAligner
 from edge_align.runtime.card import Card
 from edge_align.runtime.loading import DEFAULT_MODEL
 from edge_align.runtime.model_file import ModelFile
+from edge_align.training.augmentation.faces import CropFormat
 from edge_align.training.examples import FOR_TREES, Example, Shrinking
-from edge_align.training.networks.gram_prior import Memory
-from edge_align.training.networks.views import useful_box_side
+from edge_align.training.networks.gram_prior import NetworkPrior
 from edge_align.training.trees.cascade import Cascade
-from edge_align.training.trees.gram_prior import read_memory
-from edge_align.training.trees.settings import DESIGNS, Recipe, tree_recipe
+from edge_align.training.trees.gram_prior import read_priors
+from edge_align.training.trees.settings import TREE_KINDS, cascade_settings
 from edge_align.training.trees.training import train_cascade
 
 
 class Student(ABC):
-    shrinking: Shrinking
+    shrinking = FOR_TREES  # How its examples should be made.
 
     def __init__(self, file: ModelFile) -> None:
         self.file, self.scheme = file, scheme_named(file.card.scheme)
 
     def taught(self, folders: Sequence[Sequence[Example]], base: Sequence[Example], card: Card, seed: int) -> bytes:
-        return (self.retrained if base else self.adapted)(self._attended(folders, base), card, seed)
+        """Weigh the new faces and any base data, and return the model file of a student that has learnt them."""
+        return (self.retrained if base else self.adapted)(self._weighted(folders, base), card, seed)
 
     def should_denoise(self, folders: Sequence[Sequence[Example]]) -> bool:
         return False
 
-    def _attended(self, folders: Sequence[Sequence[Example]], base: Sequence[Example]) -> list[Example]:
-        # A network gains nothing from more attention to the faces that it gets wrong, and forgets more.
+    def _weighted(self, folders: Sequence[Sequence[Example]], base: Sequence[Example]) -> list[Example]:
+        # A network gains nothing from hard-example weights, and forgets more.
         return weighted(folders, base, None)
 
     @abstractmethod
     def adapted(self, examples: Sequence[Example], card: Card, seed: int) -> bytes:
-        """A model that has learnt from the examples and forgotten little."""
+        """Return a model file that fits the examples, and that its Gram prior has kept from forgetting."""
 
     @abstractmethod
     def retrained(self, examples: Sequence[Example], card: Card, seed: int) -> bytes:
-        """The same, where the examples include base data."""
+        """Return a model file that fits the examples, which include base data and so need no prior."""
 
 
 class TreeStudent(Student):
-    shrinking = FOR_TREES
-
-    def __init__(
-        self, file: ModelFile, with_base: bool, denoise: bool, saved: Path | None = None, recipe: Recipe | None = None
-    ) -> None:
-        """Retraining keeps a checkpoint at `saved`, and follows `recipe` in place of the kind's own."""
+    def __init__(self, file: ModelFile, with_base: bool, denoise: bool, saved: Path | None = None) -> None:
+        """Retraining follows `settings`, and keeps a checkpoint at `saved`."""
         super().__init__(file)
-        self._recipe = recipe or tree_recipe(file.card.kind if file.card.kind in DESIGNS else "ert", file.landmarks)
+        self.settings = cascade_settings(file.card.kind if file.card.kind in TREE_KINDS else "ert", file.landmarks)
         self._cascade, self._saved = Cascade.from_model(file), saved
-        self._memory = [] if with_base else read_memory(file, self._cascade)
+        self._prior = [] if with_base else read_priors(file, self._cascade)
         self._denoises = denoise or self._cascade.denoises
 
     def should_denoise(self, folders: Sequence[Sequence[Example]]) -> bool:
         return not self._denoises and any(is_noisy(KernelAligner(self.file), each) for each in folders if each)
 
-    def _attended(self, folders: Sequence[Sequence[Example]], base: Sequence[Example]) -> list[Example]:
+    def _weighted(self, folders: Sequence[Sequence[Example]], base: Sequence[Example]) -> list[Example]:
         return weighted(folders, base, KernelAligner(self.file))
 
     def adapted(self, examples: Sequence[Example], card: Card, seed: int) -> bytes:
-        cascade = adapt_leaves(self._cascade, self._memory, self._seen(examples), self.scheme, seed)
-        return self._model(
-            cascade, card, "Its parent's trees, with the leaves refitted.", self.file.section(Tag.TREE_PRIOR)
-        )
+        cascade = adapt_leaves(self._cascade, self._prior, self._denoised(examples), self.scheme, seed)
+        method = "Its parent's trees, with the leaves refitted."
+        return self._model(cascade, card, method, self.file.section(Tag.TREE_PRIOR))
 
     def retrained(self, examples: Sequence[Example], card: Card, seed: int) -> bytes:
-        cascade, memory = train_cascade(self._seen(examples), self.scheme, self._recipe, seed, saved=self._saved)
+        cascade, prior = train_cascade(self._denoised(examples), self.scheme, self.settings, seed, saved=self._saved)
         card = replace(card, training_data=card.training_data[len(self.file.card.training_data) :])
-        return self._model(cascade, card, "Trained anew with base data.", memory)
+        return self._model(cascade, card, "Trained anew with base data.", prior)
 
-    def _seen(self, examples: Sequence[Example]) -> Sequence[Example]:
+    def _denoised(self, examples: Sequence[Example]) -> Sequence[Example]:
         return averaged(examples) if self._denoises else examples
 
-    def _model(self, cascade: Cascade, card: Card, method: str, memory: bytes) -> bytes:
+    def _model(self, cascade: Cascade, card: Card, method: str, prior: bytes) -> bytes:
         card = replace(card, method=method + " It denoises." * self._denoises)
-        return replace(cascade, denoises=self._denoises).to_model(card, memory)
+        return replace(cascade, denoises=self._denoises).to_model(card, prior)
 
 
 class NetworkStudent(Student):
     def __init__(self, file: ModelFile, whole: bool) -> None:
         super().__init__(file)
         self._model = read_network(file)
-        self._memory, self._fine_tune = Memory.read(file, self._model), None
-        self.shrinking = Shrinking(round(useful_box_side(self._model.side, self._model.decoder.context)))
+        self._prior, self._fine_tune = NetworkPrior.read(file, self._model), None
+        self.shrinking = Shrinking(round(CropFormat(self._model.side, self._model.decoder.context).box_side))
         if whole:
-            with needing("fine-tuning a whole network", "torch safetensors onnx", "train"):
+            with needing("fine-tuning a whole network", "torch onnx", "train"):
                 from edge_align.adaptation.refitting.fine_tuning import fine_tune
             self._fine_tune = fine_tune
 
     def adapted(self, examples: Sequence[Example], card: Card, seed: int) -> bytes:
-        if self._fine_tune:
-            model, how = (
-                self._fine_tune(self._model, self._memory, examples, self.scheme, seed),
-                "every layer fine-tuned",
-            )
-        else:
-            model = refit_last_layer(self.file, self._model, self._memory, examples, self.scheme, seed)
-            how = "the last layer refitted"
-        return write_network(
-            model, replace(card, method=f"Its parent's network, with {how}."), self.file.section(Tag.NETWORK_PRIOR)
-        )
+        refit = self._fine_tune or partial(refit_last_layer, self.file)
+        how = "every layer fine-tuned" if self._fine_tune else "the last layer refitted"
+        return self._written(refit(self._model, self._prior, examples, self.scheme, seed), card, f"with {how}")
 
     def retrained(self, examples: Sequence[Example], card: Card, seed: int) -> bytes:
         assert self._fine_tune
-        card = replace(card, method="Its parent's network, fine-tuned with base data.")
         model = self._fine_tune(self._model, None, examples, self.scheme, seed)
+        return self._written(model, card, "fine-tuned with base data")
+
+    def _written(self, model: SlimModel, card: Card, how: str) -> bytes:
+        card = replace(card, method=f"Its parent's network, {how}.")
         return write_network(model, card, self.file.section(Tag.NETWORK_PRIOR))
 
 
@@ -126,9 +119,8 @@ class RefinedStudent(Student):
     def __init__(self, file: ModelFile, whole: bool) -> None:
         super().__init__(file)
         self._cascade = Cascade.from_model(file)
-        assert self._cascade.guide
-        self._network, self._memory = NetworkStudent(self._cascade.guide, whole), read_memory(file, self._cascade)
-        self.shrinking = FOR_TREES
+        assert self._cascade.initialiser
+        self._network, self._prior = NetworkStudent(self._cascade.initialiser, whole), read_priors(file, self._cascade)
 
     def adapted(self, examples: Sequence[Example], card: Card, seed: int) -> bytes:
         return self._after(self._network.adapted(examples, card, seed), examples, seed)
@@ -137,9 +129,13 @@ class RefinedStudent(Student):
         return self._after(self._network.retrained(examples, card, seed), examples, seed)
 
     def _after(self, network: bytes, examples: Sequence[Example], seed: int) -> bytes:
-        guide = ModelFile(network, self.file.library)
-        cascade = adapt_leaves(replace(self._cascade, guide=guide), self._memory, examples, self.scheme, seed)
-        card = replace(guide.card, method=f"{guide.card.method} The trees after it have their leaves refitted.")
+        initialiser = ModelFile(network, self.file.library)
+        cascade = adapt_leaves(
+            replace(self._cascade, initialiser=initialiser), self._prior, examples, self.scheme, seed
+        )
+        card = replace(
+            initialiser.card, method=f"{initialiser.card.method} The trees after it have their leaves refitted."
+        )
         return cascade.to_model(card, self.file.section(Tag.TREE_PRIOR))
 
 

@@ -1,4 +1,4 @@
-"""The teacher: any accurate model, asked twice about each face so that its doubt can be measured."""
+"""The teacher: any accurate model, asked twice about each face so that its uncertainty can be measured."""
 
 import os
 import pkgutil
@@ -19,10 +19,10 @@ from edge_align.files import PathLike
 from edge_align.runtime.aligner import Aligner
 from edge_align.runtime.loading import load_aligner
 
-DOUBT_LIMIT = 2.0
+_LIMIT = 2.0  # Of the uncertainty. A label above it is not learnt from until a user corrects it.
 
 # On something that is no face, a model's answer follows the box, so moving the box exposes it.
-_NUDGE = 0.05
+_BOX_SHIFT = 0.05
 
 
 class Aligns(Protocol):
@@ -37,19 +37,19 @@ class Teacher:
     scheme: str | None  # Unknown for a plug-in.
 
     def label(self, image: np.ndarray, box: np.ndarray) -> Label:
-        """The mean of two answers, one for the mirrored picture. Doubt is their mean distance, in % of the box."""
+        """Average two answers, one for the mirrored picture. The uncertainty is their distance, in % of the box."""
         first = self._ask(image, box)
         scheme = scheme_named(self.scheme) if self.scheme else recognise_scheme(first[None])
         inwards = np.where(2 * box[:2] + box[2:] < image.shape[1::-1], 1, -1)
-        nudged = np.concatenate([box[:2] + _NUDGE * inwards * box[2:], box[2:]])
+        shifted = np.concatenate([box[:2] + _BOX_SHIFT * inwards * box[2:], box[2:]])
         if scheme.mirror is None:
-            second = self._ask(image, nudged)
+            second = self._ask(image, shifted)
         else:
             width = image.shape[1]
-            second = self._ask(cv2.flip(image, 1), np.array([width - 1 - nudged[0] - nudged[2], *nudged[1:]]))
+            second = self._ask(cv2.flip(image, 1), np.array([width - 1 - shifted[0] - shifted[2], *shifted[1:]]))
             second = scheme.flipped(second, width)
-        doubt = float(100 * np.linalg.norm(first - second, axis=1).mean() / box[2:].max())
-        return Label((first + second) / 2, box, None, self.identity, self.terms, doubt, doubt > DOUBT_LIMIT)
+        uncertainty = float(100 * np.linalg.norm(first - second, axis=1).mean() / box[2:].max())
+        return Label((first + second) / 2, box, None, self.identity, self.terms, uncertainty, uncertainty > _LIMIT)
 
     def _ask(self, image: np.ndarray, box: np.ndarray) -> np.ndarray:
         points = np.asarray(self.model.align(image, tuple(box.tolist())), float)
@@ -73,7 +73,7 @@ class _PlugIn:
 
 
 def find_teacher(teacher: PathLike | Aligns) -> Teacher:
-    """From a bundled name, a file, `module:name`, or an object with `align(image, box)`."""
+    """Open a teacher from a bundled name, a file, `module:name`, or an object with `align(image, box)`."""
     name = type(teacher).__name__
     if isinstance(teacher, str) and re.fullmatch(r"[\w.]{2,}:[\w.]+", teacher) and not Path(teacher).exists():
         name, model = teacher, _import_plug_in(teacher)

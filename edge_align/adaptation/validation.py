@@ -1,4 +1,4 @@
-"""Choosing the faces that distillation judges itself by."""
+"""The faces that distillation is scored on: a validation set split from its pictures, or the user's holdout."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -9,28 +9,28 @@ from edge_align.data.layout_300w import test_sets
 from edge_align.data.pictures import DataSet, Picture
 from edge_align.errors import EdgeAlignError
 
-SHARE = 0.15
+VALIDATION_SHARE = 0.15
 
 
-def keep_back(names: Sequence[str]) -> set[str]:
-    """Of one folder's pictures, in order: whole subfolders where there are several, else the last pictures.
+def validation_names(names: Sequence[str]) -> set[str]:
+    """Pick from one folder's ordered pictures: whole subfolders where there are several, else the last pictures.
 
     Subfolders keep one person's frames from ending up on both sides, unless one holds nearly all the pictures.
     """
-    wanted = SHARE * len(names)
+    wanted = VALIDATION_SHARE * len(names)
     paths = [PurePosixPath(name).parts[:-1] for name in names]
     for depth in range(1, max(map(len, paths), default=0) + 1):
         sizes = Counter(path[:depth] for path in paths)
-        kept, total = set(), 0
+        chosen, total = set(), 0
         for group, size in reversed(sizes.items()):
             if abs(total + size - wanted) < abs(total - wanted):
-                kept.add(group)
+                chosen.add(group)
                 total += size
         if total < wanted / 2:  # A stray picture or two cannot judge a model.
             fit = [group for group, size in sizes.items() if wanted / 2 <= size <= len(names) / 2]
-            kept = {min(fit, key=sizes.__getitem__)} if fit else set()
-        if kept:
-            return {name for name, path in zip(names, paths, strict=True) if path[:depth] in kept}
+            chosen = {min(fit, key=sizes.__getitem__)} if fit else set()
+        if chosen:
+            return {name for name, path in zip(names, paths, strict=True) if path[:depth] in chosen}
     return set(names[len(names) - round(wanted) :])
 
 

@@ -16,8 +16,7 @@ from edge_align.cli.output import (
 from edge_align.runtime.loading import DEFAULT_MODEL
 
 if TYPE_CHECKING:
-    from edge_align.adaptation.detector_student import DetectorReport
-    from edge_align.adaptation.distillation import DistillReport
+    from edge_align.adaptation.reports import DetectorReport, DistillReport
 
 
 def distill(

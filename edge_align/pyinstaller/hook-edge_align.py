@@ -20,4 +20,4 @@ datas += copy_metadata("numba") + copy_metadata("llvmlite")
 module_collection_mode = "pyz+py"
 hiddenimports = ["edge_align.compiler.lowering", "edge_align.runtime.onnx_backend"]
 # Gigabytes that only training needs. An app that imports them itself still gets them.
-excludedimports = ["torch", "safetensors"]
+excludedimports = ["torch"]

@@ -1,42 +1,57 @@
-"""Compiling the trainer's loops, and keeping them where the kernels are kept."""
+"""Compiling the trainer's inner loops with Numba, and caching them beside the kernels."""
 
-import pickle
-import sys
+import atexit
+import hashlib
+import shutil
 from collections.abc import Callable
+from contextlib import suppress
+from functools import cache
 from pathlib import Path
 from typing import Any
 
-from numba import njit
-from numba.core import serialize
-from numba.core.caching import NullCache
-from numba.core.compiler import CompileResult
+import numba
 
 from edge_align.compiler.build import fingerprint
-from edge_align.compiler.cache import read_cached, write_cached
+from edge_align.compiler.cache import read_cached, writable_cache, write_cached
 
-
-class _CheckedCache(NullCache):
-    """Numba's own cache runs damaged files, misses changes to the kernels, and needs a writable package or home."""
-
-    def __init__(self, function: Callable[..., Any]) -> None:
-        self._function = function
-
-    def _entry(self, arguments: Any, context: Any) -> str:
-        source = Path(sys.modules[self._function.__module__].__file__ or "").read_bytes()
-        key = source, str(tuple(arguments)), context.codegen().magic_tuple(), sys.version
-        return f"loop-{self._function.__name__}-{fingerprint(key)}"
-
-    def load_overload(self, sig: Any, target_context: Any) -> Any:
-        target_context.refresh()
-        content = read_cached(self._entry(sig, target_context))
-        return content and CompileResult._rebuild(target_context, *pickle.loads(content))
-
-    def save_overload(self, sig: Any, cres: Any) -> None:
-        if not cres.library.has_dynamic_globals:
-            write_cached(self._entry(sig, cres.target_context), serialize.dumps(cres._reduce()))
+_LEAST_FREE_BYTES = 50 << 20  # Numba raises an error when it cannot save what it has compiled.
 
 
 def loop(function: Callable[..., Any]) -> Any:
-    dispatcher = njit(nogil=True, error_model="numpy")(function)
-    dispatcher._cache = _CheckedCache(function)
-    return dispatcher
+    """Compile `function` on its first call. It runs without the GIL, and divides by zero as NumPy does."""
+    folder, users_folder = _cache_folder(Path(function.__code__.co_filename)), numba.config.CACHE_DIR
+    numba.config.CACHE_DIR = str(folder or "")  # Numba reads this only while it decorates.
+    try:
+        return numba.njit(nogil=True, error_model="numpy", cache=folder is not None)(function)
+    finally:
+        numba.config.CACHE_DIR = users_folder
+
+
+@cache
+def _cache_folder(source: Path) -> Path | None:
+    """Return a folder named after the source, the kernels that it may call, and Numba's version."""
+    root = writable_cache()
+    if root is None or not source.is_file() or shutil.disk_usage(root).free < _LEAST_FREE_BYTES:
+        return None
+    folder = root / f"loops-{fingerprint(source.read_bytes() + Path(__file__).read_bytes())}"
+    # Numba would run a damaged file, so only those whose digests an earlier process recorded as it exited are kept.
+    entry = f"{folder.name}.digests"
+    recorded = read_cached(entry) or b""
+    for path, digest in _digests(folder).items():
+        if digest not in recorded:
+            path.unlink(missing_ok=True)
+
+    @atexit.register
+    def record() -> None:
+        if (digests := b"".join(_digests(folder).values())) != recorded:
+            write_cached(entry, digests)
+
+    return folder
+
+
+def _digests(folder: Path) -> dict[Path, bytes]:
+    digests = {}
+    for path in sorted(folder.glob("*/*.nb[ci]")):
+        with suppress(OSError):  # Another process may have removed it.
+            digests[path] = hashlib.sha256(path.read_bytes()).digest()
+    return digests

@@ -1,27 +1,22 @@
 """Reading labelled data sets into examples."""
 
-import re
 from collections import Counter
 from collections.abc import Container, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from edge_align.data.faces import Label, OpenPicture, Tally, each_picture
+from edge_align.data.faces import OpenPicture, Tally, each_picture
 from edge_align.data.layout_300w import training_set
 from edge_align.data.pictures import Picture
-from edge_align.data.terms import TERMS_300W
 from edge_align.errors import EdgeAlignError
 from edge_align.training.examples import FOR_TREES, Example, Shrinking, make_example
+from edge_align.training.provenance import terms_of
 
 FEWEST_FACES = 10
-# Paths that are plainly 300W's. Helen is also a name, so hers count only with HELEN's folders or its Flickr numbers.
-_FLICKR = r"(?!(19|20)\d\d[01]\d[0-3]\d_)\d{5,11}_\d\d?(?!\d)"
-_ANYWHERE = re.compile(r"(?<![a-z\d])300-?w([-_]?lp)?(?![a-z])|/(helen|lfpw)/(train|test)set/")
-_WITHIN = re.compile(rf"/(afw|lfpw|ibug)/|/(afw|helen)[/_]{_FLICKR}|/(lfpw|ibug)_image_")
 
 
 class LabelledData:
-    """The labelled faces of some data sets, doubtful ones left out, and what a model's card should say of them."""
+    """The labelled faces of some data sets, without the uncertain ones, and what a model's card should say of them."""
 
     def __init__(
         self,
@@ -48,10 +43,10 @@ class LabelledData:
             if not faces:
                 raise EdgeAlignError(f"{source} has no labelled face to learn from.{tally.why_so_few()}")
             self.examples += [face.example for face in faces]
-            taught = sum(face.taught for face in faces)
+            model_labelled = sum(face.model_labelled for face in faces)
             self.descriptions.append(
                 f"{len(faces):,} faces from {source.resolve().name}"
-                + (f", {taught:,} of them model-labelled" if taught else "")
+                + (f", {model_labelled:,} of them model-labelled" if model_labelled else "")
             )
             self.terms |= dict.fromkeys(term for face in faces for term in face.terms)
         if len(self.examples) < FEWEST_FACES:
@@ -81,17 +76,10 @@ class LabelledData:
         return faces
 
 
-def terms_of(source: Path, picture: Picture, label: Label) -> tuple[str, ...]:
-    folder = source.resolve()
-    whole, within = (f"{start}/{picture.name}".lower() for start in (folder.as_posix(), f"/{folder.name}"))
-    is_300w = len(label.points) == 68 and (_ANYWHERE.search(whole) or _WITHIN.search(within))
-    return (TERMS_300W, *label.terms) if is_300w else label.terms
-
-
 class _Face(NamedTuple):
     example: Example
     origin: Path
-    taught: bool
+    model_labelled: bool
     terms: tuple[str, ...]
 
 

@@ -1,4 +1,4 @@
-"""The fixed shape model that a network's last layer steers."""
+"""The PCA shape model. Shapes are complex arrays of (faces, landmarks)."""
 
 from collections.abc import Sequence
 
@@ -8,43 +8,52 @@ from edge_align.data.schemes import Scheme
 from edge_align.runtime.frames import as_complex, as_points, box_frame, in_own_frames
 from edge_align.training.examples import Example
 
-_LEAST_SPREAD = 0.1  # So that the finest components learn as fast as the others.
+_LEAST_DEVIATION = 0.1  # So that the finest components learn as fast as the others.
 
 
 def boxed_shapes(examples: Sequence[Example], scheme: Scheme) -> np.ndarray:
-    """Each face's points in its box's frame, and their mirror images where the scheme has them."""
+    """Return each face's points in its box's frame, and their mirror images where the scheme has them."""
     frames = np.array([box_frame(example.box.tolist()) for example in examples])
     shapes = (as_complex(np.array([example.points for example in examples])) - frames[:, :1]) / frames[:, 1:]
     return shapes if scheme.mirror is None else np.concatenate([shapes, scheme.mirrored(shapes)])
 
 
 def mean_shape(shapes: np.ndarray) -> np.ndarray:
-    """Where the points usually lie in a box's frame, so that a frame fitted to them is like a box's."""
+    """Return the Procrustes mean. It stays in a box's frame, so that a frame fitted to it is like a box's."""
     mean = shapes.mean(0)
     for _ in range(3):
         mean = in_own_frames(mean, shapes).mean(0)
     return mean
 
 
+def principal_axes(rows: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """Return the `count` largest mean squares of (n, d) `rows`, and their unit directions, which are zero past d."""
+    variances, directions = np.linalg.eigh((rows.T @ rows).astype(float) / len(rows))
+    missing = (0, max(count - len(variances), 0))
+    return np.pad(variances[::-1][:count], missing), np.pad(directions.T[::-1][:count], (missing, (0, 0)))
+
+
 def principal_components(mean: np.ndarray, shapes: np.ndarray, count: int) -> np.ndarray:
-    """`count` complex rows, each about as long as its spread; rows past what the shapes have are zero."""
+    """Return `count` complex rows, each scaled by its standard deviation. Rows past the shapes' rank are zero."""
     rest = as_points(in_own_frames(mean, shapes) - mean).reshape(len(shapes), -1).astype(float)
-    variances, directions = np.linalg.eigh(rest.T @ rest / len(rest))
-    kept = min(count, max(rest.shape[1] - 4, 0))
-    rows = (directions * np.sqrt(np.maximum(variances, _LEAST_SPREAD**2))).T[::-1][:kept]
-    return as_complex(np.pad(rows, ((0, count - kept), (0, 0))).reshape(count, -1, 2))
+    variances, directions = principal_axes(rest, count)
+    directions[max(rest.shape[1] - 4, 0) :] = 0  # Aligning the shapes took four degrees of freedom.
+    rows = directions * np.sqrt(np.maximum(variances, _LEAST_DEVIATION**2))[:, None]
+    return as_complex(rows.reshape(count, -1, 2))
 
 
-def with_similarity(mean: np.ndarray, components: np.ndarray) -> np.ndarray:
-    """Four rows that shift, scale and turn the mean a little, and then the components."""
+def with_similarity(mean: np.ndarray, shapes: np.ndarray, count: int) -> np.ndarray:
+    """Return `count` complex rows: four that shift, scale and rotate the mean a little, then principal components."""
     centred = mean - mean.mean()
     shift = np.full_like(mean, len(mean) ** -0.5)
     rows = [part * row for row in (shift, centred / np.linalg.norm(centred)) for part in (1, 1j)]
-    return np.concatenate([2 * _LEAST_SPREAD * np.array(rows), components])
+    return np.concatenate(
+        [2 * _LEAST_DEVIATION * np.array(rows), principal_components(mean, shapes, count - len(rows))]
+    )
 
 
 def neighbourhoods(mean: np.ndarray) -> list[list[int]]:
-    """Parts for a scheme that names none: its points by quadrant, where a quadrant has three or more."""
+    """Make parts for a scheme that names none: its points by quadrant, where a quadrant has three or more."""
     centred = mean - mean.mean()
     quadrants = 2 * (centred.real > 0) + (centred.imag > 0)
     groups = [np.flatnonzero(quadrants == quadrant).tolist() for quadrant in range(4)]

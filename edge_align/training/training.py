@@ -1,4 +1,4 @@
-"""A new model from labelled data."""
+"""`edge-align train`: a new model of any kind from labelled data."""
 
 import time
 from collections.abc import Iterable, Sequence
@@ -18,11 +18,12 @@ from edge_align.kernels.layout import Engine, Tag
 from edge_align.runtime.card import Card
 from edge_align.runtime.loading import DEFAULT_MODEL, model_path, open_file
 from edge_align.runtime.model_file import ModelFile
-from edge_align.training.detector.annotated_data import MarkedData
+from edge_align.training.detector.annotated_data import AnnotatedData
 from edge_align.training.examples import FOR_TREES, Shrinking
 from edge_align.training.labelled_data import LabelledData
-from edge_align.training.networks.settings import RECIPES, NetworkOptions, checkpoint_path
-from edge_align.training.trees.settings import DESIGNS, REFINED, tree_recipe
+from edge_align.training.networks.settings import NETWORK_SETTINGS, NetworkOptions, checkpoint_path
+from edge_align.training.provenance import with_parent
+from edge_align.training.trees.settings import REFINED, TREE_KINDS, cascade_settings
 from edge_align.training.trees.training import train_cascade
 
 
@@ -46,15 +47,16 @@ def train_model(
     credit: Sequence[str] = (),
     seed: int = 0,
     options: NetworkOptions | None = None,
-    scout: str | None = None,
+    initialiser: str | None = None,
 ) -> TrainReport:
+    """`initialiser` names a slim network that frames each face for a `dan`. docs/models.md has the other options."""
     began, tally, options, saved = time.perf_counter(), Tally(), options or NetworkOptions(), checkpoint_path(out)
-    inputs = [*sources, *map(model_path, [*options.start, *([scout] if scout else [])])]
+    inputs = [*sources, *map(model_path, [*options.start, *([initialiser] if initialiser else [])])]
     check_output(out, inputs, (".eam",))
-    option, named = ("--scout", [scout]) if scout else ("--start", list(options.start))
-    guide = _guide(named, option) if scout or kind == REFINED else None
-    if kind not in DESIGNS:
-        with needing(f"training a {kind}", "torch safetensors onnx", "train"):
+    option, named = ("--scout", [initialiser]) if initialiser else ("--start", list(options.start))
+    parent = _open_initialiser(named, option) if initialiser or kind == REFINED else None
+    if kind not in TREE_KINDS:
+        with needing(f"training a {kind}", "torch onnx", "train"):
             from edge_align.training.detector.training import train_detector
             from edge_align.training.networks.training import train_network
         check_output(saved, inputs)
@@ -67,51 +69,46 @@ def train_model(
     if kind == "detector":
         if options.start:
             raise EdgeAlignError("a detector cannot --start from another. Adapt one with `distill --student detector`.")
-        marked = MarkedData(sources, tally)
-        card = _card(kind, "boxes", name, credit or marked.descriptions, marked.terms, terms)
-        write_atomically(out, train_detector(marked.scenes, card, effort, seed, options, saved))
-        return TrainReport(str(out), tally, marked.faces, 0, time.perf_counter() - began, str(saved))
-    data = LabelledData(sources, tally, Shrinking(RECIPES[kind].box_side) if kind in RECIPES else FOR_TREES)
+        annotated = AnnotatedData(sources, tally)
+        card = _card(kind, "boxes", name, credit or annotated.descriptions, annotated.terms, terms)
+        write_atomically(out, train_detector(annotated.scenes, card, effort, seed, options, saved))
+        return TrainReport(str(out), tally, annotated.faces, 0, time.perf_counter() - began, str(saved))
+    data = LabelledData(
+        sources, tally, Shrinking(NETWORK_SETTINGS[kind].box_side) if kind in NETWORK_SETTINGS else FOR_TREES
+    )
+    landmarks = len(data.examples[0].points)
     scheme = recognise_scheme(np.array([example.points for example in data.examples]))
     card = _card(kind, scheme.name, name, credit or data.descriptions, data.terms, terms)
-    card = _following(guide, card, option) if guide else card
-    if kind in RECIPES:
+    if parent and parent.card.scheme != card.scheme:
+        raise EdgeAlignError(
+            f"{parent.card.name} marks {parent.card.scheme} points, but the data {card.scheme}. "
+            f"Train a dsn-slim on this data, and name it with {option}."
+        )
+    card = with_parent(card, parent) if parent else card
+    if kind in NETWORK_SETTINGS:
         content = train_network(data.examples, scheme, card, effort, seed, options, saved)
-        if guide:
-            content = ModelFile(content, guide.library).deployed({Tag.INITIALISER: to_graph(guide, "onnx", int8=True)})
+        if parent:
+            content = ModelFile(content, parent.library).deployed(
+                {Tag.INITIALISER: to_graph(parent, "onnx", int8=True)}
+            )
     else:
-        card = replace(card, method=f"{DESIGNS[kind].method}; effort {effort:g}, seed {seed}.")
-        recipe = tree_recipe(kind, len(data.examples[0].points), effort)
-        cascade, memory = train_cascade(data.examples, scheme, recipe, seed, guide, unfinished_path(out, "trees"))
-        content = cascade.to_model(card, memory)
+        card = replace(card, method=f"{TREE_KINDS[kind].method}; effort {effort:g}, seed {seed}.")
+        settings = cascade_settings(kind, landmarks, effort)
+        cascade, prior = train_cascade(data.examples, scheme, settings, seed, parent, unfinished_path(out, "trees"))
+        content = cascade.to_model(card, prior)
     write_atomically(out, content)
     unfinished_path(out, "trees").unlink(missing_ok=True)
-    landmarks, seconds = len(data.examples[0].points), time.perf_counter() - began
-    return TrainReport(str(out), tally, len(data.examples), landmarks, seconds, str(saved) if kind in RECIPES else None)
+    checkpoint = str(saved) if kind in NETWORK_SETTINGS else None
+    return TrainReport(str(out), tally, len(data.examples), landmarks, time.perf_counter() - began, checkpoint)
 
 
-def _guide(named: Sequence[str], option: str) -> ModelFile:
-    """The network whose answer the new model starts from."""
+def _open_initialiser(named: Sequence[str], option: str) -> ModelFile:
+    """Open the slim network whose points the new model starts from. It becomes part of that model."""
     file = open_file(named[0] if named else DEFAULT_MODEL)
     if len(named) > 1 or file.engine != Engine.NETWORK or file.is_refined or file.section(Tag.SUBSET):
         raise EdgeAlignError(f"{option} takes one whole slim network here. Name one, such as {option} dsn-slim.")
     read_network(file)  # It refuses an exported network, after which the new model could not be adapted.
     return file
-
-
-def _following(guide: ModelFile, card: Card, option: str) -> Card:
-    """The network is part of the new model, and so are its data and terms."""
-    if guide.card.scheme != card.scheme:
-        raise EdgeAlignError(
-            f"{guide.card.name} marks {guide.card.scheme} points, but the data {card.scheme}. "
-            f"Train a dsn-slim on this data, and name it with {option}."
-        )
-    return replace(
-        card,
-        training_data=tuple(dict.fromkeys((*guide.card.training_data, *card.training_data))),
-        terms=tuple(dict.fromkeys((*guide.card.terms, *card.terms))),
-        parent=guide.card.identity(guide.checksum),
-    )
 
 
 def _card(

@@ -5,18 +5,15 @@ import sys
 
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 import edge_align
 from edge_align.adaptation import students
 from edge_align.adaptation.labelling import label_folder
 from edge_align.adaptation.refitting import fine_tuning, leaves
 from edge_align.adaptation.teacher import find_teacher
-from edge_align.adaptation.validation import keep_back
 from edge_align.data.images import read_image, write_image
 from edge_align.runtime.loading import model_path
-from edge_align.training.trees.settings import tree_recipe
+from edge_align.training.trees.settings import cascade_settings
 
 
 @pytest.fixture(scope="module")
@@ -65,7 +62,7 @@ def test_a_plugged_in_teachers_terms_are_inherited_and_a_holdout_scores_both(cam
 
 
 def test_base_data_trains_a_new_student(camera, labelled, tmp_path, monkeypatch):
-    monkeypatch.setattr(students, "tree_recipe", lambda *design: tree_recipe(*design, 0.1))
+    monkeypatch.setattr(students, "cascade_settings", lambda *design: cascade_settings(*design, 0.1))
     report = edge_align.distill(camera, "ert", out=tmp_path / "my.eam", base=labelled)
     assert report.improved
     assert "from labels" in edge_align.load(tmp_path / "my.eam").card.training_data[0]
@@ -92,7 +89,7 @@ def test_the_last_layer_is_refitted_without_pytorch_and_by_the_seed_alone(labell
 
 
 def test_a_noisy_camera_is_told_to_denoise_and_gains_by_it(make_pictures, cli, refused, monkeypatch, tmp_path):
-    monkeypatch.setattr(leaves, "_VIEWS", 500)
+    monkeypatch.setattr(leaves, "_IMAGES", 500)
     random = np.random.default_rng(0)
     make_pictures(tmp_path / "dark", 30)
     command = ["distill", "dark", "--student", "lbf", "--teacher", "dsn-medium", "--json", "--out"]
@@ -132,30 +129,10 @@ def test_bad_input_is_named_and_nothing_is_lost(camera, make_pictures, refused, 
     assert (tmp_path / "mine.eam").read_bytes() == model_path("ert").read_bytes()
 
 
-@given(st.lists(st.integers(8, 60), min_size=2, max_size=12), st.sampled_from(["", "night/"]))
-def test_whole_subfolders_are_kept_back(sizes, prefix):
-    names = [f"{prefix}{person}/{frame}.jpg" for person, size in enumerate(sizes) for frame in range(size)]
-    kept = keep_back(names)
-    sides = [{name.rpartition("/")[0] for name in side} for side in (kept, set(names) - kept)]
-    assert all(sides) and not sides[0] & sides[1]
-    assert len(kept) <= len(names) / 2
-
-
-def test_a_stray_picture_is_not_all_that_is_kept_back():
-    names = ["stray.jpg", *(f"{person}/{frame}.jpg" for person in "abc" for frame in range(200))]
-    assert len(keep_back(names)) >= 200
-    assert len(keep_back(names[:201])) == 30
-
-
 def test_holdout_pictures_stay_out_of_the_base_data(camera, labelled, refused):
     assert "no labelled face" in refused(
         "distill", camera, "--base", labelled, "--holdout", labelled, "--out", "my.eam"
     )
-
-
-def test_one_folder_keeps_back_its_last_frames():
-    names = [f"{frame}.jpg" for frame in range(40)]
-    assert keep_back(names) == set(names[34:])
 
 
 def test_many_tiny_folders_still_leave_faces_to_score(make_pictures, tmp_path, monkeypatch):

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from edge_align.adaptation.example_weights import weighted
-from edge_align.adaptation.refitting.leaves import _missing_stray
+from edge_align.adaptation.refitting.leaves import _missing_jitter
 from edge_align.runtime.frames import box_around
 from edge_align.training.examples import Example
 
@@ -36,14 +36,14 @@ def test_faces_that_the_student_gets_wrong_count_for_more_up_to_a_cap(faces, ert
     assert max(usual) < worse < mislabelled <= 5 * min(usual)
 
 
-def test_a_few_new_faces_are_heard_beside_much_base_data(faces):
+def test_a_few_new_faces_still_count_beside_much_base_data(faces):
     base, new = faces([0] * 100), faces([0] * 5)
     chosen = weighted([new], base, None)
     assert (set(copies(chosen, base)), sum(copies(chosen, new))) == ({4}, 60)
 
 
-def test_exact_boxes_are_made_to_stray_and_loose_ones_are_left(faces):
+def test_exact_boxes_are_jittered_and_loose_ones_are_left(faces):
     (face,), random = faces([0]), np.random.default_rng(0)
     exact = np.array(box_around(face.points))
     loose = [replace(face, box=exact + exact[2] * random.normal(0, 0.12, 4)) for _ in range(50)]
-    assert (_missing_stray([replace(face, box=exact)] * 50) >= 0.05).all() and not _missing_stray(loose).any()
+    assert (_missing_jitter([replace(face, box=exact)] * 50) >= 0.05).all() and not _missing_jitter(loose).any()

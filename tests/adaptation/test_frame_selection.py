@@ -1,7 +1,6 @@
 from dataclasses import replace
 from pathlib import Path
 
-import cv2
 import numpy as np
 import pytest
 
@@ -15,12 +14,12 @@ from edge_align.runtime.loading import open_file
 from edge_align.runtime.model_file import pack_model
 
 
-def test_varied_frames_are_chosen_and_parts_lie_apart():
-    traits = np.random.default_rng(0).normal(0, 0.02, (9000, 3))
+def test_diverse_frames_are_chosen_and_parts_lie_apart():
+    descriptors = np.random.default_rng(0).normal(0, 0.02, (9000, 3))
     rare = [100, 2000, 7000]
-    traits[rare] = 4 * np.eye(3)
+    descriptors[rare] = 4 * np.eye(3)
     chosen = frame_selection._choose(
-        (frame_selection._Candidate(at, at / 30, [], each) for at, each in enumerate(traits)), 300
+        (frame_selection._Candidate(at, at / 30, [], each) for at, each in enumerate(descriptors)), 300
     )
     assert set(rare) <= chosen.keys() and len(chosen) == 30
     for number, (part, _) in chosen.items():
@@ -29,17 +28,16 @@ def test_varied_frames_are_chosen_and_parts_lie_apart():
 
 def test_distill_takes_a_mounted_cameras_clip_and_keeps_neighbours_together(make_clip, cli, monkeypatch, tmp_path):
     make_clip(tmp_path / "clip.avi", 100, rotation=90)
-    gathered, gather = [], distillation.gather
-    monkeypatch.setattr(
-        distillation, "gather", lambda *given, keep: gathered.append(gather(*given, keep)) or gathered[0]
-    )
+    collected, collect = [], distillation.collect
+    monkeypatch.setattr(distillation, "collect", lambda *given: collected.append(collect(*given)) or collected[0])
     monkeypatch.setattr(students, "refit_last_layer", lambda file, model, *_: model)
     assert cli("distill", "clip.avi", "--rotate", "90", "--limit", "30", "--out", "my.eam").status == 0
-    learning, kept = (
-        np.array([int(face.picture.path.stem) for face in side]) for side in (gathered[0].learning, gathered[0].kept)
+    training, validation = (
+        np.array([int(face.picture.path.stem) for face in side])
+        for side in (collected[0].training, collected[0].validation)
     )
-    assert len(learning) + len(kept) == 30 and abs(learning[:, None] - kept).min() >= 10
-    assert not gathered[0].kept[0].picture.path.exists()
+    assert len(training) + len(validation) == 30 and abs(training[:, None] - validation).min() >= 10
+    assert not collected[0].validation[0].picture.path.exists()
     assert sorted(path.name for path in tmp_path.iterdir()) == ["clip.avi", "my.before-after.jpg", "my.eam"]
 
 
@@ -81,35 +79,6 @@ def test_videos_with_nothing_to_give_are_named(make_clip, make_pictures, refused
     )
 
 
-def doll(random):
-    """A blurred drawing that the bundled detector takes for a face."""
-    image, (x, y) = np.full((240, 320), random.integers(60, 120), np.uint8), random.integers(70, 170, 2).tolist()
-    parts = [
-        (0, 0, 38, 50, 190),
-        (-16, -10, 8, 4, 70),
-        (16, -10, 8, 4, 70),
-        (0, 25, 14, 4, 90),
-        (0, 10, 6, 3, 130),
-        (0, -42, 36, 12, 30),
-    ]
-    for across, down, width, height, shade in parts:
-        cv2.ellipse(image, (x + across, y + down), (width, height), 0, 0, 360, shade, -1)
-    return cv2.GaussianBlur(image, (0, 0), 4)
-
-
-def test_the_detector_learns_what_is_in_an_empty_scene_and_forgets_little(make_clip, face, cli, tmp_path):
-    make_clip(tmp_path / "clip.avi", 40)
-    random = np.random.default_rng(0)
-    for index in range(60):
-        write_image(tmp_path / f"empty/{index}.png", doll(random))
-    command = ["distill", "clip.avi", "--student", "detector", "--empty", "empty", "--teacher", "dsn-medium"]
-    report = cli(*command, "--out", "mine.eam", "--json").json
-    assert report["improved"] and report["false_finds_after"] <= report["false_finds_before"] / 2
-    assert report["recall_after"] == 100 and len(edge_align.find_faces(face.image, detector="mine.eam")) == 1
-    assert cli("export", "ert", "--detector", "mine.eam", "--out", "board").status == 0
-    assert edge_align.load("board/detector.eam").card.parent == edge_align.load("detector").identity
-
-
 @pytest.fixture
 def own_models(tmp_path):
     """The bundled models under cards that say they are a user's."""
@@ -136,7 +105,7 @@ def test_only_models_whose_terms_the_result_carries_track_a_clip(
     monkeypatch.setattr(
         frame_selection, "Tracker", lambda *given, **more: trackers.append(tracker(*given, **more)) or trackers[-1]
     )
-    monkeypatch.setattr(leaves, "_VIEWS", 300)
+    monkeypatch.setattr(leaves, "_IMAGES", 300)
     make_clip(tmp_path / "clip.avi", 26)
     command, *options = options.split()
     assert cli(command, "clip.avi", *options, "--teacher", "dan.eam", "--out", "my.eam").status == 0

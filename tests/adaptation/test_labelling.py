@@ -36,17 +36,17 @@ def correct(path):
     return path.read_bytes()
 
 
-def test_something_that_is_no_face_is_doubted_and_comes_first(pictures, teacher, tmp_path):
+def test_something_that_is_no_face_is_uncertain_and_comes_first(pictures, teacher, tmp_path):
     write_image(pictures / "002.png", np.full((220, 220), 250, np.uint8))
     report = label_folder(pictures, tmp_path / "labels", teacher)
     assert (report.labelled_now, [Path(each).name for each in report.doubtful]) == (4, ["002.pts"])
     tiles = np.hsplit(read_image(tmp_path / "labels/contact-sheet.jpg"), 4)
     assert np.argmax([tile.mean() for tile in tiles]) == 0
 
-    doubted = tmp_path / "labels/002.pts"
-    doubted.write_bytes(doubted.read_bytes().replace(b"\n", b"\r\n"))
+    uncertain = tmp_path / "labels/002.pts"
+    uncertain.write_bytes(uncertain.read_bytes().replace(b"\n", b"\r\n"))
     assert labels_in(tmp_path / "labels")["002.png"][0].doubtful
-    correct(doubted)
+    correct(uncertain)
     assert not labels_in(tmp_path / "labels")["002.png"][0].doubtful
 
 

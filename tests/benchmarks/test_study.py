@@ -45,7 +45,7 @@ def test_the_study_runs_resumes_and_writes_its_tables(shared_data, cli, refused,
         (tmp_path / "data" / folder / "boxes.csv").symlink_to(shared_data / folder / "boxes.csv")
     recipe = running.published_recipe
     monkeypatch.setattr(running, "published_recipe", lambda *how: replace(recipe(*how), stages=recipe(*how).stages[:2]))
-    monkeypatch.setattr(leaves, "_VIEWS", 100)
+    monkeypatch.setattr(leaves, "_IMAGES", 100)
     for module in (faces, running):
         monkeypatch.setattr(module, "POOL", 7)
     command = ["study", "data", "--out", "out", "--kind", "lbf", "--seeds", "1", "--effort", "0.1"]

@@ -36,7 +36,7 @@ def cache_hits_of_a_loop():
 def test_a_damaged_loop_is_compiled_again(tmp_path, monkeypatch):
     monkeypatch.setenv("EDGE_ALIGN_CACHE", str(tmp_path))
     cache_hits_of_a_loop()
-    (entry,) = tmp_path.glob("loop-in_blocks-*")
+    (entry,) = tmp_path.glob("loops-*/*/loops.in_blocks-*.nbc")
     with entry.open("r+b") as stream:
         stream.seek(512)
         stream.write(bytes(4096))
@@ -53,7 +53,7 @@ def test_a_frozen_app_never_starts_itself_as_the_compiler(tmp_path, monkeypatch)
 
 def test_and_so_are_the_trainers_loops(no_home):
     assert [cache_hits_of_a_loop() for _ in range(2)] == [0, 1]
-    assert list(no_home.glob("loop-in_blocks-*"))
+    assert list(no_home.glob("loops-*/*/loops.in_blocks-*.nbc"))
 
 
 @pytest.mark.parametrize("fault", ["open to all", "a link"])

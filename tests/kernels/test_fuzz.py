@@ -22,7 +22,7 @@ from edge_align.kernels.layout import (
 from edge_align.runtime.binding import desktop_library
 from edge_align.runtime.card import Card
 from edge_align.runtime.model_file import ModelFile, pack_model
-from edge_align.training.networks.architectures import Plan
+from edge_align.training.networks.architectures import Architecture
 from edge_align.training.trees.boosting import scatter_probes
 from edge_align.training.trees.cascade import Cascade, Stage
 
@@ -33,7 +33,7 @@ def small_detector():
     """It takes anything for a face, so that a tracker has some."""
     random, spotters = np.random.default_rng(0), []
     for side, strides in ((TILE_SIDE, [8]), (REFINEMENT_SIDE, [8, 6])):
-        plan = Plan(side, 1)
+        plan = Architecture(side, 1)
         for stride in strides:
             plan.add(16, (stride, stride), stride)
         shapes = [(16, layer.rows, layer.columns, 16 if layer.source else 1) for layer in plan.layers]

@@ -45,7 +45,7 @@ def test_a_stage_adds_the_leaves_that_its_pixels_lead_to(
     )
 
     shape = start * 32 + (10 + 12j)
-    places = 16 * probes.places(shape / 16)
+    places = 16 * probes.positions(shape / 16)
     levels = image[places.imag.round().clip(0, 63).astype(int), places.real.round().clip(0, 63).astype(int)].astype(int)
     nodes = np.arange(trees, 2 * trees)
     for _ in range(depth):

@@ -1,86 +1,93 @@
-"""Adapting the detector with no PyTorch and no base data: the last layer of each of its networks is refitted."""
+"""Adapting the detector with no PyTorch and no base data: the logit of each of its stages is refitted."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
+from edge_align.adaptation.refitting.dense import solve_dense
 from edge_align.converters.network import DetectorStage
 from edge_align.kernels.layout import Tag
 from edge_align.parallel import in_threads
 from edge_align.runtime.model_file import ModelFile
-from edge_align.training.detector.samples import FACE, NOT_A_FACE, PLAIN, DetectorViewer, Marked, Places
-from edge_align.training.detector.scenes import Scene, SceneBank
-from edge_align.training.detector.stages import cell_features
-from edge_align.training.ridge import solve_dense
+from edge_align.training.augmentation.photometric import Photometric
+from edge_align.training.detector.samples import DetectorBatch, Regions, SceneSampler
+from edge_align.training.detector.scenes import Scene
+from edge_align.training.detector.targets import NEGATIVE, POSITIVE
+from edge_align.training.networks.deployed import cell_features
 
-_TILE_BATCHES, _LOOK_BATCHES, _BATCH = 8, 32, 256
-_MARGINS, _ROUNDS = (
-    {Tag.PROPOSAL_NETWORK: 1.0, Tag.REFINEMENT_NETWORK: 2.5},
-    6,
-)  # In logits: how far past the threshold is far enough.
+
+class _Settings(NamedTuple):
+    tag: Tag
+    batches: int
+    margin: float  # In logits: how far past the threshold is far enough.
+    most_fall: float  # How far logits near the threshold may drift on the training data: the mean, and one sd more.
+    most_rise: float
+
+
+# Most faces score far above the threshold, so a fall costs less than a rise.
+_PROPOSAL = _Settings(Tag.PROPOSAL_NETWORK, 8, 1.0, 0.5, 0.6)
+_REFINEMENT = _Settings(Tag.REFINEMENT_NETWORK, 32, 2.5, 2.0, 0.8)
+_PHOTOMETRIC = Photometric(unevenly_lit=0.1, shadowed=0.05, blurred=0.05, noisy=0.05, gamma=0.15)
+_BATCH, _ROUNDS = 256, 6
 _FALSE_FIND_WEIGHT = 3.0  # It comes back in every frame, where a missed face gets more chances.
-# How far logits may fall and rise (their mean change, and one sd more) on the training views near the threshold.
-# Most faces score far above it, so a fall costs less than a rise.
-_MOST_DRIFT = {Tag.PROPOSAL_NETWORK: (0.5, 0.6), Tag.REFINEMENT_NETWORK: (2.0, 0.8)}
 
 
 def adapt_detector(
-    file: ModelFile, spotters: list[DetectorStage], grams: list[np.ndarray], scenes: Sequence[Scene], seed: int
+    file: ModelFile, stages: list[DetectorStage], grams: list[np.ndarray], scenes: Sequence[Scene], seed: int
 ) -> list[DetectorStage]:
-    viewer, (scan, look) = DetectorViewer(SceneBank(scenes), PLAIN), spotters
+    """`stages` and their Gram priors are those of `file`, with the proposal network first."""
+    sampler = SceneSampler(scenes, _PHOTOMETRIC)
 
-    def tiles(batch: int) -> tuple[np.ndarray, np.ndarray, Places]:
-        shots, marked = viewer.scenery(_BATCH, np.random.default_rng((seed, batch)), anywhere_up=0)
-        outputs = cell_features(file, Tag.PROPOSAL_NETWORK, marked) @ scan.head
-        decoys = viewer.proposals(shots, outputs, (outputs[..., 0] > -0.5) & (marked.kinds == NOT_A_FACE))
-        return *_near_threshold(file, Tag.PROPOSAL_NETWORK, scan, viewer.tiles(_BATCH, (seed, batch))), decoys
+    def propose(pixels: np.ndarray) -> np.ndarray:
+        return cell_features(file, _PROPOSAL.tag, pixels) @ stages[0].head
 
     with threadpool_limits(1, "blas"):
-        *scanned, found = zip(*in_threads(tiles, range(_TILE_BATCHES)), strict=True)
-        decoys = Places(*map(np.concatenate, zip(*found, strict=True)))
-
-        def looks(batch: int) -> tuple[np.ndarray, np.ndarray]:
-            return _near_threshold(file, Tag.REFINEMENT_NETWORK, look, viewer.looks(_BATCH, (seed, batch), decoys))
-
-        looked = list(zip(*in_threads(looks, range(_LOOK_BATCHES)), strict=True))
+        mine = partial(sampler.hard_negatives, propose, -0.5, _BATCH, rotated=0)
+        hard_negatives = Regions.join(in_threads(mine, [(seed, batch) for batch in range(_PROPOSAL.batches)]))
         return [
-            _refit(Tag.PROPOSAL_NETWORK, scan, grams[0], _TILE_BATCHES * _BATCH, *map(np.concatenate, scanned)),
-            _refit(Tag.REFINEMENT_NETWORK, look, grams[1], _LOOK_BATCHES * _BATCH, *map(np.concatenate, looked)),
+            _refit(file, _PROPOSAL, stages[0], grams[0], sampler.tiles, seed),
+            _refit(file, _REFINEMENT, stages[1], grams[1], partial(sampler.close_crops, hard_negatives), seed),
         ]
 
 
-def _near_threshold(file: ModelFile, tag: Tag, spotter: DetectorStage, marked: Marked) -> tuple[np.ndarray, np.ndarray]:
-    """The features of the cells that could end on the wrong side of it, and their signs: 1 for a face, -1 for none."""
-    features = cell_features(file, tag, marked)
-    signs = (marked.kinds == FACE) * 1.0 - (marked.kinds == NOT_A_FACE)
-    near = (signs != 0) & (signs * (features @ spotter.head[:, 0]) < _MARGINS[tag] + 2)
-    return features[near], signs[near]
-
-
 def _refit(
-    tag: Tag, spotter: DetectorStage, gram: np.ndarray, views: int, features: np.ndarray, signs: np.ndarray
+    file: ModelFile,
+    settings: _Settings,
+    stage: DetectorStage,
+    gram: np.ndarray,
+    draw: Callable[[int, Sequence[int]], DetectorBatch],
+    seed: int,
 ) -> DetectorStage:
-    """With the weakest prior under which the detector's other answers drift no more than is allowed."""
-    logits = features @ spotter.head[:, 0]
+    """Use the weakest prior under which the logits on the training data drift no more than is allowed."""
+
+    def near_threshold(index: int) -> tuple[np.ndarray, np.ndarray]:
+        batch = draw(_BATCH, (seed, index))
+        features = cell_features(file, settings.tag, batch.pixels)
+        signs = (batch.labels == POSITIVE) * 1.0 - (batch.labels == NEGATIVE)
+        near = (signs != 0) & (signs * (features @ stage.head[:, 0]) < settings.margin + 2)
+        return features[near], signs[near]
+
+    features, signs = map(np.concatenate, zip(*in_threads(near_threshold, range(settings.batches)), strict=True))
+    logits = features @ stage.head[:, 0]
     for strength in 0.03 * 2.0 ** np.arange(16):
-        change = _fit_hinge(features, signs, logits, _MARGINS[tag], views * strength * gram)
-        mean, (fall, rise) = (gram[-1] @ change).item(), _MOST_DRIFT[tag]
-        spread = max((change.T @ gram @ change).item() - mean**2, 0) ** 0.5
-        if spread - fall <= mean <= rise - spread:
-            return replace(spotter, head=spotter.head + change * (1, 0, 0, 0))
-    return spotter
+        change = _fit_hinge(features, signs, logits, settings.margin, settings.batches * _BATCH * strength * gram)
+        mean = gram[-1] @ change  # The last feature is the constant 1.
+        deviation = max(change @ gram @ change - mean**2, 0) ** 0.5
+        if deviation - settings.most_fall <= mean <= settings.most_rise - deviation:
+            return replace(stage, head=stage.head + np.outer(change, (1, 0, 0, 0)))
+    return stage
 
 
 def _fit_hinge(
     features: np.ndarray, signs: np.ndarray, logits: np.ndarray, margin: float, prior: np.ndarray
 ) -> np.ndarray:
-    """Each round fits the cells that are then short of the margin."""
-    change, weights = np.zeros((len(prior), 1)), np.where(signs > 0, 1, _FALSE_FIND_WEIGHT)
+    """Minimise the squared hinge loss by damped Newton steps, each on the cells that are then short of the margin."""
+    change, weights = np.zeros(len(prior)), np.where(signs > 0, 1, _FALSE_FIND_WEIGHT)
     for _ in range(_ROUNDS):
-        short = signs * (logits + features @ change[:, 0]) < margin
-        change = (
-            change + solve_dense(features[short], (signs * margin - logits)[short, None], weights[short], prior)
-        ) / 2
+        short = signs * (logits + features @ change) < margin
+        change = (change + solve_dense(features[short], (signs * margin - logits)[short], weights[short], prior)) / 2
     return change

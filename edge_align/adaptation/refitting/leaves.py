@@ -9,41 +9,43 @@ from threadpoolctl import threadpool_limits
 from edge_align.data.schemes import Scheme
 from edge_align.progress import progress
 from edge_align.runtime.frames import box_around
-from edge_align.training.augmentation import Augmentation
+from edge_align.training.augmentation.faces import Augmentation
+from edge_align.training.augmentation.geometric import Geometric
+from edge_align.training.augmentation.photometric import Photometric
 from edge_align.training.examples import Example
-from edge_align.training.ridge import solve_ridge
 from edge_align.training.trees.cascade import Cascade
-from edge_align.training.trees.design_matrix import LeafDesign
-from edge_align.training.trees.gram_prior import StageMemory
-from edge_align.training.trees.samples import Draw, draw_samples, robust_weights
+from edge_align.training.trees.gram_prior import StagePrior
+from edge_align.training.trees.ridge import LeafDesign, solve_ridge
+from edge_align.training.trees.samples import Sampling, draw_samples, robust_weights
 
-_VIEWS, _MOST_VIEWS, _STARTS = 9000, 18_000, 8
-_AUGMENTATION = Augmentation(bend=0.35, hidden=0, shaded=0, noisy=0, gamma=0.1, smooth=False)
+_IMAGES, _MOST_IMAGES, _STARTS = 9000, 18_000, 8
+_WARPS = Geometric(warped=1, warp_strength=0.35)
+_AUGMENTATION = Augmentation(_WARPS, Photometric(gamma=0.1, base_noise=0), nearest=True)
 _STAGES_PER_DRAW = 4
 _FLOOR = 0.005  # Holds still the leaves that neither the base data nor the new samples say much about.
 _SOLVER_STEPS = 8
 _USUAL_FACES = 600
-_USUAL_STRAY = np.array([0.05, 0.07])  # How far most detectors' boxes stray in place and size: sd, in box widths.
+_USUAL_JITTER = np.array([0.05, 0.07])  # Of most detectors' boxes, in position and size: sd, in box widths.
 
 
 def adapt_leaves(
-    cascade: Cascade, memory: Sequence[StageMemory], examples: Sequence[Example], scheme: Scheme, seed: int
+    cascade: Cascade, priors: Sequence[StagePrior], examples: Sequence[Example], scheme: Scheme, seed: int
 ) -> Cascade:
     """Refit each stage's leaves to the examples, moving least where the base data had most to say.
 
     Early stages learn from wide starts to find faces that were lost. Late ones, which hold the precision, change less.
     """
     adapted = replace(cascade, stages=())
-    # The remembered data outweighs the usual number of faces twice at first, and 6 times at last. More earn more say.
+    # The prior outweighs the usual number of faces twice at first, and 6 times at last. More faces weaken it.
     faces = len(set(map(id, examples)))
     outweighs = min(max(2 * _USUAL_FACES / faces, 1), 6)
-    stray = _missing_stray(examples)
+    jitter = _missing_jitter(examples)
     with threadpool_limits(1, "blas"):
         for index, stage in enumerate(progress(cascade.stages, "Adapting")):
             late = index / len(cascade.stages)
             if index % _STAGES_PER_DRAW == 0:
-                samples = trial = None  # Frees the old views first.
-                samples = draw_samples(examples, scheme, adapted, _draw(faces, late, stray), (seed, index))
+                samples = trial = None  # Frees the old images first.
+                samples = draw_samples(examples, scheme, adapted, _sampling(faces, late, jitter), (seed, index))
             assert samples is not None
             trial = samples.subset(slice(None))
             leaves = trial.leaves_reached(adapted.then(stage), move=True)
@@ -51,22 +53,22 @@ def adapt_leaves(
             design = LeafDesign(leaves, robust_weights(residuals, late), len(stage.leaves))
             values, directions = stage.regression()
             weight = float(design.weights.sum()) * 3**late
-            prior = memory[index].prior(outweighs * weight, _FLOOR * weight)
-            change = solve_ridge(design, residuals @ directions.T, prior, _SOLVER_STEPS)
+            penalty = priors[index].penalty(outweighs * weight, _FLOOR * weight)
+            change = solve_ridge(design, residuals @ directions.T, penalty, _SOLVER_STEPS)
             adapted = adapted.then(stage.with_regression(values + change, directions))
             samples.advance(adapted, index)
     return adapted
 
 
-def _missing_stray(examples: Sequence[Example]) -> np.ndarray:
-    """Our detector's boxes are so exact that a student which saw only those would be lost in another's."""
+def _missing_jitter(examples: Sequence[Example]) -> np.ndarray:
+    """Return the jitter to add, as a student that saw only our detector's exact boxes would be lost in another's."""
     given, ideal = np.array([(each.box, box_around(each.points)) for each in examples]).swapaxes(0, 1)
     moves = (given[:, :2] - ideal[:, :2] + (given[:, 2:] - ideal[:, 2:]) / 2) / given[:, 2:]
     own = moves.var(0).mean(), (ideal[:, 2] / given[:, 2]).var()
-    return np.sqrt(np.maximum(_USUAL_STRAY**2 - own, 0))
+    return np.sqrt(np.maximum(_USUAL_JITTER**2 - own, 0))
 
 
-def _draw(examples: int, late: float, stray: np.ndarray) -> Draw:
-    views, width = min(max(examples, _VIEWS), _MOST_VIEWS), max(1 - 1.15 * late, 0.35)
-    shift, scale = np.hypot((0.05 * width, 0.1 * width), stray).tolist()
-    return Draw(views, _STARTS, _AUGMENTATION, 0.2 * width, shift, scale)
+def _sampling(examples: int, late: float, jitter: np.ndarray) -> Sampling:
+    images, width = min(max(examples, _IMAGES), _MOST_IMAGES), max(1 - 1.15 * late, 0.35)
+    shift, scale = np.hypot((0.05 * width, 0.1 * width), jitter).tolist()
+    return Sampling(images, _STARTS, _AUGMENTATION, 0.2 * width, shift, scale)

@@ -1,1 +1,1 @@
-"""Training the face detector, and adapting it to a camera."""
+"""Training the face detector's two stages: the proposal network and the refinement network."""

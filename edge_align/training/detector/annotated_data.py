@@ -13,12 +13,13 @@ from edge_align.data.layout_300w import training_set
 from edge_align.errors import EdgeAlignError
 from edge_align.runtime.framing import reframed
 from edge_align.training.detector.scenes import Scene, make_scene
-from edge_align.training.labelled_data import FEWEST_FACES, terms_of, too_few_faces
+from edge_align.training.labelled_data import FEWEST_FACES, too_few_faces
+from edge_align.training.provenance import terms_of
 
-_CLOSE_UP = 1 / 3  # Of a picture's longer side. Cuts this close often show others' faces, unmarked.
+_CLOSE_UP = 1 / 3  # Of a picture's longer side. Close-ups often show other faces that have no box.
 
 
-class MarkedData:
+class AnnotatedData:
     """The scenes of some data sets, and what a model's card should say of them."""
 
     def __init__(self, sources: Sequence[Path], tally: Tally) -> None:

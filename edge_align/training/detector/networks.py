@@ -1,47 +1,60 @@
-"""The detector's two networks in PyTorch. Each cell answers with the logit of a face, and that face's box."""
+"""A stage of the detector in PyTorch. Each output cell gives the logit of a face, and that face's box."""
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from edge_align.training.detector.samples import FACE, NOT_A_FACE, DetectorViewer, Places
-from edge_align.training.networks.architectures import Plan
-from edge_align.training.networks.convnet import Layered
+from edge_align.converters.network import DetectorStage
+from edge_align.training.detector.targets import IGNORED, POSITIVE
+from edge_align.training.networks.architectures import Architecture
+from edge_align.training.networks.base import Tensors
+from edge_align.training.networks.convnet import ConvNetwork
+from edge_align.training.networks.folding import channel_ranges, folded_filters
 
-_GAIN = 0.3
-_HARDEST = 0.35  # How much less a mistake weighs the more hopeless it is: some marks are wrong or missing.
+_BOX_GAIN = 0.3
+_OUTLIER_DISCOUNT = 0.35  # The worst mistakes weigh this much less, as some boxes are wrong or missing.
 
 
-class Spotter(Layered):
-    def __init__(self, plan: Plan) -> None:
-        super().__init__(plan)
-        self.head = nn.Linear(plan.layers[-1].channels, 4)
-        self.gains = torch.tensor([1, _GAIN, _GAIN, _GAIN])
+class DetectorNetwork(ConvNetwork):
+    def __init__(self, architecture: Architecture) -> None:
+        super().__init__(architecture)
+        self.head = nn.Linear(architecture.layers[-1].channels, 4)
+        self.gains = torch.tensor([1, _BOX_GAIN, _BOX_GAIN, _BOX_GAIN])
+        self.losses = {"logit": _focal_loss, "box": _box_loss}
         nn.init.zeros_(self.head.weight)
-        nn.init.constant_(self.head.bias, 0)
+        nn.init.zeros_(self.head.bias)
 
-    def forward(self, views: Tensor) -> Tensor:
-        """(views, cells, 4)"""
-        cells = self.tensors(views)[-1].permute(0, 2, 3, 1).flatten(1, 2).float()
+    def forward(self, inputs: Tensor) -> Tensor:
+        """Return (batch, cells, 4) in the stored order: the logit, and the box's x, y and log size."""
+        cells = self.activations(inputs)[-1].permute(0, 2, 3, 1).flatten(1, 2).float()
         return self.head(cells) * self.gains.to(cells)
 
-    def loss(self, views: Tensor, truth: Tensor, lost: Tensor, done: float) -> Tensor:
-        outputs, faces, others = self(views), lost == FACE, lost == NOT_A_FACE
-        margins = torch.where(faces, outputs[..., 0], -outputs[..., 0])
-        wrong = torch.sigmoid(-margins)
-        # The focal loss, which spends itself on the few cells that are not easy.
-        mistakes = -functional.logsigmoid(margins) * wrong * (1 - _HARDEST * wrong.detach() ** 8)
-        misplaced = (outputs[..., 1:] - truth).abs().sum(-1)
-        return (mistakes * (faces | others) + misplaced * faces).sum() / (faces.sum() + 1)
+    def heads(self, inputs: Tensor) -> Tensors:
+        outputs = self(inputs)
+        return {"logit": outputs[..., 0], "box": outputs[..., 1:]}
+
+    @torch.no_grad()
+    def predict(self, pixels: np.ndarray) -> np.ndarray:
+        return self.eval()(torch.from_numpy(pixels[:, None])).numpy()
+
+    @torch.no_grad()
+    def fold(self, pixels: np.ndarray, threshold: float = 0) -> DetectorStage:
+        """Calibrate on (count, side, side) pixels. The kernels accept logits over 0, so `threshold` is subtracted."""
+        head = (torch.vstack([self.head.weight.T, self.head.bias]) * self.gains).double().numpy()
+        head[-1, 0] -= threshold
+        stage = DetectorStage(self.architecture.side, tuple(self.architecture.layers), folded_filters(self), head)
+        return stage.calibrated(channel_ranges(self, pixels[:1000]))
 
 
-@torch.no_grad()
-def find_decoys(scan: Spotter, viewer: DetectorViewer, tiles: int, least_logit: float, seed: int) -> Places:
-    """Where the scan proposes faces that are not there."""
-    found = []
-    for batch in range(max(tiles // 128, 1)):
-        shots, marked = viewer.scenery(128, np.random.default_rng((seed, batch)))
-        outputs = scan.eval()(torch.from_numpy(marked.levels[:, None])).numpy()
-        found.append(viewer.proposals(shots, outputs, (outputs[..., 0] > least_logit) & (marked.kinds == NOT_A_FACE)))
-    return Places(*map(np.concatenate, zip(*found, strict=True)))
+def _focal_loss(heads: Tensors, targets: Tensors, progress: float) -> Tensor:
+    positive = targets["labels"] == POSITIVE
+    margins = torch.where(positive, heads["logit"], -heads["logit"])
+    wrong = torch.sigmoid(-margins)
+    losses = -functional.logsigmoid(margins) * wrong * (1 - _OUTLIER_DISCOUNT * wrong.detach() ** 8)
+    return (losses * (targets["labels"] != IGNORED)).sum() / (positive.sum() + 1)
+
+
+def _box_loss(heads: Tensors, targets: Tensors, progress: float) -> Tensor:
+    positive = targets["labels"] == POSITIVE
+    return ((heads["box"] - targets["boxes"]).abs().sum(-1) * positive).sum() / (positive.sum() + 1)

@@ -1,4 +1,4 @@
-"""Pictures with all their faces marked, as the detector's trainer holds them, and views of any part of them."""
+"""Pictures with their faces' boxes, as the detector's trainer holds them, and crops of any part of them."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,81 +9,72 @@ import numpy as np
 
 from edge_align.data.images import to_grey
 from edge_align.runtime.frames import as_complex, as_points
-from edge_align.training.networks import painting
-from edge_align.training.networks.views import GRID
+from edge_align.training.augmentation.geometric import mirror_where, square_grid
+from edge_align.training.augmentation.pixel_loops import augment
+from edge_align.training.examples import downscale
 
-_LONGEST_SIDE, _USEFUL_FACE, _HALVINGS = 640, 56, 4
+_LONGEST_SIDE, _USEFUL_FACE, _COARSEST_LEVEL = 640, 56, 4
 
 
 @dataclass(frozen=True)
 class Scene:
-    image: np.ndarray
+    image: np.ndarray  # uint8, grey.
     centres: np.ndarray  # Of the faces' boxes, complex.
     sizes: np.ndarray
     complete: bool  # Whether all else in it is known not to be a face.
 
 
 def make_scene(image: np.ndarray, boxes: Sequence[np.ndarray], complete: bool) -> Scene:
-    table, size = np.reshape(boxes, (-1, 4)), np.array(image.shape[1::-1])
-    wanted = _LONGEST_SIDE / size.max() if complete else _USEFUL_FACE / table[:, 2].min()
-    shrunk = np.maximum(np.round(size * min(wanted, 1)), 1).astype(int)
-    grey, scale = cv2.resize(to_grey(image), tuple(shrunk.tolist()), interpolation=cv2.INTER_AREA), shrunk / size
+    table = np.reshape(boxes, (-1, 4))
+    factor = _LONGEST_SIDE / max(image.shape[:2]) if complete else _USEFUL_FACE / table[:, 2].min()
+    grey, scale = downscale(to_grey(image), factor)
     centres = as_complex((table[:, :2] + table[:, 2:] / 2 + 0.5) * scale - 0.5)
     return Scene(grey, centres, table[:, 2:].mean(1) * scale[0], complete)
 
 
-class Shots(NamedTuple):
-    """A view's pixel z, counted from its centre, shows its scene at `centre + step * z`, or with z's x negated."""
+class Crops(NamedTuple):
+    """A crop's pixel z, counted from its centre, shows its scene at `centre + step * z`, with x negated if mirrored.
+
+    Each field is (crops,), and the methods map complex (crops, n) points.
+    """
 
     scenes: np.ndarray
     centres: np.ndarray
     steps: np.ndarray
     mirrored: np.ndarray
 
-    def in_scene(self, places: np.ndarray) -> np.ndarray:
-        return self.centres[:, None] + self.steps[:, None] * np.where(self.mirrored[:, None], -places.conj(), places)
+    def to_scene(self, points: np.ndarray) -> np.ndarray:
+        return self.centres[:, None] + self.steps[:, None] * mirror_where(self.mirrored, points)
 
-    def in_view(self, places: np.ndarray) -> np.ndarray:
-        turned = (places - self.centres[:, None]) / self.steps[:, None]
-        return np.where(self.mirrored[:, None], -turned.conj(), turned)
+    def from_scene(self, points: np.ndarray) -> np.ndarray:
+        return mirror_where(self.mirrored, (points - self.centres[:, None]) / self.steps[:, None])
 
 
-class SceneBank:
-    """Each scene at several sizes, so that one bilinear sample a pixel averages about as the kernels' crop does."""
+class ScenePyramids:
+    """An image pyramid of each scene, so that one bilinear sample a pixel averages about as the kernels' crop does."""
 
     def __init__(self, scenes: Sequence[Scene]) -> None:
-        self.scenes, images = scenes, []
-        for scene in scenes:
-            images.append(scene.image)
-            for _ in range(_HALVINGS):
-                height, width = images[-1].shape
-                even = cv2.copyMakeBorder(images[-1], 0, height % 2, 0, width % 2, cv2.BORDER_REPLICATE)
-                images.append(cv2.resize(even, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA))
-        self._pixels = np.concatenate([image.ravel() for image in images])
-        starts = np.cumsum([0, *(image.size for image in images[:-1])])
-        self._patches = np.column_stack([starts, [image.shape for image in images]]).reshape(len(scenes), -1, 3)
-        self.extents = self._patches[:, 0, :0:-1]  # Widths and heights.
-        self.complete = np.flatnonzero([scene.complete for scene in scenes])
-        self.face_scenes = np.repeat(np.arange(len(scenes)), [len(scene.sizes) for scene in scenes])
-        self.face_centres = np.concatenate([scene.centres for scene in scenes])
-        self.face_sizes = np.concatenate([scene.sizes for scene in scenes])
+        self.scenes, self._pyramids = scenes, [[scene.image] for scene in scenes]
+        for pyramid in self._pyramids:
+            for _ in range(_COARSEST_LEVEL):
+                height, width = pyramid[-1].shape
+                even = cv2.copyMakeBorder(pyramid[-1], 0, height % 2, 0, width % 2, cv2.BORDER_REPLICATE)
+                pyramid.append(cv2.resize(even, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA))
 
-    def faces_in(self, shots: Shots) -> tuple[np.ndarray, np.ndarray]:
-        """Centres and sizes in each view, with sizes of 0 to fill the rows."""
-        scenes = [self.scenes[index] for index in shots.scenes]
+    def faces_in(self, crops: Crops) -> tuple[np.ndarray, np.ndarray]:
+        """Return the faces' (crops, most faces) centres and sizes in each crop's pixels. Sizes of 0 pad the rows."""
+        scenes = [self.scenes[index] for index in crops.scenes]
         shape = (len(scenes), max([1, *(len(scene.sizes) for scene in scenes)]))
         centres, sizes = np.zeros(shape, complex), np.zeros(shape)
         for row, scene in enumerate(scenes):
             centres[row, : len(scene.sizes)], sizes[row, : len(scene.sizes)] = scene.centres, scene.sizes
-        return shots.in_view(centres), sizes / abs(shots.steps)[:, None]
+        return crops.from_scene(centres), sizes / abs(crops.steps)[:, None]
 
-    def paint(self, shots: Shots, side: int, light: np.ndarray, faults: np.ndarray, stretch: np.ndarray) -> np.ndarray:
-        """`stretch` is complex and small. It barely moves a face's centre, so the marks leave it out."""
-        ticks = np.linspace(-side / 2, side / 2, GRID)
-        grid = (ticks + 1j * ticks[:, None]).reshape(1, -1)
-        halvings = np.log2(abs(shots.steps) / 0.95).astype(int).clip(0, _HALVINGS)
-        maps = (as_points(shots.in_scene(grid + stretch * grid.conj())) + 0.5) / 2.0 ** halvings[:, None, None] - 0.5
-        levels = np.empty((len(maps), side, side), np.float32)
-        patches = self._patches[shots.scenes, halvings]
-        painting.paint(self._pixels, patches, maps.reshape(-1, GRID, GRID, 2), light, faults, levels)
-        return levels
+    def crop(self, crops: Crops, side: int, gains: np.ndarray, effects: np.ndarray, stretch: np.ndarray) -> np.ndarray:
+        """Return float32 (crops, side, side) pixels. `stretch` is small, so the targets can leave it out."""
+        grid = square_grid(side / 2, gains.shape[1])
+        levels = np.log2(abs(crops.steps) / 0.95).astype(int).clip(0, _COARSEST_LEVEL)
+        maps = (as_points(crops.to_scene(grid + stretch * grid.conj())) + 0.5) / 2.0 ** levels[:, None, None] - 0.5
+        sources = [self._pyramids[scene][level] for scene, level in zip(crops.scenes, levels, strict=True)]
+        augment(sources, maps, gains, effects, pixels := np.empty((len(maps), side, side), np.float32))
+        return pixels

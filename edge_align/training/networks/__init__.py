@@ -1,1 +1,1 @@
-"""Training networks, and adapting them to a camera. Only the modules that say so need PyTorch."""
+"""Training networks. Adaptation uses `deployed`, `gram_prior` and `settings`, so those must not need PyTorch."""

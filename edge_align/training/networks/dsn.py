@@ -11,7 +11,9 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from edge_align.data.schemes import Scheme
-from edge_align.training.networks import parts
+from edge_align.runtime.frames import fit_frame
+from edge_align.training.networks import geometry
+from edge_align.training.networks.base import LandmarkNetwork, Tensors, distances, reduced_precision, standardise
 from edge_align.training.networks.narrow_convolution import NarrowConv2d
 from edge_align.training.shape_model import mean_shape, principal_components
 
@@ -19,24 +21,23 @@ SIDE, COMPONENTS = 224, 25
 _KERNELS = (7, 7, 5, 5)
 _VGG16_DEPTHS = (2, 2, 3, 3, 3)
 _NARROW = 8  # Layers with no more channels than this start as the identity, since a dead channel would cost too much.
-_UNMOVED = ((1, 0), (0, 1), (0, 0))
-_TOGETHER_FROM = 0.8  # The share of training after which a transformer and its DSN learn end to end.
-_VIEW_MARGIN = 1.25  # The later networks look through frames of their own, so the view is larger than a crop.
+_END_TO_END_FROM = 0.8  # The share of training after which a transformer and its DSN learn end to end.
+_INPUT_MARGIN = 1.25  # The later networks crop in frames of their own, so the input is larger than one crop.
 _HEATMAP_BLOCK, _HEATMAP_STRIDE = 3, 8
 _HEATMAP_OFFSET = 1.5 / 8  # In cells. Strided layers without padding drop the last rows and columns.
 
 
 @dataclass(frozen=True)
-class Design:
+class DsnConfig:
     """The channels of each network, and what helps it to train."""
 
     whole: tuple[tuple[int, ...], ...]  # Within and after each of a DSN's first four blocks.
     local: tuple[tuple[int, ...], ...]  # The same for a cascade's local DSNs.
     vgg: tuple[int, ...]  # Each of the transformer's five stages, and then its dense layers.
     heatmap_loss: float  # The weight of an auxiliary loss on the third block, which exports leave out.
-    local_jitter: tuple[float, float, float]  # How far local crops stray in training: degrees, pixels, log of scale.
+    local_jitter: tuple[float, float, float]  # The jitter of local crops in training: degrees, pixels, log of scale.
 
-    def scaled(self, width: float) -> "Design":
+    def scaled(self, width: float) -> "DsnConfig":
         def scale(channels: Sequence[int]) -> tuple[int, ...]:
             return tuple(max(round(each * width), 2) for each in channels)
 
@@ -45,9 +46,9 @@ class Design:
 
 
 _PUBLISHED_BLOCKS = ((64, 128), (128, 256), (256, 256), (256, 128))
-PUBLISHED = Design(_PUBLISHED_BLOCKS, _PUBLISHED_BLOCKS, (64, 128, 256, 512, 512, 4096), 0, (20, 10, 0))
+PUBLISHED = DsnConfig(_PUBLISHED_BLOCKS, _PUBLISHED_BLOCKS, (64, 128, 256, 512, 512, 4096), 0, (20, 10, 0))
 # The early blocks take most of the time, while the late ones need the channels.
-TAPERED = Design(
+TAPERED = DsnConfig(
     whole=((2, 4), (4, 16), (16, 48), (48, 128)),
     local=((2, 4), (4, 16), (16, 32), (32, 80)),
     vgg=(2, 4, 8, 24, 48, 96),
@@ -64,15 +65,15 @@ class _ChannelsLast(nn.Module):
 
 
 def _standardised(crops: Tensor) -> Tensor:
-    """With strides that say channels-last."""
-    return parts.standardise(crops).reshape(-1, SIDE, SIDE, 1).permute(0, 3, 1, 2)
+    """The reshape gives the single channel the strides of a channels-last tensor."""
+    return standardise(crops).reshape(-1, SIDE, SIDE, 1).permute(0, 3, 1, 2)
 
 
 @torch.no_grad()
 def _convolution(
     inputs: int, outputs: int, kernel: tuple[int, int], stride: int = 1, padding: int = 0
 ) -> list[nn.Module]:
-    """With its ReLU, and with He's initialisation, which a deep stack without batch norm needs."""
+    """Return a convolution and its ReLU, with He's initialisation, which a deep stack without batch norm needs."""
     layer = NarrowConv2d(inputs, outputs, kernel, stride, padding)
     nn.init.kaiming_normal_(layer.weight, nonlinearity="relu")
     nn.init.zeros_(layer.bias)  # type: ignore[arg-type]
@@ -91,14 +92,14 @@ def _convolution(
 
 @torch.no_grad()
 def _near_zero(head: nn.Conv2d | nn.Linear) -> nn.Module:
-    """So that the first answers lie near the mean."""
+    """Shrink the initial weights, so that the first outputs lie near the mean shape."""
     head.weight.mul_(0.05)
     nn.init.zeros_(head.bias)  # type: ignore[arg-type]
     return head
 
 
 class Regressor(nn.Module):
-    """A 224 x 224 crop of the square [-reach, reach] of a frame to points in that frame, through a PCA of `shapes`."""
+    """Maps a crop of the square [-reach, reach] of a frame to points in that frame, through a PCA of `shapes`."""
 
     def __init__(
         self,
@@ -119,7 +120,7 @@ class Regressor(nn.Module):
         self.body = nn.Sequential(*blocks, nn.Sequential(nn.Dropout(dropout), *last))
         self.head = _near_zero(nn.Conv2d(inputs, 4 + COMPONENTS, 2))
         mean = mean_shape(shapes)
-        self.shape_layer = parts.ShapeLayer(mean, principal_components(mean, shapes, COMPONENTS))
+        self.shape_layer = geometry.ShapeLayer(mean, principal_components(mean, shapes, COMPONENTS))
         self.heatmaps = nn.Conv2d(channels[_HEATMAP_BLOCK - 1][1], len(mean), 1)
         self.reach, self.heatmap_loss = reach, heatmap_loss
 
@@ -138,58 +139,63 @@ class Regressor(nn.Module):
         across, down = (-(centres - in_cells[..., None]).square()).softmax(-1).unbind(2)
         wanted = (down[..., None] * across[..., None, :]).flatten(2)
         cross_entropy = -(wanted * self.heatmaps(features.float()).flatten(2).log_softmax(-1)).sum(-1).mean()
-        return parts.distances(points, truth).mean() + self.heatmap_loss * cross_entropy
+        return distances(points, truth).mean() + self.heatmap_loss * cross_entropy
 
     def _points_and_features(self, crops: Tensor) -> tuple[Tensor, Tensor]:
-        with parts.reduced_precision(crops):
+        with reduced_precision(crops):
             features = self.body[:_HEATMAP_BLOCK](_standardised(crops))
             last = self.body[_HEATMAP_BLOCK:](features)
         outputs = self.head(last.float()).flatten(1)
         return self.shape_layer(outputs[:, 4:], 0.3 * outputs[:, :4] + outputs.new_tensor([0, 0, 1, 0])), features
 
 
-class Dsn(parts.Network):
-    def __init__(self, shapes: np.ndarray, context: float, design: Design) -> None:
+class Dsn(LandmarkNetwork):
+    hidden_layers = ("regressor.body",)
+
+    def __init__(self, shapes: np.ndarray, context: float, config: DsnConfig) -> None:
         super().__init__()
-        self.look_at(mean_shape(shapes), SIDE, context)
-        self.regressor = Regressor(shapes, design.whole, context, design.heatmap_loss)
+        self.set_input(mean_shape(shapes), SIDE, context)
+        self.regressor = Regressor(shapes, config.whole, context, config.heatmap_loss)
 
-    def forward(self, views: Tensor) -> Tensor:
-        return self.regressor(views)
+    def forward(self, inputs: Tensor) -> Tensor:
+        return self.regressor(inputs)
 
-    def loss(self, views: Tensor, truth: Tensor, lost: Tensor, done: float) -> Tensor:
-        return self.regressor.loss(views, truth)
+    def loss(self, inputs: Tensor, targets: Tensors, progress: float) -> Tensor:
+        return self.regressor.loss(inputs, targets["points"])
 
 
-class _Compound(parts.Network):
-    """Several networks, each with a crop of one view."""
+class _Compound(LandmarkNetwork):
+    """Several networks, each with its own crop of the input. They train apart, on crops framed by the true points."""
 
     def __init__(self, shapes: np.ndarray, context: float) -> None:
         super().__init__()
-        self.look_at(mean_shape(shapes), 320, context * _VIEW_MARGIN)
+        self.set_input(mean_shape(shapes), 320, context * _INPUT_MARGIN)
         self.reach = context
 
-    def crop(self, views: Tensor, axes: Tensor | None = None) -> Tensor:
-        axes = views.new_tensor([_UNMOVED]).expand(views.shape[0], 3, 2) if axes is None else axes
-        return parts.resample(views, axes * views.new_tensor([[self.reach], [self.reach], [1]]) / self.context, SIDE)
+    def subnetwork_input(self, inputs: Tensor, axes: Tensor | None = None) -> Tensor:
+        return self.crop(inputs, axes, self.reach, SIDE)
 
     def jittered(self, frame: Tensor, degrees: float, pixels: float, log_scale: float) -> Tensor:
         x, y, angle, scale = (2 * torch.rand(4, len(frame), device=frame.device) - 1).unbind()
         shift, angle = torch.stack([x, y], -1) * (2 * self.reach * pixels / SIDE), angle * math.radians(degrees)
         rotation = torch.stack([angle.cos(), angle.sin()], -1) * (scale * log_scale).exp()[:, None]
-        return _compose(frame, torch.cat([shift, rotation], 1))
+        return geometry.compose(frame, torch.cat([shift, rotation], 1))
 
-    def loss_in_frame(self, regressor: Regressor, views: Tensor, truth: Tensor, frame: Tensor) -> Tensor:
-        return regressor.loss(self.crop(views, parts.as_axes(frame)), parts.place(parts.invert(frame, 0), truth))
+    def loss_in_frame(self, regressor: Regressor, inputs: Tensor, truth: Tensor, frame: Tensor) -> Tensor:
+        return regressor.loss(
+            self.subnetwork_input(inputs, geometry.as_axes(frame)), geometry.transform(geometry.invert(frame), truth)
+        )
 
 
 class DsnWithTransformer(_Compound):
-    """A VGG16 finds the affine map that levels, scales and centres the eyes, or the whole shape if it has none."""
+    """A VGG16 finds the affine map that rotates, scales and centres the eyes, or the whole shape if it has none."""
 
-    def __init__(self, shapes: np.ndarray, scheme: Scheme, context: float, design: Design) -> None:
+    hidden_layers = ("body", "regressor.body")
+
+    def __init__(self, shapes: np.ndarray, scheme: Scheme, context: float, config: DsnConfig) -> None:
         super().__init__(shapes, context)
         layers: list[nn.Module] = []
-        inputs, (*stages, hidden) = 1, design.vgg
+        inputs, (*stages, hidden) = 1, config.vgg
         for channels, depth in zip(stages, _VGG16_DEPTHS, strict=True):
             for _ in range(depth):
                 layers += _convolution(inputs, channels, (3, 3), padding=1)
@@ -197,50 +203,52 @@ class DsnWithTransformer(_Compound):
             layers.append(nn.MaxPool2d(2))
         dense = nn.Linear(49 * inputs, hidden), nn.ReLU(), nn.Linear(hidden, hidden), nn.ReLU()
         self.body, self.head = nn.Sequential(*layers, nn.Flatten(), *dense), _near_zero(nn.Linear(hidden, 6))
-        self.regressor = Regressor(shapes, design.whole, context, design.heatmap_loss, dropout=0.05)
+        self.regressor = Regressor(shapes, config.whole, context, config.heatmap_loss, dropout=0.05)
         self.anchors = [index for eye in scheme.eyes or [range(len(self.mean))] for index in eye]
 
-    def transform(self, views: Tensor) -> Tensor:
-        """(faces, 3, 2): where the levelled frame's x axis, y axis and origin lie."""
-        with parts.reduced_precision(views):
-            features = self.body(_standardised(self.crop(views)))
-        return self.head(features.float()).unflatten(1, (3, 2)) + views.new_tensor(_UNMOVED)
+    def transform(self, inputs: Tensor) -> Tensor:
+        """Return the (batch, 3, 2) x axis, y axis and centre of the upright frame."""
+        with reduced_precision(inputs):
+            features = self.body(_standardised(self.subnetwork_input(inputs)))
+        return self.head(features.float()).unflatten(1, (3, 2)) + inputs.new_tensor(geometry.IDENTITY_AXES)
 
-    def forward(self, views: Tensor) -> Tensor:
-        transform = self.transform(views)
-        return self.regressor(self.crop(views, transform)) @ transform[:, :2] + transform[:, 2:]
+    def forward(self, inputs: Tensor) -> Tensor:
+        transform = self.transform(inputs)
+        return self.regressor(self.subnetwork_input(inputs, transform)) @ transform[:, :2] + transform[:, 2:]
 
-    def loss(self, views: Tensor, truth: Tensor, lost: Tensor, done: float) -> Tensor:
-        if done >= _TOGETHER_FROM:
-            return parts.distances(self(views), truth).mean()
-        level = parts.fit_frame(self.mean[self.anchors], truth[:, self.anchors])
-        levelled = self.loss_in_frame(self.regressor, views, truth, self.jittered(level, 10, 8, 0.08))
-        return functional.l1_loss(self.transform(views), parts.as_axes(level)) + levelled
+    def loss(self, inputs: Tensor, targets: Tensors, progress: float) -> Tensor:
+        truth = targets["points"]
+        if progress >= _END_TO_END_FROM:
+            return distances(self(inputs), truth).mean()
+        upright = geometry.fit_frame(self.mean[self.anchors], truth[:, self.anchors])
+        regressor_loss = self.loss_in_frame(self.regressor, inputs, truth, self.jittered(upright, 10, 8, 0.08))
+        return functional.l1_loss(self.transform(inputs), geometry.as_axes(upright)) + regressor_loss
 
 
 class DsnCascade(_Compound):
-    """After a DSN for the whole shape, one for each of the scheme's parts refits it, levelled."""
+    """After a DSN for the whole shape, one for each of the scheme's parts refits it, in an upright crop."""
 
     windows: Tensor
 
-    def __init__(self, shapes: np.ndarray, groups: Sequence[Sequence[int]], context: float, design: Design) -> None:
+    def __init__(self, shapes: np.ndarray, groups: Sequence[Sequence[int]], context: float, config: DsnConfig) -> None:
         super().__init__(shapes, context)
-        self.groups, self.jitter = [list(group) for group in groups], design.local_jitter
-        self.regressor = Regressor(shapes, design.whole, context, design.heatmap_loss)
+        self.groups, self.jitter = [list(group) for group in groups], config.local_jitter
+        self.regressor = Regressor(shapes, config.whole, context, config.heatmap_loss)
         mean = mean_shape(shapes)
-        turns = (shapes - shapes.mean(1, keepdims=True)) @ (mean - mean.mean()).conj() / (len(mean) * mean.var())
-        # A part's frame is at its centre, turned as the whole is, and as large as the part.
+        x_axes = fit_frame(mean, shapes)[1]
+        # A part's frame is at its centre, rotated as the whole is, and as large as the part.
         sizes = [max(float(abs(mean[group] - mean[group].mean()).max()), 0.1) * 1.6 / context for group in self.groups]
         self.register_buffer("windows", torch.tensor(sizes))
         self.locals = nn.ModuleList(
             Regressor(
-                (shapes[:, group] - shapes[:, group].mean(1, keepdims=True)) / (size * turns[:, None]),
-                design.local,
+                (shapes[:, group] - shapes[:, group].mean(1, keepdims=True)) / (size * x_axes[:, None]),
+                config.local,
                 context,
-                design.heatmap_loss,
+                config.heatmap_loss,
             )
             for group, size in zip(self.groups, sizes, strict=True)
         )
+        self.hidden_layers = ("regressor.body", *(f"locals.{index}.body" for index in range(len(self.locals))))
 
     def share_early_blocks(self) -> None:
         """Start each local network from the whole-face one's edge filters, where their channels agree."""
@@ -251,32 +259,35 @@ class DsnCascade(_Compound):
                 own.load_state_dict(trained.state_dict())
 
     def part_frames(self, shape: Tensor) -> list[Tensor]:
-        turn = parts.fit_frame(self.mean, shape)[:, 2:]
+        x_axis = geometry.fit_frame(self.mean, shape)[:, 2:]
         return [
-            torch.cat([shape[:, group].mean(1), turn * self.windows[index]], 1)
+            torch.cat([shape[:, group].mean(1), x_axis * self.windows[index]], 1)
             for index, group in enumerate(self.groups)
         ]
 
-    def forward(self, views: Tensor) -> Tensor:
-        whole = self.regressor(self.crop(views))
+    def forward(self, inputs: Tensor) -> Tensor:
+        whole = self.regressor(self.subnetwork_input(inputs))
         pieces = zip(self.locals, self.part_frames(whole), strict=True)
         found = torch.cat(
-            [whole, *(parts.place(frame, local(self.crop(views, parts.as_axes(frame)))) for local, frame in pieces)], 1
+            [
+                whole,
+                *(
+                    geometry.transform(frame, local(self.subnetwork_input(inputs, geometry.as_axes(frame))))
+                    for local, frame in pieces
+                ),
+            ],
+            1,
         )
-        refitted = {index: place for place, index in enumerate(sum(self.groups, []), len(self.mean))}  # noqa: RUF017
+        refitted = {index: position for position, index in enumerate(sum(self.groups, []), len(self.mean))}  # noqa: RUF017
         return found[:, [refitted.get(index, index) for index in range(len(self.mean))]]
 
-    def loss(self, views: Tensor, truth: Tensor, lost: Tensor, done: float) -> Tensor:
+    def loss(self, inputs: Tensor, targets: Tensors, progress: float) -> Tensor:
+        truth = targets["points"]
         pieces = zip(self.locals, self.groups, self.part_frames(truth), strict=True)
         losses = [
-            self.loss_in_frame(cast(Regressor, local), views, truth[:, group], self.jittered(frame, *self.jitter))
+            self.loss_in_frame(cast(Regressor, local), inputs, truth[:, group], self.jittered(frame, *self.jitter))
             for local, group, frame in pieces
         ]
         if self.regressor.training:  # Not if it is frozen.
-            losses.append(self.regressor.loss(self.crop(views), truth))
+            losses.append(self.regressor.loss(self.subnetwork_input(inputs), truth))
         return torch.stack(losses).sum()
-
-
-def _compose(outer: Tensor, inner: Tensor) -> Tensor:
-    centre = parts.place(outer, inner[:, None, :2])[:, 0]
-    return torch.cat([centre, parts.place(outer, inner[:, None, 2:])[:, 0] - outer[:, :2]], 1)

@@ -1,30 +1,20 @@
 """The one training loop, for every network, on a CPU or a GPU. It needs PyTorch."""
 
 import math
-import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from pathlib import Path
-from typing import Protocol
+from typing import NamedTuple
 
-import numpy as np
 import torch
-from safetensors import SafetensorError, safe_open
-from safetensors.torch import save
 
 from edge_align.errors import EdgeAlignError
-from edge_align.files import write_atomically
 from edge_align.progress import progress
+from edge_align.training.checkpoint import Checkpoint
+from edge_align.training.networks.base import Network
 from edge_align.training.networks.optimisers import Optimiser
-from edge_align.training.networks.parts import Network
 
-CHECKPOINT_SECONDS = 60
+_OPTIMISER = "optimiser."  # The prefix of its state in a checkpoint.
 _WARM_UP = 200  # Steps.
-
-
-class Batch(Protocol):
-    def arrays(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """What a network's `loss` takes."""
 
 
 @dataclass(frozen=True)
@@ -47,39 +37,6 @@ class Schedule:
         return self.rate * rising * (math.sin(math.pi / 2 * left) ** 2 if self.optimiser == "ranger" else left)
 
 
-@dataclass(frozen=True)
-class Checkpoint:
-    path: Path
-    run: str  # What a run must share with the one it resumes.
-
-    def write(self, network: Network, optimiser: Optimiser, step: int) -> None:
-        tensors = network.state_dict() | {f"optimiser.{key}": value for key, value in optimiser.state().items()}
-        content = save(
-            {key: value.cpu().contiguous() for key, value in tensors.items()}, {"run": self.run, "step": str(step)}
-        )
-        write_atomically(self.path, content)
-
-    def restore(self, network: Network, optimiser: Optimiser) -> int:
-        """The step that it was written before."""
-        tensors, facts = read_tensors(self.path)
-        if facts.get("run") != self.run:
-            raise EdgeAlignError(
-                f"{self.path} is from another run ({facts.get('run')}), not this one ({self.run}). "
-                "Repeat that run's command, or choose another --out."
-            )
-        network.load_state_dict({key: tensors.pop(key) for key in network.state_dict()})
-        optimiser.restore({key.removeprefix("optimiser."): value for key, value in tensors.items()})
-        return int(facts["step"])
-
-
-def read_tensors(path: Path) -> tuple[dict[str, torch.Tensor], dict[str, str]]:
-    try:
-        with safe_open(path, "pt") as stored:
-            return {key: stored.get_tensor(key) for key in stored.keys()}, stored.metadata() or {}  # noqa: SIM118
-    except (OSError, SafetensorError) as error:
-        raise EdgeAlignError(f"{path} cannot be read as safetensors ({error}).") from None
-
-
 def choose_device(name: str | None) -> torch.device:
     try:
         device = torch.device(name or ("cuda" if torch.cuda.is_available() else "cpu"))
@@ -91,35 +48,48 @@ def choose_device(name: str | None) -> torch.device:
 
 def fit(
     network: Network,
-    draw: Callable[[int, Sequence[int]], Batch],
+    draw: Callable[[int, Sequence[int]], NamedTuple],
     schedule: Schedule,
     seed: int,
     device: torch.device,
     checkpoint: Checkpoint | None = None,
     after_step: Callable[[float], None] | None = None,
 ) -> None:
-    """Each step's views and dropout follow from the seed and its number, so a resumed run is the unbroken one."""
+    """Train `network`, and leave it on the CPU in evaluation mode. `after_step` is given the step's learning rate.
+
+    `draw(count, seed)` returns arrays: (count, side, side) `pixels`, and the targets that the losses read by name.
+    Each step's samples and dropout follow from the seed and its number, so a resumed run equals an unbroken one.
+    """
     network.to(device).train()
     _freeze(network, schedule.frozen)
     optimiser = Optimiser(network, schedule.optimiser, schedule.weight_decay)
-    first = checkpoint.restore(network, optimiser) if checkpoint and checkpoint.path.exists() else 0
-    saved_at = time.monotonic()
+    first = _restore(checkpoint, network, optimiser) if checkpoint else 0
     for step in progress(range(first, schedule.steps), "Training"):
-        drawn = draw(schedule.batch, (seed, step))
+        batch = draw(schedule.batch, (seed, step))._asdict()
         torch.manual_seed(hash((seed, step)))
-        views, truth, lost = (torch.from_numpy(each).to(device) for each in drawn.arrays())
+        inputs = torch.from_numpy(batch.pop("pixels")[:, None]).to(device)
+        targets = {name: torch.from_numpy(each).to(device) for name, each in batch.items()}
         network.zero_grad()
-        loss = network.loss(views, truth, lost, step / schedule.steps)
+        loss = network.loss(inputs, targets, step / schedule.steps)
         if not loss.isfinite():
             raise EdgeAlignError(f"training diverged at step {step:,}. Try a lower --rate.")
         loss.backward()
         optimiser.step(schedule.rate_at(step), step)
         if after_step:
             after_step(schedule.rate_at(step))
-        if checkpoint and (time.monotonic() - saved_at >= CHECKPOINT_SECONDS or step + 1 == schedule.steps):
-            checkpoint.write(network, optimiser, step + 1)
-            saved_at = time.monotonic()
+        if checkpoint and (checkpoint.due or step + 1 == schedule.steps):
+            state = network.state_dict() | {_OPTIMISER + key: value for key, value in optimiser.state().items()}
+            checkpoint.save({key: value.cpu().contiguous().numpy() for key, value in state.items()}, step + 1)
     network.cpu().eval()
+
+
+def _restore(checkpoint: Checkpoint, network: Network, optimiser: Optimiser) -> int:
+    """Load the saved state, if there is any, and return the number of steps that are done."""
+    arrays, step = checkpoint.load()
+    if tensors := {key: torch.tensor(value) for key, value in arrays.items()}:
+        network.load_state_dict({key: tensors.pop(key) for key in network.state_dict()})
+        optimiser.restore({key.removeprefix(_OPTIMISER): value for key, value in tensors.items()})
+    return step
 
 
 def _freeze(network: Network, names: tuple[str, ...]) -> None:

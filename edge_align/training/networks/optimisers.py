@@ -1,9 +1,9 @@
 """The optimisers, behind one interface, with state that is nothing but named tensors."""
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
-from edge_align.training.networks.parts import has_bfloat16
+from edge_align.training.networks.base import Network, has_bfloat16
 
 _LOOKAHEAD_STEPS, _LOOKAHEAD_SHARE = 6, 0.5
 _FEWEST_INPUTS = 33  # Muon suits the hidden layers, not one that reads pixels.
@@ -31,7 +31,7 @@ class Muon(torch.optim.Optimizer):
 
 
 def _orthogonal(matrix: Tensor) -> Tensor:
-    """With every singular value brought near 1."""
+    """Bring every singular value near 1, by Newton-Schulz iteration."""
     if len(matrix) > matrix.shape[1]:
         return _orthogonal(matrix.T).T
     wide = (matrix / (matrix.norm() + 1e-7)).to(torch.bfloat16 if has_bfloat16(matrix) else torch.float32)
@@ -43,59 +43,56 @@ def _orthogonal(matrix: Tensor) -> Tensor:
 
 
 class Optimiser:
-    """`muon` is Muon for hidden layers and Adam for the rest. `ranger` is RAdam with Lookahead."""
+    """`muon` is Muon for the network's `hidden_layers` and Adam for the rest. `ranger` is RAdam with Lookahead."""
 
-    def __init__(self, network: nn.Module, name: str, weight_decay: float) -> None:
-        learning = {key: each for key, each in network.named_parameters() if each.requires_grad}
-        hidden = {
-            key: each
-            for key, each in learning.items()
-            if name == "muon" and "body" in key and each.ndim > 1 and each[0].numel() >= _FEWEST_INPUTS
-        }
-        others = [each for key, each in learning.items() if key not in hidden]
+    def __init__(self, network: Network, name: str, weight_decay: float) -> None:
+        declared = {each for layer in network.hidden_layers for each in network.get_submodule(layer).parameters()}
+        hidden, others = list[Tensor](), list[Tensor]()
+        for each in (each for each in network.parameters() if each.requires_grad):
+            suits_muon = each in declared and each.ndim > 1 and each[0].numel() >= _FEWEST_INPUTS
+            (hidden if name == "muon" and suits_muon else others).append(each)
         network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
-        self._matrices = [(each, _as_matrix(each.detach())) for each in hidden.values()]
+        self._matrices = [(each, _as_matrix(each.detach())) for each in hidden]
         self._slow = [(each, each.detach().clone()) for each in others] if name == "ranger" else []
-        self._parts: list[torch.optim.Optimizer] = []
+        self._optimisers: list[torch.optim.Optimizer] = []
         if name == "ranger":
-            self._parts.append(torch.optim.RAdam(others, betas=(0.95, 0.999), eps=1e-5))
+            self._optimisers.append(torch.optim.RAdam(others, betas=(0.95, 0.999), eps=1e-5))
         elif others:
-            self._parts.append(torch.optim.Adam(others, betas=(0.9, 0.98), fused=True))
+            self._optimisers.append(torch.optim.Adam(others, betas=(0.9, 0.98), fused=True))
         if hidden:
-            matrices = [matrix for _, matrix in self._matrices]
-            self._parts.append(Muon(matrices, weight_decay))
+            self._optimisers.append(Muon([matrix for _, matrix in self._matrices], weight_decay))
 
     @torch.no_grad()
     def step(self, rate: float, count: int) -> None:
         """`count` steps have been taken before this one."""
         for parameter, matrix in self._matrices:
             matrix.grad = None if parameter.grad is None else _as_matrix(parameter.grad)
-        for part in self._parts:
-            part.param_groups[0]["lr"] = rate
-            part.step()
+        for optimiser in self._optimisers:
+            optimiser.param_groups[0]["lr"] = rate
+            optimiser.step()
         if (count + 1) % _LOOKAHEAD_STEPS == 0:
             for fast, slow in self._slow:
                 fast.copy_(slow.lerp_(fast, _LOOKAHEAD_SHARE))
 
     def state(self) -> dict[str, Tensor]:
         state = {f"slow.{index}.value": slow for index, (_, slow) in enumerate(self._slow)}
-        for number, part in enumerate(self._parts):
-            for index, values in part.state_dict()["state"].items():
+        for number, optimiser in enumerate(self._optimisers):
+            for index, values in optimiser.state_dict()["state"].items():
                 state |= {f"{number}.{index}.{name}": value for name, value in values.items()}
         return state
 
     def restore(self, state: dict[str, Tensor]) -> None:
-        saved = [part.state_dict() for part in self._parts]
+        saved = [optimiser.state_dict() for optimiser in self._optimisers]
         for key, value in state.items():
             owner, index, name = key.split(".")
             if owner == "slow":
                 self._slow[int(index)][1].copy_(value)
             else:
                 saved[int(owner)]["state"].setdefault(int(index), {})[name] = value
-        for part, each in zip(self._parts, saved, strict=True):
-            part.load_state_dict(each)
+        for optimiser, each in zip(self._optimisers, saved, strict=True):
+            optimiser.load_state_dict(each)
 
 
 def _as_matrix(weights: Tensor) -> Tensor:
-    """A view, as convolutions are kept channels-last."""
+    """The result shares the weights' storage, as convolutions are kept channels-last."""
     return weights.permute(0, 2, 3, 1).view(len(weights), -1) if weights.ndim == 4 else weights

@@ -1,8 +1,10 @@
-"""The slim Deep Shape Networks in PyTorch.
+"""The slim Deep Shape Networks in PyTorch. The heads of their dense layer, and each head's loss, are declared here.
 
-Heatmaps' centroids give the similarity. One dense layer takes the centroids, with that similarity removed, and a
-summary of the crop to the shape layer's weights. Centroids move with the face, so the network need not learn to.
+The heatmaps' centroids give a similarity transform. One dense layer maps the centroids, with that transform removed,
+and a summary of the crop to its heads. Centroids move with the face, so the network need not learn translation.
 """
+
+from itertools import accumulate, pairwise
 
 import numpy as np
 import torch
@@ -11,64 +13,90 @@ from torch.nn import functional
 
 from edge_align.kernels.layout import SCALE_EPSILON
 from edge_align.runtime.frames import as_points
-from edge_align.training.networks import parts
-from edge_align.training.networks.architectures import Plan
-from edge_align.training.networks.convnet import Layered
+from edge_align.training.networks import geometry
+from edge_align.training.networks.architectures import Architecture
+from edge_align.training.networks.base import LandmarkNetwork, Tensors, distances
+from edge_align.training.networks.convnet import ConvNetwork
 
-SUMMARY_GAIN = 0.1  # Lets the summary's weights share the other layers' learning rate.
-CENTROID_GAIN = 0.1
-USUAL_LOG_ERROR = -3.0
+SUMMARY_GAIN = CENTROID_GAIN = 0.1  # These let the dense layer share the other layers' learning rate.
+_OFFSETS = {"log_error": -3.0}  # What a head outputs before training, if not 0.
+_MOST_SHAPE_COLUMNS, _COLUMN_BLOCK = 79, 16
 _LOST_ERROR = 0.6
-_CLOSE, _GAP_WEIGHT = 0.122, 1.0
+_CLOSE = 0.122  # Landmarks that are nearer than this in the mean shape form a pair.
 
 
-class SlimNetwork(Layered):
+def head_columns(landmarks: int) -> dict[str, slice]:
+    """Lay out the heads of a new network's dense layer. The "shape" head grows to fill the last block of columns."""
+    others = {"log_error": 1}
+    shape = min(_MOST_SHAPE_COLUMNS, 2 * landmarks)
+    widths = {"shape": shape + -(shape + sum(others.values())) % _COLUMN_BLOCK, **others}
+    ends = pairwise(accumulate(widths.values(), initial=0))
+    return {name: slice(*each) for name, each in zip(widths, ends, strict=True)}
+
+
+class SlimNetwork(ConvNetwork, LandmarkNetwork):
     projection: Tensor
+    offsets: Tensor
 
-    def __init__(self, plan: Plan, mean: np.ndarray, basis: np.ndarray, context: float) -> None:
-        super().__init__(plan)
-        self.look_at(mean, plan.side, context)
-        channels = [1, *(layer.channels for layer in plan.layers)]
+    def __init__(
+        self, architecture: Architecture, mean: np.ndarray, basis: np.ndarray, context: float, columns: dict[str, slice]
+    ) -> None:
+        """`basis` is complex, with a row for each column of the "shape" head."""
+        super().__init__(architecture)
+        self.set_input(mean, architecture.side, context)
+        self.columns, outputs = columns, max(each.stop for each in columns.values())
+        self.losses = {"points": self._points_loss, "centroids": _centroids_loss, "log_error": _log_error_loss}
+        channels = [1, *(layer.channels for layer in architecture.layers)]
         self.heatmaps = nn.Parameter(torch.randn(len(mean), channels[-1]) / (3 * channels[-1]) ** 0.5)
-        # Eyelids and lips lie so close that their gaps would count for almost nothing among the points' distances.
-        distances = abs(mean[:, None] - mean) + np.tri(len(mean), k=1)  # Not neighbours along an outline.
-        self.pairs = torch.from_numpy(np.array(np.nonzero(distances < _CLOSE))[:, : 4 * len(mean)])
-        self.shape_layer = parts.ShapeLayer(mean, basis)
-        # The dense layer starts as the projection of the centroids. Its last output is the log of the expected error.
-        projection = np.linalg.pinv(as_points(basis).reshape(len(basis), -1), 1e-5).T
-        self.register_buffer("projection", functional.pad(torch.from_numpy(projection), (0, 0, 0, 1)))
-        self.from_centroids = nn.Parameter(torch.zeros_like(self.projection))
-        self.from_summary = nn.Parameter(torch.zeros(len(basis) + 1, channels[plan.summary]))
-        self.bias = nn.Parameter(torch.zeros(len(basis) + 1))
+        apart = abs(mean[:, None] - mean) + np.tri(len(mean), k=1)  # This leaves out neighbours along an outline.
+        self.pairs = torch.from_numpy(np.array(np.nonzero(apart < _CLOSE))[:, : 4 * len(mean)])
+        self.shape_layer = geometry.ShapeLayer(mean, basis)
+
+        # The "shape" head starts as the projection of the centroids onto the basis.
+        projection, offsets = torch.zeros(outputs, 2 * len(mean)), torch.zeros(outputs)
+        projection[columns["shape"]] = torch.tensor(np.linalg.pinv(as_points(basis).reshape(len(basis), -1), 1e-5).T)
+        for name, where in columns.items():
+            offsets[where] = _OFFSETS.get(name, 0)
+        self.register_buffer("projection", projection)
+        self.register_buffer("offsets", offsets, persistent=False)
+        self.from_centroids = nn.Parameter(torch.zeros_like(projection))
+        self.from_summary = nn.Parameter(torch.zeros(outputs, channels[architecture.summary]))
+        self.bias = nn.Parameter(torch.zeros(outputs))
 
     def dense(self) -> tuple[Tensor, Tensor]:
-        """The last layer's matrix, for the centroids and then the summary, and its bias."""
+        """Return the dense layer's (outputs, 2 x landmarks + summary) matrix, and its bias."""
         matrix = torch.cat([self.projection + CENTROID_GAIN * self.from_centroids, SUMMARY_GAIN * self.from_summary], 1)
-        return matrix, SUMMARY_GAIN * self.bias
+        return matrix, SUMMARY_GAIN * self.bias + self.offsets
 
-    def answer(self, views: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """The points, the centroids, and the log of the expected error."""
-        tensors = self.tensors(views)
+    def heads(self, inputs: Tensor) -> Tensors:
+        """Return "points", "centroids", and the dense layer's heads other than "shape" as (batch, columns)."""
+        tensors = self.activations(inputs)
         side, features = tensors[-1].shape[-1], tensors[-1].permute(0, 2, 3, 1).flatten(1, 2).float()
-        shares = (features @ self.heatmaps.T).transpose(1, 2).softmax(2)
+        probabilities = (features @ self.heatmaps.T).transpose(1, 2).softmax(2)
         # The outermost cells stand for the crop's edges.
-        centroids = shares @ parts.lattice(side, views.device)[0] * (self.context * side / (side - 1))
-        frame = parts.fit_frame(self.mean, centroids)
-        levelled = parts.place(parts.invert(frame, SCALE_EPSILON), centroids) - self.mean
-        given = torch.cat([levelled.flatten(1), tensors[self.plan.summary].flatten(1).float()], 1)
-        outputs = functional.linear(given, *self.dense())
-        return self.shape_layer(outputs[:, :-1], frame), centroids, outputs[:, -1] + USUAL_LOG_ERROR
+        centroids = probabilities @ geometry.pixel_grid(side, inputs.device) * (self.context * side / (side - 1))
+        frame = geometry.fit_frame(self.mean, centroids)
+        aligned = geometry.transform(geometry.invert(frame, SCALE_EPSILON), centroids) - self.mean
+        summary = tensors[self.architecture.summary].flatten(1).float()
+        outputs = functional.linear(torch.cat([aligned.flatten(1), summary], 1), *self.dense())
+        heads = {name: outputs[:, where] for name, where in self.columns.items()}
+        return {"points": self.shape_layer(heads.pop("shape"), frame), "centroids": centroids, **heads}
 
-    def forward(self, views: Tensor) -> Tensor:
-        return self.answer(views)[0]
-
-    def loss(self, views: Tensor, truth: Tensor, lost: Tensor, done: float) -> Tensor:
-        points, centroids, log_error = self.answer(views)
-        errors = parts.distances(points, truth)
-        expected = torch.where(lost, _LOST_ERROR, errors.detach().clamp(max=_LOST_ERROR)).log()
-        # Early on, the centroids are held to their own landmarks, so that each heatmap learns a place.
-        errors = errors + max(0.5 - done, 0.05) * parts.distances(centroids, truth)
+    def _points_loss(self, heads: Tensors, targets: Tensors, progress: float) -> Tensor:
+        errors = distances(heads["points"], targets["points"])
+        # Eyelids and lips lie so close that their gaps would count for almost nothing among those distances.
         if self.pairs.numel():
-            misses = (points - truth)[:, self.pairs.to(points.device)]
-            errors = errors + _GAP_WEIGHT * (misses[:, 0] - misses[:, 1]).abs().sum(2).mean(1)
-        return (errors * ~lost).mean() + 0.003 * functional.smooth_l1_loss(log_error, expected, beta=0.5)
+            residuals = (heads["points"] - targets["points"])[:, self.pairs.to(errors.device)]
+            errors = errors + (residuals[:, 0] - residuals[:, 1]).abs().sum(2).mean(1)
+        return (errors * ~targets["lost"]).mean()
+
+
+def _centroids_loss(heads: Tensors, targets: Tensors, progress: float) -> Tensor:
+    """Early in training, this makes each heatmap find its own landmark."""
+    return max(0.5 - progress, 0.05) * (distances(heads["centroids"], targets["points"]) * ~targets["lost"]).mean()
+
+
+def _log_error_loss(heads: Tensors, targets: Tensors, progress: float) -> Tensor:
+    errors = distances(heads["points"].detach(), targets["points"]).clamp(max=_LOST_ERROR)
+    wanted = torch.where(targets["lost"], _LOST_ERROR, errors).log()
+    return 0.003 * functional.smooth_l1_loss(heads["log_error"][:, 0], wanted, beta=0.5)

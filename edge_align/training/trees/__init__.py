@@ -1,1 +1,1 @@
-"""Training and adapting cascades of regression trees."""
+"""Training cascades of regression trees."""

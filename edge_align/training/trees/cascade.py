@@ -26,13 +26,13 @@ class Probes:
     offsets: np.ndarray  # (anchors, PIXELS_PER_ANCHOR), complex
 
     def in_pixel_order(self, values: np.ndarray) -> np.ndarray:
-        """Values for each anchor's pixels, in the order that the kernel reads them."""
+        """Flatten (anchors, PIXELS_PER_ANCHOR) values into the order that the kernel reads them."""
         return values.reshape(-1, _BLOCK, _GROUP).transpose(0, 2, 1).ravel()
 
     def by_anchor(self, values: np.ndarray) -> np.ndarray:
         return values.reshape(-1, _GROUP, _BLOCK).transpose(0, 2, 1).reshape(-1, _GROUP)
 
-    def places(self, shape: np.ndarray) -> np.ndarray:
+    def positions(self, shape: np.ndarray) -> np.ndarray:
         first, second = shape[self.pairs.T]
         return self.in_pixel_order((first + self.blends * (second - first))[:, None] + self.offsets)
 
@@ -61,14 +61,14 @@ class Stage:
         return (len(self.leaves) // self.trees).bit_length() - 1
 
     def regression(self) -> tuple[np.ndarray, np.ndarray]:
-        """Leaf values, and the unit directions (x's, then y's) that they weigh."""
+        """Return the float (leaves, components) values, and their unit directions, each as x's and then y's."""
         directions = self.basis.reshape(len(self.basis), -1) * self.step
         lengths = np.linalg.norm(directions, axis=1)
         unit = directions / np.maximum(lengths, 1e-30)[:, None]
         return (self.leaves * lengths).astype(np.float32), unit.astype(np.float32)
 
     def with_regression(self, values: np.ndarray, directions: np.ndarray) -> "Stage":
-        """Quantised, with a step for each component, so coarse that no sum of leaves leaves 16 bits."""
+        """Quantise what `regression` returns, with a step for each component at which no sum overflows 16 bits."""
         largest = np.abs(values).reshape(self.trees, -1, values.shape[1]).max(1).astype(float)
         steps = np.maximum(largest.max(0) / 127, largest.sum(0) / (32767 - self.trees)) + 1e-20
         scaled = directions * steps[:, None]
@@ -78,27 +78,27 @@ class Stage:
 
 
 def pack_splits(first: np.ndarray, second: np.ndarray, threshold: np.ndarray) -> np.ndarray:
-    """A node takes its second branch when level[first] - level[second] > threshold."""
+    """A node takes its second branch when pixel[first] - pixel[second] > threshold."""
     pixels = first.astype(np.uint32) << layout.PIXEL_BITS | second.astype(np.uint32)
     return pixels << layout.BIAS_BITS | ((1 << layout.BIAS_BITS - 1) - 1 - threshold).astype(np.uint32)
 
 
 @dataclass(frozen=True)
 class Cascade:
-    start: np.ndarray  # The first guess, complex, with the box running from 0 to 1 + 1j.
+    start: np.ndarray  # The initial shape, complex, with the box running from 0 to 1 + 1j.
     mean: np.ndarray  # The mean shape, complex and centred, which defines the face's frame.
     stages: tuple[Stage, ...] = ()
-    guide: ModelFile | None = None  # A slim network, whose answer is the first guess in place of `start`.
+    initialiser: ModelFile | None = None  # A slim network, whose points are the initial shape in place of `start`.
     denoises: bool = False
 
     def then(self, stage: Stage) -> "Cascade":
         return replace(self, stages=(*self.stages, stage))
 
-    def to_model(self, card: Card, memory: bytes = b"") -> bytes:
-        engine, sections = (Engine.NETWORK, self.guide.sections()) if self.guide else (Engine.TREES, {})
+    def to_model(self, card: Card, prior: bytes = b"") -> bytes:
+        engine, sections = (Engine.NETWORK, self.initialiser.sections()) if self.initialiser else (Engine.TREES, {})
         sections |= {Tag.CARD: card.to_bytes(), Tag.TREES: self._to_section()}
         sections |= {Tag.DENOISE: b"\1"} if self.denoises else {}
-        return pack_model(engine, len(self.mean), sections | ({Tag.TREE_PRIOR: memory} if memory else {}))
+        return pack_model(engine, len(self.mean), sections | ({Tag.TREE_PRIOR: prior} if prior else {}))
 
     def _to_section(self) -> bytes:
         writer = SectionWriter(sizeof(CascadeHeader) + sizeof(StageRecord) * len(self.stages))
@@ -132,11 +132,13 @@ class Cascade:
             basis = basis.transpose(1, 2, 0, 3).reshape(components, 2, points)[..., :landmarks]
             splits = array(record.splits_at, "<u4", leaves - record.trees)
             stages.append(Stage(probes, splits, array(record.leaves_at, "i1", leaves, components), basis, record.scale))
-        guide = _guide_in(file) if file.is_refined else None
-        return cls(start, inverse / (abs(inverse) ** 2).sum(), tuple(stages), guide, bool(file.section(Tag.DENOISE)))
+        initialiser = _initialiser_in(file) if file.is_refined else None
+        return cls(
+            start, inverse / (abs(inverse) ** 2).sum(), tuple(stages), initialiser, bool(file.section(Tag.DENOISE))
+        )
 
 
-def _guide_in(file: ModelFile) -> ModelFile:
+def _initialiser_in(file: ModelFile) -> ModelFile:
     sections = {tag: content for tag, content in file.sections().items() if tag not in (Tag.TREES, Tag.TREE_PRIOR)}
     return ModelFile(pack_model(Engine.NETWORK, file.landmarks, sections), file.library, file.origin)
 
@@ -146,5 +148,5 @@ def _padded(array: np.ndarray) -> np.ndarray:
 
 
 def planar(shapes: np.ndarray) -> np.ndarray:
-    """Complex shapes as the kernel holds them: x's, then y's, each padded to whole blocks."""
+    """Convert complex (..., landmarks) shapes to the kernel's float32 x's and y's, padded to whole blocks."""
     return _padded(np.stack([shapes.real, shapes.imag], -2).astype(np.float32))

@@ -7,21 +7,21 @@ from edge_align.kernels.primitives.vectors import load, repeat, store, total
 from edge_align.training.compiling import loop
 
 BLOCK = 16
-TRIED_TOGETHER = 4  # Candidate splits whose answers index one histogram.
+TRIED_TOGETHER = 4  # Candidate splits whose outcomes index one histogram.
 _EMPTY_NODE_WEIGHT = 10.0
 
 
 @loop
 def _blocks(count: int) -> np.ndarray:
-    """Zeroed blocks, one to a cache line; blocks that straddle two take twice as long."""
-    room = np.zeros((count + 1) * BLOCK, np.float32)
-    skip = -np.int64(address(data_of(room))) % 64 // 4
-    return room[skip : skip + count * BLOCK].reshape(count, BLOCK)
+    """Return (count, BLOCK) zeros, one block to a cache line; blocks that straddle two take twice as long."""
+    storage = np.zeros((count + 1) * BLOCK, np.float32)
+    skip = -np.int64(address(data_of(storage))) % 64 // 4
+    return storage[skip : skip + count * BLOCK].reshape(count, BLOCK)
 
 
 @loop
-def spread_to_leaves(leaves: np.ndarray, rows: np.ndarray, leaf_count: int) -> np.ndarray:
-    """For each leaf, the sum of the one-block rows of the samples that reached it."""
+def sum_by_leaf(leaves: np.ndarray, rows: np.ndarray, leaf_count: int) -> np.ndarray:
+    """Sum (samples, BLOCK) `rows` into each of the (samples, trees) `leaves`. Returns (leaf_count, BLOCK)."""
     result = _blocks(leaf_count)
     sums = data_of(result)
     for sample in range(len(leaves)):
@@ -33,7 +33,7 @@ def spread_to_leaves(leaves: np.ndarray, rows: np.ndarray, leaf_count: int) -> n
 
 @loop
 def gram_times(leaves: np.ndarray, weights: np.ndarray, values: np.ndarray) -> np.ndarray:
-    """Each sample sums its leaves' one-block values, weighs the sum, and adds it to the same leaves."""
+    """Each sample sums its leaves' (leaves, BLOCK) `values`, weighs the sum, and adds it to those leaves' results."""
     both = _blocks(2 * len(values))
     both[: len(values)] = values
     given = data_of(both)
@@ -52,64 +52,64 @@ def gram_times(leaves: np.ndarray, weights: np.ndarray, values: np.ndarray) -> n
 
 @loop
 def split_gains(
-    levels: np.ndarray, residuals: np.ndarray, node_of: np.ndarray, nodes: int, candidates: np.ndarray
+    pixels: np.ndarray, residuals: np.ndarray, node_of: np.ndarray, nodes: int, candidates: np.ndarray
 ) -> np.ndarray:
-    """How much of each node's residual each candidate (first, second, threshold) explains.
+    """Return (candidates, nodes): the squared residual that each split (first, second, threshold) explains.
 
-    `levels` has a row for each pixel, and `residuals` is (blocks, samples, BLOCK).
+    `pixels` is uint8 (pixels, samples), `residuals` is (blocks, samples, BLOCK), and `node_of` is uint16 (samples,).
     """
     gains = np.zeros((len(candidates), nodes), np.float32)
     for group in range(len(candidates) // TRIED_TOGETHER):
         chosen = slice(group * TRIED_TOGETHER, (group + 1) * TRIED_TOGETHER)
-        _add_gains(levels, residuals, node_of, candidates[chosen], gains[chosen])
+        _add_gains(pixels, residuals, node_of, candidates[chosen], gains[chosen])
     return gains
 
 
 @loop
 def _add_gains(
-    levels: np.ndarray, residuals: np.ndarray, node_of: np.ndarray, candidates: np.ndarray, gains: np.ndarray
+    pixels: np.ndarray, residuals: np.ndarray, node_of: np.ndarray, candidates: np.ndarray, gains: np.ndarray
 ) -> None:
-    """A sample adds its residual once for all these candidates, to the bin of its node and their answers."""
-    nodes, answers = gains.shape[1], 1 << TRIED_TOGETHER
-    bins = node_of * np.uint16(answers)
+    """A sample adds its residual once for all these candidates, to the bin of its node and their outcomes."""
+    nodes, outcomes = gains.shape[1], 1 << TRIED_TOGETHER
+    bins = node_of * np.uint16(outcomes)
     for bit in range(TRIED_TOGETHER):
-        ones, others, threshold = levels[candidates[bit, 0]], levels[candidates[bit, 1]], candidates[bit, 2]
+        ones, others, threshold = pixels[candidates[bit, 0]], pixels[candidates[bit, 1]], candidates[bit, 2]
         for sample in range(len(bins)):
             difference = np.int16(np.int16(ones[sample]) - np.int16(others[sample]))
             bins[sample] |= np.uint16(1 << bit) if difference > threshold else np.uint16(0)
-    sizes = np.zeros(nodes * answers, np.int32)
+    sizes = np.zeros(nodes * outcomes, np.int32)
     for each in bins:
         sizes[each] += 1
     for block in range(len(residuals)):
-        histogram = spread_to_leaves(bins.reshape(-1, 1), residuals[block], nodes * answers)
+        histogram = sum_by_leaf(bins.reshape(-1, 1), residuals[block], nodes * outcomes)
         for node in range(nodes):
             for bit in range(TRIED_TOGETHER):
                 for side in range(2):
                     sums, size = repeat(np.float32(0), BLOCK), _EMPTY_NODE_WEIGHT
-                    for answer in range(answers):
-                        if answer >> bit & 1 == side:
-                            sums += load(data_of(histogram), (node * answers + answer) * BLOCK, BLOCK)
-                            size += sizes[node * answers + answer]
+                    for outcome in range(outcomes):
+                        if outcome >> bit & 1 == side:
+                            sums += load(data_of(histogram), (node * outcomes + outcome) * BLOCK, BLOCK)
+                            size += sizes[node * outcomes + outcome]
                     gains[bit, node] += total(sums * sums) / size
 
 
 @loop
-def split_nodes(levels: np.ndarray, node_of: np.ndarray, splits: np.ndarray) -> None:
+def split_nodes(pixels: np.ndarray, node_of: np.ndarray, splits: np.ndarray) -> None:
     """Send each sample one level down a growing tree, whose last level has these splits."""
     for sample in range(len(node_of)):
         node = node_of[sample]
         first, second = np.uint16(splits[node, 0]), np.uint16(splits[node, 1])
-        difference = np.int16(levels[first, sample]) - np.int16(levels[second, sample])
+        difference = np.int16(pixels[first, sample]) - np.int16(pixels[second, sample])
         node_of[sample] = 2 * node + (difference > splits[node, 2])
 
 
 @loop
-def subtract_tree(levels: np.ndarray, residuals: np.ndarray, splits: np.ndarray, values: np.ndarray) -> None:
+def subtract_tree(pixels: np.ndarray, residuals: np.ndarray, splits: np.ndarray, values: np.ndarray) -> None:
     """Take a tree off the residuals. Its splits go level by level; `values` is (blocks, leaves, BLOCK)."""
-    reached = np.zeros(levels.shape[1], np.uint16)
+    reached = np.zeros(pixels.shape[1], np.uint16)
     nodes = 1
     while nodes < values.shape[1]:
-        split_nodes(levels, reached, splits[nodes - 1 :])
+        split_nodes(pixels, reached, splits[nodes - 1 :])
         nodes *= 2
     for block in range(len(residuals)):
         rows, leaves = residuals[block], values[block]
@@ -120,7 +120,7 @@ def subtract_tree(levels: np.ndarray, residuals: np.ndarray, splits: np.ndarray,
 
 @loop
 def in_blocks(rows: np.ndarray) -> np.ndarray:
-    """(count, width) as (blocks, count, BLOCK)."""
+    """Copy (count, blocks * BLOCK) `rows` into an aligned (blocks, count, BLOCK) array."""
     count, blocks = len(rows), rows.shape[1] // BLOCK
     result = _blocks(blocks * count).reshape(blocks, count, BLOCK)
     for block in range(blocks):

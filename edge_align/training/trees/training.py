@@ -1,6 +1,8 @@
 """Training a cascade. Each stage picks its pixels, grows its trees, and fits all their leaves by one regression."""
 
+import hashlib
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -9,56 +11,68 @@ from threadpoolctl import threadpool_limits
 
 from edge_align import __version__
 from edge_align.data.schemes import Scheme
+from edge_align.errors import EdgeAlignError
 from edge_align.progress import progress
+from edge_align.runtime.binding import desktop_library
+from edge_align.runtime.card import Card
 from edge_align.runtime.frames import as_complex, in_own_frames
 from edge_align.runtime.model_file import ModelFile
+from edge_align.training.checkpoint import Checkpoint
 from edge_align.training.examples import Example
-from edge_align.training.ridge import Prior, solve_ridge
-from edge_align.training.trees.boosting import (
-    Focus,
-    Forest,
-    Growth,
-    best_probes,
-    grow_forest,
-    landmark_foci,
-    scatter_probes,
-)
+from edge_align.training.shape_model import principal_axes
+from edge_align.training.trees import boosting
 from edge_align.training.trees.cascade import Cascade, Probes, Stage
-from edge_align.training.trees.checkpoint import Checkpoint
-from edge_align.training.trees.design_matrix import LeafDesign
-from edge_align.training.trees.gram_prior import StageMemory, pack_memory, remember
+from edge_align.training.trees.gram_prior import StagePrior, estimate_prior, pack_priors, read_priors
+from edge_align.training.trees.ridge import LeafDesign, Penalty, solve_ridge
 from edge_align.training.trees.samples import Samples, draw_samples, robust_weights
-from edge_align.training.trees.settings import Recipe, StagePlan
+from edge_align.training.trees.settings import CascadeSettings, StageSettings
 
 
 def train_cascade(
     examples: Sequence[Example],
     scheme: Scheme,
-    recipe: Recipe,
+    settings: CascadeSettings,
     seed: int,
-    guide: ModelFile | None = None,
+    initialiser: ModelFile | None = None,
     saved: Path | None = None,
 ) -> tuple[Cascade, bytes]:
-    """The cascade, and its packed memory of the examples. `saved` is where a checkpoint goes."""
-    cascade, memory = replace(_untrained(examples, scheme), guide=guide), list[StageMemory]()
-    checkpoint = saved and Checkpoint(saved, examples, (__version__, recipe, seed, guide and guide.checksum))
-    if checkpoint:
-        cascade, memory = checkpoint.restore(cascade)
+    """Return the cascade and its packed Gram prior. A run with the same inputs resumes from the checkpoint `saved`."""
+    inputs = __version__, settings, seed, initialiser and initialiser.checksum
+    checkpoint = Checkpoint(saved, _digest(examples, inputs)) if saved else None
+    stages, priors = _restore(checkpoint)
+    cascade = replace(_untrained(examples, scheme), stages=stages, initialiser=initialiser)
     # BLAS sums in another order for another number of threads.
     with threadpool_limits(1, "blas"):
-        for index, plan in enumerate(progress(recipe.stages[len(memory) :], "Training"), len(memory)):
-            # New views now and then, or later stages would only meet faces that earlier ones have learnt by heart.
-            if index % recipe.stages_per_draw == 0:
+        for index, each in enumerate(progress(settings.stages[len(stages) :], "Training"), len(stages)):
+            # Without new samples now and then, later stages would only meet faces that earlier ones have overfitted.
+            if index % settings.stages_per_draw == 0:
                 if checkpoint and index:
-                    checkpoint.write(cascade, memory)
-                samples = None  # Frees the old views first.
-                samples = draw_samples(examples, scheme, cascade, plan.draw, (seed, index))
+                    model = replace(cascade, initialiser=None).to_model(Card("", "", ""), pack_priors(priors))
+                    checkpoint.save({"model": np.frombuffer(model, np.uint8)}, index)
+                samples = None  # Frees the old images first.
+                samples = draw_samples(examples, scheme, cascade, each.sampling, (seed, index))
             assert samples is not None
-            stage, remembered = _train_stage(cascade, samples, plan, np.random.default_rng((seed, index, 1, 1)))
+            stage, prior = _train_stage(cascade, samples, each, np.random.default_rng((seed, index, 1, 1)))
             cascade = cascade.then(stage)
-            memory.append(remembered)
+            priors.append(prior)
             samples.advance(cascade, index)
-    return cascade, pack_memory(memory)
+    return cascade, pack_priors(priors)
+
+
+def _digest(examples: Sequence[Example], inputs: object) -> str:
+    digest = hashlib.sha256(repr(inputs).encode())
+    for example in examples:
+        digest.update(example.patch.tobytes() + example.box.tobytes() + example.points.tobytes())
+    return digest.hexdigest()
+
+
+def _restore(checkpoint: Checkpoint | None) -> tuple[tuple[Stage, ...], list[StagePrior]]:
+    if checkpoint and (arrays := checkpoint.load()[0]):
+        with suppress(EdgeAlignError):  # The model's checksum shows that it is damaged.
+            file = ModelFile(arrays["model"].tobytes(), desktop_library())
+            stored = Cascade.from_model(file)
+            return stored.stages, read_priors(file, stored)
+    return (), []
 
 
 def _untrained(examples: Sequence[Example], scheme: Scheme) -> Cascade:
@@ -75,37 +89,33 @@ def _untrained(examples: Sequence[Example], scheme: Scheme) -> Cascade:
 
 
 def _train_stage(
-    cascade: Cascade, samples: Samples, plan: StagePlan, random: np.random.Generator
-) -> tuple[Stage, StageMemory]:
+    cascade: Cascade, samples: Samples, settings: StageSettings, random: np.random.Generator
+) -> tuple[Stage, StagePrior]:
     landmarks = len(cascade.mean)
-    samples.measure_turns(cascade)
+    samples.measure_frames(cascade)
     residuals = samples.residuals()
-    weights = robust_weights(residuals, plan.robustness)
+    weights = robust_weights(residuals, settings.robustness)
     every = max(1, len(samples) // 30_000)
-    directions = _main_directions(residuals[::every] * weights[::every, None], plan.components)
+    directions = principal_axes(residuals[::every] * weights[::every, None], settings.components)[1].astype(np.float32)
     targets = residuals @ directions.T
     del residuals
 
-    def grow(probes: Probes, growth: Growth) -> Forest:
-        reading, places = cascade.then(Stage.idle(probes, landmarks)), probes.places(cascade.mean)
+    def grow(probes: Probes, forest: boosting.ForestSettings) -> boosting.Forest:
+        reading, positions = cascade.then(Stage.idle(probes, landmarks)), probes.positions(cascade.mean)
         weighted = targets * weights[:, None]
-        foci = [Focus(np.arange(len(places)))]
-        if plan.local_radius:
-            local = landmark_foci(cascade.mean, places, directions, plan.local_radius)
-            foci = [local[index] for index in random.permutation(landmarks)]
-        return grow_forest(lambda some: samples.subset(some).levels(reading), weighted, places, growth, foci, random)
+        scopes = [boosting.Scope(np.arange(len(positions)))]
+        if settings.local_radius:
+            local = boosting.landmark_scopes(cascade.mean, positions, directions, settings.local_radius)
+            scopes = [local[index] for index in random.permutation(landmarks)]
+        return boosting.grow_forest(
+            lambda some: samples.subset(some).pixels(reading), weighted, positions, forest, scopes, random
+        )
 
     # A quick forest over a large pool of pixels shows which are worth reading.
-    pool = scatter_probes(cascade.mean, plan.pool_anchors, plan.pool_groups, plan.radius, random)
-    probes = best_probes(pool, plan.pool_groups, grow(pool, plan.trial).usefulness, plan.anchors)
-    stage = Stage.idle(probes, landmarks, grow(probes, plan.growth).splits, plan.growth.trees)
+    pool = boosting.scatter_probes(cascade.mean, settings.pool_anchors, settings.pool_groups, settings.radius, random)
+    probes = boosting.best_probes(pool, settings.pool_groups, grow(pool, settings.trial).importance, settings.anchors)
+    stage = Stage.idle(probes, landmarks, grow(probes, settings.forest).splits, settings.forest.trees)
 
     design = LeafDesign(samples.leaves_reached(cascade.then(stage)), weights, len(stage.leaves))
-    values = solve_ridge(design, targets, Prior.plain(plan.ridge, design.leaf_count), plan.solver_steps)
-    return stage.with_regression(values, directions), remember(design, random)
-
-
-def _main_directions(residuals: np.ndarray, count: int) -> np.ndarray:
-    """The residuals' strongest directions as rows, with rows of zeros if there are too few landmarks for `count`."""
-    vectors = np.linalg.eigh((residuals.T @ residuals).astype(float))[1].T[::-1][:count]
-    return np.pad(vectors, [(0, count - len(vectors)), (0, 0)]).astype(np.float32)
+    values = solve_ridge(design, targets, Penalty.uniform(settings.ridge, design.leaf_count), settings.solver_steps)
+    return stage.with_regression(values, directions), estimate_prior(design, random)

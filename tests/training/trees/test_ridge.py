@@ -2,9 +2,8 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from edge_align.training.ridge import Prior, solve_ridge
-from edge_align.training.trees.design_matrix import LeafDesign
-from edge_align.training.trees.gram_prior import remember
+from edge_align.training.trees.gram_prior import estimate_prior
+from edge_align.training.trees.ridge import LeafDesign, Penalty, solve_ridge
 
 
 def random_design(random, samples, trees=8, width=4):
@@ -20,7 +19,7 @@ def test_the_solver_reaches_the_exact_answer(seed, samples, components, rank):
     random = np.random.default_rng(seed)
     design, matrix = random_design(random, samples)
     targets = random.normal(size=(samples, components)).astype(np.float32)
-    prior = Prior(random.uniform(5, 9, 32).astype(np.float32), random.normal(0, 3, (32, rank)).astype(np.float32))
+    prior = Penalty(random.uniform(5, 9, 32).astype(np.float32), random.normal(0, 3, (32, rank)).astype(np.float32))
     weighted = matrix.T * design.weights
     exact = np.linalg.solve(
         weighted @ matrix + np.diag(prior.diagonal) + prior.factor @ prior.factor.T, weighted @ targets
@@ -28,10 +27,10 @@ def test_the_solver_reaches_the_exact_answer(seed, samples, components, rank):
     np.testing.assert_allclose(solve_ridge(design, targets, prior, 60), exact, atol=2e-3)
 
 
-def test_memory_is_nearer_the_gram_matrix_than_its_diagonal_is():
+def test_the_gram_prior_is_nearer_the_gram_matrix_than_its_diagonal_is():
     random = np.random.default_rng(0)
     design, matrix = random_design(random, 4000, trees=64, width=8)
     gram = matrix.T * design.weights @ matrix / design.weights.sum()
-    prior = remember(design, random).prior(1, 0)
-    remembered = np.diag(prior.diagonal) + prior.factor @ prior.factor.T
-    assert np.linalg.norm(remembered - gram) < 0.2 * np.linalg.norm(np.diag(np.diag(gram)) - gram)
+    prior = estimate_prior(design, random).penalty(1, 0)
+    estimate = np.diag(prior.diagonal) + prior.factor @ prior.factor.T
+    assert np.linalg.norm(estimate - gram) < 0.2 * np.linalg.norm(np.diag(np.diag(gram)) - gram)

@@ -1,0 +1,5 @@
+"""The one augmentation pipeline. Trees, networks and the detector each use it with their own settings.
+
+`geometric` draws where each sample's pixels come from, `photometric` draws what happens to their values, and
+`pixel_loops` applies both in one pass. `faces` joins the three for landmark models, and `detector/` for scenes.
+"""

@@ -1,0 +1,147 @@
+"""The compiled loops that resample a source image and apply the photometric effects to it."""
+
+from collections.abc import Sequence
+from functools import cache
+
+import numpy as np
+from numpy import float32
+
+from edge_align.training.augmentation.photometric import NOISE_OFFSETS
+from edge_align.training.compiling import loop
+
+
+def augment(
+    sources: Sequence[np.ndarray],
+    maps: np.ndarray,
+    gains: np.ndarray,
+    effects: np.ndarray,
+    out: np.ndarray,
+    nearest: bool = False,
+) -> None:
+    """Fill (count, side, side) `out`, which is float32 or uint8, with a sample of each uint8 grey source.
+
+    `maps` (count, nodes * nodes, 2) and `gains` (count, nodes, nodes) are grids from edge to edge of each sample. They
+    hold positions in the source's pixels, and brightness gains. `effects` has an EFFECTS record for each sample.
+    """
+    count, side, nodes = len(out), out.shape[1], gains.shape[1]
+    positions = (np.arange(side) + 0.5) / side * (nodes - 1)
+    interpolation = np.maximum(1 - abs(positions[:, None] - np.arange(nodes)), 0).astype(float32)
+    grids = np.stack([maps[..., 0], maps[..., 1], gains.reshape(count, -1)], 1).astype(float32)
+    rows = (grids.reshape(-1, nodes) @ interpolation.T).reshape(count, 3, nodes, side)
+    workspace, rounding = np.empty((4, side, side), float32), float32(0.5 if out.dtype == np.uint8 else 0)
+    for index, source in enumerate(map(np.ascontiguousarray, sources)):
+        _augment(source, rows[index], effects[index:], _noise(side), nearest, rounding, workspace, out[index])
+
+
+@cache
+def _noise(side: int) -> np.ndarray:
+    return np.random.default_rng(0).standard_normal(NOISE_OFFSETS + side * side, float32)
+
+
+@loop
+def _augment(
+    source: np.ndarray,
+    rows: np.ndarray,
+    effects: np.ndarray,
+    noise: np.ndarray,
+    nearest: bool,
+    rounding: float32,
+    workspace: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    effect, xs, ys, gains, image = effects[0], workspace[0], workspace[1], workspace[2], workspace[3]
+    _interpolate_rows(rows, workspace)
+    _resample(source, xs.ravel(), ys.ravel(), effect.gamma, nearest, image.ravel())
+    spare = xs
+    if effect.occluder_width > 0:
+        _occlude(image, effect, spare)
+    rounds = int(np.ceil(2 * effect.blur))
+    for _ in range(2 * rounds):
+        _blur_and_transpose(image, float32(effect.blur / rounds / 2), spare)
+    _expose(image, gains, effect, noise[effect.noise_offset :], rounding, out)
+
+
+@loop
+def _interpolate_rows(rows: np.ndarray, fields: np.ndarray) -> None:
+    """Enlarge each (nodes, side) plane of `rows` into a (side, side) plane of `fields`."""
+    side = fields.shape[1]
+    for field in range(len(rows)):
+        for y in range(side):
+            position = (y + 0.5) / side * (rows.shape[1] - 1)
+            node, down = int(position), float32(position % 1)
+            for x in range(side):
+                upper = rows[field, node, x]
+                fields[field, y, x] = upper + down * (rows[field, node + 1, x] - upper)
+
+
+@loop
+def _resample(source: np.ndarray, xs: np.ndarray, ys: np.ndarray, gamma: float, nearest: bool, out: np.ndarray) -> None:
+    """Read `source` through the tone curve at each position, clamped to its edges. `xs` and `ys` are overwritten."""
+    (height, width), pixels, offsets = source.shape, source.ravel(), np.empty(len(out), np.uint32)
+    curve = float32(255) * (np.arange(256).astype(float32) / float32(255)) ** float32(gamma)
+    last_x, last_y = float32(max(width - 1.01, 0)), float32(max(height - 1.01, 0))
+    rounding = float32(0.5 * nearest)
+    for index in range(len(out)):  # Apart from the reads below, so that it is vectorised.
+        x, y = min(max(xs[index], float32(0)), last_x), min(max(ys[index], float32(0)), last_y)
+        left, top = np.int32(x + rounding), np.int32(y + rounding)
+        xs[index], ys[index], offsets[index] = x - float32(left), y - float32(top), top * width + left
+    if nearest:
+        for index in range(len(out)):
+            out[index] = curve[pixels[offsets[index]]]
+        return
+    right, below = np.uint64(width > 1), np.uint64(width * (height > 1))
+    for index in range(len(out)):
+        at = np.uint64(offsets[index])
+        upper, lower = curve[pixels[at]], curve[pixels[at + below]]
+        upper += xs[index] * (curve[pixels[at + right]] - upper)
+        lower += xs[index] * (curve[pixels[at + below + right]] - lower)
+        out[index] = upper + ys[index] * (lower - upper)
+
+
+@loop
+def _occlude(image: np.ndarray, effect: np.record, spare: np.ndarray) -> None:
+    """Cover an ellipse with a shifted and transposed copy of the same image."""
+    side, cos, sin, shift = len(image), np.cos(effect.angle), np.sin(effect.angle), effect.noise_offset
+    _copy(image, spare)
+    for row in range(side):
+        y = (row + 0.5) * 2 / side - 1 - effect.occluder_y
+        for column in range(side):
+            x = (column + 0.5) * 2 / side - 1 - effect.occluder_x
+            u, v = (x * cos + y * sin) * effect.occluder_height, (y * cos - x * sin) * effect.occluder_width
+            if u * u + v * v < (effect.occluder_width * effect.occluder_height) ** 2:
+                image[row, column] = spare[(column + shift) % side, (row + shift // side) % side]
+
+
+@loop
+def _copy(source: np.ndarray, target: np.ndarray) -> None:
+    """Numba's slice assignment is slower than this loop, and takes seconds to compile."""
+    for row in range(len(source)):
+        for column in range(len(source)):
+            target[row, column] = source[row, column]
+
+
+@loop
+def _blur_and_transpose(image: np.ndarray, weight: float32, spare: np.ndarray) -> None:
+    """Filter the columns by (weight, 1 - 2 weight, weight). Two calls blur both ways and restore the orientation."""
+    side = len(image)
+    _copy(image, spare)
+    for row in range(side):
+        above, middle, below = spare[max(row - 1, 0)], spare[row], spare[min(row + 1, side - 1)]
+        for x in range(side):
+            image[x, row] = middle[x] + weight * (above[x] + below[x] - float32(2) * middle[x])
+
+
+@loop
+def _expose(
+    image: np.ndarray, gains: np.ndarray, effect: np.record, noise: np.ndarray, rounding: float32, out: np.ndarray
+) -> None:
+    """Apply the gains, a cast shadow with a soft edge, and a sensor that adds noise and saturates."""
+    side, cos, sin = len(image), np.cos(effect.angle), np.sin(effect.angle)
+    step, shadow, deviation = float32(2 / side), effect.shadow, float32(effect.noise * image[side // 2].mean())
+    for row in range(side):
+        edge, row_noise = float32(((row + 0.5) * step - 1) * cos + sin - effect.shadow_edge), noise[row * side :]
+        for column in range(side):
+            beyond = float32(8) * (edge - float32(column) * step * sin)
+            lit = float32(1) - shadow * min(max(beyond + float32(0.5), float32(0)), float32(1))
+            pixel = image[row, column] * gains[row, column] * lit + deviation * row_noise[column]
+            out[row, column] = min(max(pixel, float32(0)), float32(255)) + rounding
