@@ -145,9 +145,8 @@ def _distill_landmarks(
     report.normalisation, report.improved = names[0], report.error_after < _BETTER * report.error_before
     report.scored, report.should_denoise = len(answers.pictures), learner.should_denoise(faces.by_data_set())
 
-    write_before_after(
-        answers, learner.scheme, "teacher" if held_out is None else "holdout label", Path(report.picture)
-    )
+    legend = "teacher" if held_out is None else "holdout label"
+    write_before_after(answers, learner.scheme, legend, Path(report.picture))
     return report
 
 
@@ -206,9 +205,9 @@ def _answer_validation(faces: list[LabelledFace], predictors: Sequence[Predictor
 
 def _card(parent: ModelFile, faces: list[LabelledFace], base: LabelledData | None) -> Card:
     teachers = dict.fromkeys(face.label.teacher for face in faces if face.label.teacher)
-    taught = sum(face.label.teacher is not None for face in faces)
+    by_model = sum(face.label.teacher is not None for face in faces)
     terms = [*parent.card.terms, *(term for face in faces for term in face.label.terms), *(base.terms if base else ())]
-    data = f"{len(faces):,} faces from its user's pictures, {taught:,} of them model-labelled"
+    data = f"{len(faces):,} faces from its user's pictures, {by_model:,} of them model-labelled"
     return replace(
         parent.card,
         name=f"adapted {parent.card.kind}",

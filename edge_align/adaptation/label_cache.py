@@ -16,7 +16,7 @@ _SAMPLED_SIDE, _INTERVAL_SECONDS = 256, 1.0
 
 
 class CachedAligner:
-    """Maps a digest of the image and the box to the model's points. The checkpoint holds no pixels."""
+    """Maps a digest of the model, the image and the box to the points. The checkpoint holds no pixels."""
 
     def __init__(self, model: Aligner, checkpoint: Checkpoint) -> None:
         self._model, self._checkpoint, self._lock = model, checkpoint, threading.Lock()
@@ -24,7 +24,9 @@ class CachedAligner:
 
     def align(self, image: np.ndarray, box: Any) -> np.ndarray:
         sampled = image[:: image.shape[0] // _SAMPLED_SIDE + 1, :: image.shape[1] // _SAMPLED_SIDE + 1]
-        key = hashlib.sha256(repr((image.shape, box)).encode() + sampled.tobytes()).hexdigest()[:32]
+        key = hashlib.sha256(repr((self._model.identity, image.shape, box)).encode() + sampled.tobytes()).hexdigest()[
+            :32
+        ]
         if key not in self._points:
             points = np.ascontiguousarray(self._model.align(image, box))
             with self._lock:
@@ -46,7 +48,7 @@ def label_cache(model: Any, path: Path) -> Iterator[Any]:
     if not isinstance(model, Aligner):
         yield model
         return
-    cached = CachedAligner(model, Checkpoint(path, model.identity, interval=_INTERVAL_SECONDS))
+    cached = CachedAligner(model, Checkpoint(path, "labels", interval=_INTERVAL_SECONDS))
     try:
         yield cached
     finally:

@@ -10,7 +10,6 @@ from edge_align.adaptation.example_weights import weighted
 from edge_align.adaptation.refitting.denoising import averaged, is_noisy
 from edge_align.adaptation.refitting.last_layer import refit_last_layer
 from edge_align.adaptation.refitting.leaves import adapt_leaves
-from edge_align.converters.network import SlimModel
 from edge_align.converters.network_file import read_network, write_network
 from edge_align.data.schemes import scheme_named
 from edge_align.errors import EdgeAlignError, needing
@@ -30,125 +29,97 @@ from edge_align.training.trees.training import train_cascade
 
 class Student(ABC):
     shrinking = FOR_TREES  # How its examples should be made.
+    weighs_hard_examples = False  # A network gains nothing by them, and forgets more.
 
     def __init__(self, file: ModelFile) -> None:
         self.file, self.scheme = file, scheme_named(file.card.scheme)
 
     def taught(self, folders: Sequence[Sequence[Example]], base: Sequence[Example], card: Card, seed: int) -> bytes:
         """Weigh the new faces and any base data, and return the model file of a student that has learnt them."""
-        return (self.retrained if base else self.adapted)(self._weighted(folders, base), card, seed)
+        judge = KernelAligner(self.file) if self.weighs_hard_examples else None
+        return self.adapted(weighted(folders, base, judge), card, seed)
 
     def should_denoise(self, folders: Sequence[Sequence[Example]]) -> bool:
         return False
 
-    def _weighted(self, folders: Sequence[Sequence[Example]], base: Sequence[Example]) -> list[Example]:
-        # A network gains nothing from hard-example weights, and forgets more.
-        return weighted(folders, base, None)
-
     @abstractmethod
     def adapted(self, examples: Sequence[Example], card: Card, seed: int) -> bytes:
-        """Return a model file that fits the examples, and that its Gram prior has kept from forgetting."""
-
-    @abstractmethod
-    def retrained(self, examples: Sequence[Example], card: Card, seed: int) -> bytes:
-        """Return a model file that fits the examples, which include base data and so need no prior."""
+        """Return a model file that fits the examples. Base data among them, or else the prior, stops it forgetting."""
 
 
 class TreeStudent(Student):
+    weighs_hard_examples = True
+
     def __init__(self, file: ModelFile, with_base: bool, denoise: bool, saved: Path | None = None) -> None:
-        """Retraining follows `settings`, and keeps a checkpoint at `saved`."""
+        """With base data, new trees are trained according to `settings`, with a checkpoint at `saved`."""
         super().__init__(file)
         self.settings = cascade_settings(file.card.kind if file.card.kind in TREE_KINDS else "ert", file.landmarks)
         self._cascade, self._saved = Cascade.from_model(file), saved
-        self._prior = [] if with_base else read_priors(file, self._cascade)
+        self._priors = None if with_base else read_priors(file, self._cascade)
         self._denoises = denoise or self._cascade.denoises
 
     def should_denoise(self, folders: Sequence[Sequence[Example]]) -> bool:
         return not self._denoises and any(is_noisy(KernelAligner(self.file), each) for each in folders if each)
 
-    def _weighted(self, folders: Sequence[Sequence[Example]], base: Sequence[Example]) -> list[Example]:
-        return weighted(folders, base, KernelAligner(self.file))
-
     def adapted(self, examples: Sequence[Example], card: Card, seed: int) -> bytes:
-        cascade = adapt_leaves(self._cascade, self._prior, self._denoised(examples), self.scheme, seed)
-        method = "Its parent's trees, with the leaves refitted."
-        return self._model(cascade, card, method, self.file.section(Tag.TREE_PRIOR))
-
-    def retrained(self, examples: Sequence[Example], card: Card, seed: int) -> bytes:
-        cascade, prior = train_cascade(self._denoised(examples), self.scheme, self.settings, seed, saved=self._saved)
-        card = replace(card, training_data=card.training_data[len(self.file.card.training_data) :])
-        return self._model(cascade, card, "Trained anew with base data.", prior)
-
-    def _denoised(self, examples: Sequence[Example]) -> Sequence[Example]:
-        return averaged(examples) if self._denoises else examples
-
-    def _model(self, cascade: Cascade, card: Card, method: str, prior: bytes) -> bytes:
+        examples = averaged(examples) if self._denoises else examples
+        if self._priors is None:
+            cascade, prior = train_cascade(examples, self.scheme, self.settings, seed, saved=self._saved)
+            card = replace(card, training_data=card.training_data[len(self.file.card.training_data) :])
+            method = "Trained anew with base data."
+        else:
+            cascade = adapt_leaves(self._cascade, self._priors, examples, self.scheme, seed)
+            prior, method = self.file.section(Tag.TREE_PRIOR), "Its parent's trees, with the leaves refitted."
         card = replace(card, method=method + " It denoises." * self._denoises)
         return replace(cascade, denoises=self._denoises).to_model(card, prior)
 
 
 class NetworkStudent(Student):
-    def __init__(self, file: ModelFile, whole: bool) -> None:
+    def __init__(self, file: ModelFile, with_base: bool, whole: bool) -> None:
         super().__init__(file)
-        self._model = read_network(file)
-        self._prior, self._fine_tune = NetworkPrior.read(file, self._model), None
-        self.shrinking = Shrinking(round(CropFormat(self._model.side, self._model.decoder.context).box_side))
-        if whole:
+        model = read_network(file)
+        prior = NetworkPrior.read(file, model)
+        self.shrinking = Shrinking(round(CropFormat(model.side, model.decoder.context).box_side))
+        self._refit, self._how = partial(refit_last_layer, file, model, prior), "with the last layer refitted"
+        if with_base or whole:
             with needing("fine-tuning a whole network", "torch onnx", "train"):
                 from edge_align.adaptation.refitting.fine_tuning import fine_tune
-            self._fine_tune = fine_tune
+            self._refit = partial(fine_tune, model, None if with_base else prior)
+            self._how = "fine-tuned with base data" if with_base else "with every layer fine-tuned"
 
     def adapted(self, examples: Sequence[Example], card: Card, seed: int) -> bytes:
-        refit = self._fine_tune or partial(refit_last_layer, self.file)
-        how = "every layer fine-tuned" if self._fine_tune else "the last layer refitted"
-        return self._written(refit(self._model, self._prior, examples, self.scheme, seed), card, f"with {how}")
-
-    def retrained(self, examples: Sequence[Example], card: Card, seed: int) -> bytes:
-        assert self._fine_tune
-        model = self._fine_tune(self._model, None, examples, self.scheme, seed)
-        return self._written(model, card, "fine-tuned with base data")
-
-    def _written(self, model: SlimModel, card: Card, how: str) -> bytes:
-        card = replace(card, method=f"Its parent's network, {how}.")
-        return write_network(model, card, self.file.section(Tag.NETWORK_PRIOR))
+        card = replace(card, method=f"Its parent's network, {self._how}.")
+        return write_network(self._refit(examples, self.scheme, seed), card, self.file.section(Tag.NETWORK_PRIOR))
 
 
 class RefinedStudent(Student):
-    """The network adapts first. The trees' leaves then adapt to what it leaves them."""
+    """A network followed by trees. The network adapts first, and the leaves then adapt to its remaining error."""
 
-    def __init__(self, file: ModelFile, whole: bool) -> None:
+    def __init__(self, file: ModelFile, with_base: bool, whole: bool) -> None:
         super().__init__(file)
         self._cascade = Cascade.from_model(file)
         assert self._cascade.initialiser
-        self._network, self._prior = NetworkStudent(self._cascade.initialiser, whole), read_priors(file, self._cascade)
+        self._network = NetworkStudent(self._cascade.initialiser, with_base, whole)
+        self._priors = read_priors(file, self._cascade)
 
     def adapted(self, examples: Sequence[Example], card: Card, seed: int) -> bytes:
-        return self._after(self._network.adapted(examples, card, seed), examples, seed)
-
-    def retrained(self, examples: Sequence[Example], card: Card, seed: int) -> bytes:
-        return self._after(self._network.retrained(examples, card, seed), examples, seed)
-
-    def _after(self, network: bytes, examples: Sequence[Example], seed: int) -> bytes:
-        initialiser = ModelFile(network, self.file.library)
-        cascade = adapt_leaves(
-            replace(self._cascade, initialiser=initialiser), self._prior, examples, self.scheme, seed
-        )
-        card = replace(
-            initialiser.card, method=f"{initialiser.card.method} The trees after it have their leaves refitted."
-        )
+        network = ModelFile(self._network.adapted(examples, card, seed), self.file.library)
+        cascade = adapt_leaves(replace(self._cascade, initialiser=network), self._priors, examples, self.scheme, seed)
+        card = replace(network.card, method=f"{network.card.method} The trees after it have their leaves refitted.")
         return cascade.to_model(card, self.file.section(Tag.TREE_PRIOR))
 
 
 def open_student(
     file: ModelFile, with_base: bool, whole_network: bool = False, denoise: bool = False, saved: Path | None = None
 ) -> Student:
+    """`with_base` promises that the examples will include base data."""
     name = file.card.name
     if file.section(Tag.SUBSET):
         raise EdgeAlignError(f"{file.origin} is cut to some of its landmarks. Use the model that it was cut from.")
     if file.engine == Engine.NETWORK:
         if denoise:
             raise EdgeAlignError(f"{name} has a network, which averages its pixels already. Leave out --denoise.")
-        return (RefinedStudent if file.is_refined else NetworkStudent)(file, with_base or whole_network)
+        return (RefinedStudent if file.is_refined else NetworkStudent)(file, with_base, whole_network)
     if file.engine != Engine.TREES:
         raise EdgeAlignError(f"{name} is a {file.card.kind}, which cannot be a student. Try --student {DEFAULT_MODEL}.")
     if whole_network:

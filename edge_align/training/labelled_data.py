@@ -5,7 +5,7 @@ from collections.abc import Container, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from edge_align.data.faces import OpenPicture, Tally, each_picture
+from edge_align.data.faces import Label, OpenPicture, Tally, each_picture
 from edge_align.data.layout_300w import training_set
 from edge_align.data.pictures import Picture
 from edge_align.errors import EdgeAlignError
@@ -13,6 +13,13 @@ from edge_align.training.examples import FOR_TREES, Example, Shrinking, make_exa
 from edge_align.training.provenance import terms_of
 
 FEWEST_FACES = 10
+
+
+class _Face(NamedTuple):
+    example: Example
+    origin: Path
+    model_labelled: bool
+    terms: tuple[str, ...]
 
 
 class LabelledData:
@@ -27,7 +34,7 @@ class LabelledData:
         left_out: Container[Picture] = (),
     ) -> None:
         """Without `landmarks`, the commonest number of points is taken to be the right one."""
-        found = [self._read(source, tally, how, left_out) for source in sources]
+        found = [_read(source, tally, how, left_out) for source in sources]
         counts = Counter(len(face.example.points) for faces in found for face in faces)
         landmarks = landmarks or (counts.most_common(1)[0][0] if counts else 0)
         self.examples: list[Example] = []
@@ -52,35 +59,21 @@ class LabelledData:
         if len(self.examples) < FEWEST_FACES:
             raise too_few_faces(sources, len(self.examples), tally)
 
-    @staticmethod
-    def _read(source: Path, tally: Tally, how: Shrinking, left_out: Container[Picture]) -> list["_Face"]:
-        def work(opened: OpenPicture) -> list[_Face]:
-            path = opened.picture.path
-            return [
-                _Face(
-                    make_example(opened.image, label.some_box, label.points, how),
-                    label.file or path,
-                    label.teacher is not None,
-                    terms_of(source, opened.picture, label),
-                )
-                for label in opened.labels
-                if not label.doubtful
-            ]
 
-        faces, data = [], training_set(source)
-        data.pictures = [picture for picture in data.pictures if picture not in left_out]
-        for picture, found in each_picture([data], work, tally, f"Reading {source.name}"):
-            faces += found
-            if not found:
-                tally.unlabelled.append(str(picture.path))
-        return faces
+def _read(source: Path, tally: Tally, how: Shrinking, left_out: Container[Picture]) -> list[_Face]:
+    def face(opened: OpenPicture, label: Label) -> _Face:
+        example, picture = make_example(opened.image, label.some_box, label.points, how), opened.picture
+        return _Face(example, label.file or picture.path, label.teacher is not None, terms_of(source, picture, label))
 
+    def work(opened: OpenPicture) -> list[_Face]:
+        return [face(opened, label) for label in opened.labels if not label.doubtful]
 
-class _Face(NamedTuple):
-    example: Example
-    origin: Path
-    model_labelled: bool
-    terms: tuple[str, ...]
+    faces, data = [], training_set(source)
+    data.pictures = [picture for picture in data.pictures if picture not in left_out]
+    for picture, found in each_picture([data], work, tally, f"Reading {source.name}"):
+        faces += found
+        tally.unlabelled += [] if found else [str(picture.path)]
+    return faces
 
 
 def too_few_faces(sources: Sequence[Path], count: int, tally: Tally, detail: str = "") -> EdgeAlignError:

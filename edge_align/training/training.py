@@ -73,9 +73,8 @@ def train_model(
         card = _card(kind, "boxes", name, credit or annotated.descriptions, annotated.terms, terms)
         write_atomically(out, train_detector(annotated.scenes, card, effort, seed, options, saved))
         return TrainReport(str(out), tally, annotated.faces, 0, time.perf_counter() - began, str(saved))
-    data = LabelledData(
-        sources, tally, Shrinking(NETWORK_SETTINGS[kind].box_side) if kind in NETWORK_SETTINGS else FOR_TREES
-    )
+    network = NETWORK_SETTINGS.get(kind)
+    data = LabelledData(sources, tally, Shrinking(network.box_side) if network else FOR_TREES)
     landmarks = len(data.examples[0].points)
     scheme = recognise_scheme(np.array([example.points for example in data.examples]))
     card = _card(kind, scheme.name, name, credit or data.descriptions, data.terms, terms)
@@ -85,12 +84,11 @@ def train_model(
             f"Train a dsn-slim on this data, and name it with {option}."
         )
     card = with_parent(card, parent) if parent else card
-    if kind in NETWORK_SETTINGS:
+    if network:
         content = train_network(data.examples, scheme, card, effort, seed, options, saved)
         if parent:
-            content = ModelFile(content, parent.library).deployed(
-                {Tag.INITIALISER: to_graph(parent, "onnx", int8=True)}
-            )
+            graph = to_graph(parent, "onnx", int8=True)
+            content = ModelFile(content, parent.library).deployed({Tag.INITIALISER: graph})
     else:
         card = replace(card, method=f"{TREE_KINDS[kind].method}; effort {effort:g}, seed {seed}.")
         settings = cascade_settings(kind, landmarks, effort)
@@ -98,8 +96,8 @@ def train_model(
         content = cascade.to_model(card, prior)
     write_atomically(out, content)
     unfinished_path(out, "trees").unlink(missing_ok=True)
-    checkpoint = str(saved) if kind in NETWORK_SETTINGS else None
-    return TrainReport(str(out), tally, len(data.examples), landmarks, time.perf_counter() - began, checkpoint)
+    seconds = time.perf_counter() - began
+    return TrainReport(str(out), tally, len(data.examples), landmarks, seconds, str(saved) if network else None)
 
 
 def _open_initialiser(named: Sequence[str], option: str) -> ModelFile:

@@ -1,3 +1,4 @@
+import edge_align
 from edge_align.data.faces import Tally
 from edge_align.data.images import read_image
 from edge_align.data.pts import format_pts

@@ -55,9 +55,11 @@ def _augment(
     spare = xs
     if effect.occluder_width > 0:
         _occlude(image, effect, spare)
+        image, spare = spare, image
     rounds = int(np.ceil(2 * effect.blur))
     for _ in range(2 * rounds):
         _blur_and_transpose(image, float32(effect.blur / rounds / 2), spare)
+        image, spare = spare, image
     _expose(image, gains, effect, noise[effect.noise_offset :], rounding, out)
 
 
@@ -99,36 +101,28 @@ def _resample(source: np.ndarray, xs: np.ndarray, ys: np.ndarray, gamma: float, 
 
 
 @loop
-def _occlude(image: np.ndarray, effect: np.record, spare: np.ndarray) -> None:
-    """Cover an ellipse with a shifted and transposed copy of the same image."""
+def _occlude(image: np.ndarray, effect: np.record, out: np.ndarray) -> None:
+    """Copy `image` to `out`, with an ellipse filled from another part of it, transposed."""
     side, cos, sin, shift = len(image), np.cos(effect.angle), np.sin(effect.angle), effect.noise_offset
-    _copy(image, spare)
     for row in range(side):
         y = (row + 0.5) * 2 / side - 1 - effect.occluder_y
         for column in range(side):
             x = (column + 0.5) * 2 / side - 1 - effect.occluder_x
             u, v = (x * cos + y * sin) * effect.occluder_height, (y * cos - x * sin) * effect.occluder_width
             if u * u + v * v < (effect.occluder_width * effect.occluder_height) ** 2:
-                image[row, column] = spare[(column + shift) % side, (row + shift // side) % side]
+                out[row, column] = image[(column + shift) % side, (row + shift // side) % side]
+            else:
+                out[row, column] = image[row, column]
 
 
 @loop
-def _copy(source: np.ndarray, target: np.ndarray) -> None:
-    """Numba's slice assignment is slower than this loop, and takes seconds to compile."""
-    for row in range(len(source)):
-        for column in range(len(source)):
-            target[row, column] = source[row, column]
-
-
-@loop
-def _blur_and_transpose(image: np.ndarray, weight: float32, spare: np.ndarray) -> None:
+def _blur_and_transpose(image: np.ndarray, weight: float32, out: np.ndarray) -> None:
     """Filter the columns by (weight, 1 - 2 weight, weight). Two calls blur both ways and restore the orientation."""
     side = len(image)
-    _copy(image, spare)
     for row in range(side):
-        above, middle, below = spare[max(row - 1, 0)], spare[row], spare[min(row + 1, side - 1)]
+        above, middle, below = image[max(row - 1, 0)], image[row], image[min(row + 1, side - 1)]
         for x in range(side):
-            image[x, row] = middle[x] + weight * (above[x] + below[x] - float32(2) * middle[x])
+            out[x, row] = middle[x] + weight * (above[x] + below[x] - float32(2) * middle[x])
 
 
 @loop

@@ -1,5 +1,6 @@
 """What every PyTorch network declares to the trainer, and the pieces that they share."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable
 
 import numpy as np
@@ -14,16 +15,17 @@ Tensors = dict[str, Tensor]
 Loss = Callable[[Tensors, Tensors, float], Tensor]
 
 
-class Network(nn.Module):
+class Network(nn.Module, ABC):
     """Maps float (batch, 1, side, side) grey pixels, from 0 to 255, to named heads."""
 
     losses: dict[str, Loss]  # For each head.
     hidden_layers: tuple[str, ...] = ()  # The submodules whose matrices Muon trains. Adam trains the rest.
 
-    def heads(self, inputs: Tensor) -> Tensors:
-        raise NotImplementedError
+    @abstractmethod
+    def heads(self, inputs: Tensor) -> Tensors: ...
 
     def loss(self, inputs: Tensor, targets: Tensors, progress: float) -> Tensor:
+        """Sum the heads' losses. A network whose parts train apart overrides this."""
         heads = self.heads(inputs)
         return torch.stack([self.losses[name](heads, targets, progress) for name in heads]).sum()
 

@@ -13,7 +13,14 @@ from torch.nn import functional
 from edge_align.data.schemes import Scheme
 from edge_align.runtime.frames import fit_frame
 from edge_align.training.networks import geometry
-from edge_align.training.networks.base import LandmarkNetwork, Tensors, distances, reduced_precision, standardise
+from edge_align.training.networks.base import (
+    LandmarkNetwork,
+    Network,
+    Tensors,
+    distances,
+    reduced_precision,
+    standardise,
+)
 from edge_align.training.networks.narrow_convolution import NarrowConv2d
 from edge_align.training.shape_model import mean_shape, principal_components
 
@@ -25,14 +32,15 @@ _END_TO_END_FROM = 0.8  # The share of training after which a transformer and it
 _INPUT_MARGIN = 1.25  # The later networks crop in frames of their own, so the input is larger than one crop.
 _HEATMAP_BLOCK, _HEATMAP_STRIDE = 3, 8
 _HEATMAP_OFFSET = 1.5 / 8  # In cells. Strided layers without padding drop the last rows and columns.
+_Channels = tuple[tuple[int, ...], ...]
 
 
 @dataclass(frozen=True)
 class DsnConfig:
     """The channels of each network, and what helps it to train."""
 
-    whole: tuple[tuple[int, ...], ...]  # Within and after each of a DSN's first four blocks.
-    local: tuple[tuple[int, ...], ...]  # The same for a cascade's local DSNs.
+    whole: _Channels  # Within and after each of a DSN's first four blocks.
+    local: _Channels  # The same for a cascade's local DSNs.
     vgg: tuple[int, ...]  # Each of the transformer's five stages, and then its dense layers.
     heatmap_loss: float  # The weight of an auxiliary loss on the third block, which exports leave out.
     local_jitter: tuple[float, float, float]  # The jitter of local crops in training: degrees, pixels, log of scale.
@@ -98,16 +106,11 @@ def _near_zero(head: nn.Conv2d | nn.Linear) -> nn.Module:
     return head
 
 
-class Regressor(nn.Module):
+class Regressor(Network):
     """Maps a crop of the square [-reach, reach] of a frame to points in that frame, through a PCA of `shapes`."""
 
     def __init__(
-        self,
-        shapes: np.ndarray,
-        channels: Sequence[Sequence[int]],
-        reach: float,
-        heatmap_loss: float,
-        dropout: float = 0,
+        self, shapes: np.ndarray, channels: _Channels, reach: float, heatmap_loss: float, dropout: float = 0
     ) -> None:
         super().__init__()
         blocks, inputs = [], 1
@@ -123,30 +126,32 @@ class Regressor(nn.Module):
         self.shape_layer = geometry.ShapeLayer(mean, principal_components(mean, shapes, COMPONENTS))
         self.heatmaps = nn.Conv2d(channels[_HEATMAP_BLOCK - 1][1], len(mean), 1)
         self.reach, self.heatmap_loss = reach, heatmap_loss
+        self.losses = {"points": self._points_loss, "heatmaps": self._heatmaps_loss}
 
     def forward(self, crops: Tensor) -> Tensor:
-        return self._points_and_features(crops)[0]
+        return self.heads(crops)["points"]
 
-    def loss(self, crops: Tensor, truth: Tensor) -> Tensor:
-        """`truth` is in the crops' frames."""
-        points, features = self._points_and_features(crops)
-        if not self.heatmap_loss:
-            return functional.l1_loss(points, truth)
-        # Cross-entropy with a Gaussian around each point tells the early blocks where things are.
-        cells = features.shape[-1]
-        centres = torch.arange(cells, device=truth.device) - (cells - 1) / 2
-        in_cells = truth * (SIDE / _HEATMAP_STRIDE / (2 * self.reach)) + _HEATMAP_OFFSET
-        across, down = (-(centres - in_cells[..., None]).square()).softmax(-1).unbind(2)
-        wanted = (down[..., None] * across[..., None, :]).flatten(2)
-        cross_entropy = -(wanted * self.heatmaps(features.float()).flatten(2).log_softmax(-1)).sum(-1).mean()
-        return distances(points, truth).mean() + self.heatmap_loss * cross_entropy
-
-    def _points_and_features(self, crops: Tensor) -> tuple[Tensor, Tensor]:
-        with reduced_precision(crops):
-            features = self.body[:_HEATMAP_BLOCK](_standardised(crops))
+    def heads(self, inputs: Tensor) -> Tensors:
+        with reduced_precision(inputs):
+            features = self.body[:_HEATMAP_BLOCK](_standardised(inputs))
             last = self.body[_HEATMAP_BLOCK:](features)
         outputs = self.head(last.float()).flatten(1)
-        return self.shape_layer(outputs[:, 4:], 0.3 * outputs[:, :4] + outputs.new_tensor([0, 0, 1, 0])), features
+        heads = {"points": self.shape_layer(outputs[:, 4:], 0.3 * outputs[:, :4] + outputs.new_tensor([0, 0, 1, 0]))}
+        return heads | ({"heatmaps": self.heatmaps(features.float())} if self.training and self.heatmap_loss else {})
+
+    def _points_loss(self, heads: Tensors, targets: Tensors, progress: float) -> Tensor:
+        """The published networks, which have no heatmaps, train on the L1 loss."""
+        points, truth = heads["points"], targets["points"]
+        return distances(points, truth).mean() if self.heatmap_loss else functional.l1_loss(points, truth)
+
+    def _heatmaps_loss(self, heads: Tensors, targets: Tensors, progress: float) -> Tensor:
+        """Cross-entropy with a Gaussian around each point tells the early blocks where things are."""
+        logits = heads["heatmaps"]
+        centres = torch.arange(logits.shape[-1], device=logits.device) - (logits.shape[-1] - 1) / 2
+        in_cells = targets["points"] * (SIDE / _HEATMAP_STRIDE / (2 * self.reach)) + _HEATMAP_OFFSET
+        across, down = (-(centres - in_cells[..., None]).square()).softmax(-1).unbind(2)
+        wanted = (down[..., None] * across[..., None, :]).flatten(2)
+        return self.heatmap_loss * -(wanted * logits.flatten(2).log_softmax(-1)).sum(-1).mean()
 
 
 class Dsn(LandmarkNetwork):
@@ -156,12 +161,10 @@ class Dsn(LandmarkNetwork):
         super().__init__()
         self.set_input(mean_shape(shapes), SIDE, context)
         self.regressor = Regressor(shapes, config.whole, context, config.heatmap_loss)
+        self.losses = self.regressor.losses
 
-    def forward(self, inputs: Tensor) -> Tensor:
-        return self.regressor(inputs)
-
-    def loss(self, inputs: Tensor, targets: Tensors, progress: float) -> Tensor:
-        return self.regressor.loss(inputs, targets["points"])
+    def heads(self, inputs: Tensor) -> Tensors:
+        return self.regressor.heads(inputs)
 
 
 class _Compound(LandmarkNetwork):
@@ -172,7 +175,7 @@ class _Compound(LandmarkNetwork):
         self.set_input(mean_shape(shapes), 320, context * _INPUT_MARGIN)
         self.reach = context
 
-    def subnetwork_input(self, inputs: Tensor, axes: Tensor | None = None) -> Tensor:
+    def subcrop(self, inputs: Tensor, axes: Tensor | None = None) -> Tensor:
         return self.crop(inputs, axes, self.reach, SIDE)
 
     def jittered(self, frame: Tensor, degrees: float, pixels: float, log_scale: float) -> Tensor:
@@ -182,9 +185,8 @@ class _Compound(LandmarkNetwork):
         return geometry.compose(frame, torch.cat([shift, rotation], 1))
 
     def loss_in_frame(self, regressor: Regressor, inputs: Tensor, truth: Tensor, frame: Tensor) -> Tensor:
-        return regressor.loss(
-            self.subnetwork_input(inputs, geometry.as_axes(frame)), geometry.transform(geometry.invert(frame), truth)
-        )
+        targets = {"points": geometry.transform(geometry.invert(frame), truth)}
+        return regressor.loss(self.subcrop(inputs, geometry.as_axes(frame)), targets, progress=0)
 
 
 class DsnWithTransformer(_Compound):
@@ -209,12 +211,12 @@ class DsnWithTransformer(_Compound):
     def transform(self, inputs: Tensor) -> Tensor:
         """Return the (batch, 3, 2) x axis, y axis and centre of the upright frame."""
         with reduced_precision(inputs):
-            features = self.body(_standardised(self.subnetwork_input(inputs)))
+            features = self.body(_standardised(self.subcrop(inputs)))
         return self.head(features.float()).unflatten(1, (3, 2)) + inputs.new_tensor(geometry.IDENTITY_AXES)
 
-    def forward(self, inputs: Tensor) -> Tensor:
+    def heads(self, inputs: Tensor) -> Tensors:
         transform = self.transform(inputs)
-        return self.regressor(self.subnetwork_input(inputs, transform)) @ transform[:, :2] + transform[:, 2:]
+        return {"points": self.regressor(self.subcrop(inputs, transform)) @ transform[:, :2] + transform[:, 2:]}
 
     def loss(self, inputs: Tensor, targets: Tensors, progress: float) -> Tensor:
         truth = targets["points"]
@@ -239,15 +241,10 @@ class DsnCascade(_Compound):
         # A part's frame is at its centre, rotated as the whole is, and as large as the part.
         sizes = [max(float(abs(mean[group] - mean[group].mean()).max()), 0.1) * 1.6 / context for group in self.groups]
         self.register_buffer("windows", torch.tensor(sizes))
-        self.locals = nn.ModuleList(
-            Regressor(
-                (shapes[:, group] - shapes[:, group].mean(1, keepdims=True)) / (size * x_axes[:, None]),
-                config.local,
-                context,
-                config.heatmap_loss,
-            )
-            for group, size in zip(self.groups, sizes, strict=True)
-        )
+        self.locals = nn.ModuleList()
+        for group, size in zip(self.groups, sizes, strict=True):
+            part = (shapes[:, group] - shapes[:, group].mean(1, keepdims=True)) / (size * x_axes[:, None])
+            self.locals.append(Regressor(part, config.local, context, config.heatmap_loss))
         self.hidden_layers = ("regressor.body", *(f"locals.{index}.body" for index in range(len(self.locals))))
 
     def share_early_blocks(self) -> None:
@@ -265,21 +262,12 @@ class DsnCascade(_Compound):
             for index, group in enumerate(self.groups)
         ]
 
-    def forward(self, inputs: Tensor) -> Tensor:
-        whole = self.regressor(self.subnetwork_input(inputs))
-        pieces = zip(self.locals, self.part_frames(whole), strict=True)
-        found = torch.cat(
-            [
-                whole,
-                *(
-                    geometry.transform(frame, local(self.subnetwork_input(inputs, geometry.as_axes(frame))))
-                    for local, frame in pieces
-                ),
-            ],
-            1,
-        )
+    def heads(self, inputs: Tensor) -> Tensors:
+        found = [self.regressor(self.subcrop(inputs))]
+        for local, frame in zip(self.locals, self.part_frames(found[0]), strict=True):
+            found.append(geometry.transform(frame, local(self.subcrop(inputs, geometry.as_axes(frame)))))
         refitted = {index: position for position, index in enumerate(sum(self.groups, []), len(self.mean))}  # noqa: RUF017
-        return found[:, [refitted.get(index, index) for index in range(len(self.mean))]]
+        return {"points": torch.cat(found, 1)[:, [refitted.get(index, index) for index in range(len(self.mean))]]}
 
     def loss(self, inputs: Tensor, targets: Tensors, progress: float) -> Tensor:
         truth = targets["points"]
@@ -289,5 +277,5 @@ class DsnCascade(_Compound):
             for local, group, frame in pieces
         ]
         if self.regressor.training:  # Not if it is frozen.
-            losses.append(self.regressor.loss(self.subnetwork_input(inputs), truth))
+            losses.append(self.regressor.loss(self.subcrop(inputs), targets, progress))
         return torch.stack(losses).sum()

@@ -50,7 +50,7 @@ class Samples:
     def advance(self, cascade: Cascade, first_stage: int) -> None:
         """Move the estimates through the cascade's stages from `first_stage` on."""
         if first_stage < len(cascade.stages):
-            self._trace(cascade, first_stage, keep=True)
+            self._trace(cascade, first_stage, move=True)
 
     def pixels(self, cascade: Cascade) -> np.ndarray:
         """Return the uint8 (samples, pixels) values that the cascade's last stage reads."""
@@ -61,7 +61,7 @@ class Samples:
     def leaves_reached(self, cascade: Cascade, move: bool = False) -> np.ndarray:
         """Return the (samples, trees) leaves reached in the last stage, which also moves the estimates if `move`."""
         leaves = np.empty((len(self), cascade.stages[-1].trees), np.uint16)
-        self._trace(cascade, len(cascade.stages) - 1, keep=move, leaves=leaves)
+        self._trace(cascade, len(cascade.stages) - 1, move=move, leaves=leaves)
         return leaves
 
     def measure_frames(self, cascade: Cascade) -> None:
@@ -93,16 +93,17 @@ class Samples:
         self,
         cascade: Cascade,
         first_stage: int,
-        keep: bool = False,
+        move: bool = False,
         pixels: np.ndarray | None = None,
         leaves: np.ndarray | None = None,
     ) -> None:
+        """Run the stages from `first_stage` on, and record the last one's frames, `pixels` and `leaves`."""
         library = desktop_library()
         part = Cascade(cascade.start, cascade.mean, cascade.stages[first_stage:])
         model = ModelFile(part.to_model(Card("", "", "")), library)
 
         def trace(batch: slice) -> None:
-            shapes = self.shapes[batch] if keep else self.shapes[batch].copy()
+            shapes = self.shapes[batch] if move else self.shapes[batch].copy()
             workspace = np.empty(library.ea_workspace_size(model.handle) // layout.BUFFER_ALIGNMENT, np.uint32)
             library.ea_trace(
                 model.handle,
@@ -121,14 +122,14 @@ class Samples:
 def draw_samples(
     examples: Sequence[Example], scheme: Scheme, cascade: Cascade, sampling: Sampling, seed: Sequence[int]
 ) -> Samples:
-    """Sampling new images and initial shapes, and move the shapes through the cascade's stages."""
+    """Draw new images and initial shapes, and move the shapes through the cascade's stages."""
     random = np.random.default_rng(seed)
     order = _choose(examples, cascade.mean, sampling, random)
     sampler = FaceSampler(examples, scheme, cascade.mean, CropFormat(_SIDE, _SIDE / _BOX_SIDE, np.uint8, 17, _centred))
     images, truth, _ = sampler.draw(sampling.augmentation, sampling.images, seed, order)
     image_of = np.arange(sampling.images, dtype=np.int32).repeat(sampling.starts)
-    count, box_sizes = len(image_of), np.array([each.box[2:] / each.box[2:].max() for each in examples]) * _BOX_SIDE
-    box_sizes = box_sizes[order[image_of]]
+    box_sizes = np.array([each.box[2:] / each.box[2:].max() * _BOX_SIDE for each in examples])[order[image_of]]
+    count, initialiser = len(image_of), cascade.initialiser and KernelAligner(cascade.initialiser)
 
     # Most faces are nearly upright, so half the initial shapes roll only a little.
     roll = random.normal(0, sampling.roll, count) * random.choice([0.4, 1], count)
@@ -137,21 +138,18 @@ def draw_samples(
     centres = _CENTRE + as_complex(random.normal(0, sampling.shift, (count, 2)) * box_sizes)
     shapes = np.empty((count, *planar(cascade.start).shape), np.float32)
 
-    def place_mean(batch: slice) -> None:
-        width, height = box_sizes[batch].T[..., None]
-        upright = (cascade.start.real - 0.5) * width + 1j * (cascade.start.imag - 0.5) * height
-        shapes[batch] = planar(upright * x_axes[batch, None] + centres[batch, None])
+    def initialise(batch: slice) -> None:
+        if initialiser:
+            sizes, middles = box_sizes[batch] * abs(x_axes[batch, None]), as_points(centres[batch])
+            boxes = np.hstack([middles - sizes / 2, sizes]).tolist()
+            found = [initialiser.align(images[index], box) for index, box in zip(image_of[batch], boxes, strict=True)]
+            shapes[batch] = planar(as_complex(np.array(found)))
+        else:
+            width, height = box_sizes[batch].T[..., None]
+            upright = (cascade.start.real - 0.5) * width + 1j * (cascade.start.imag - 0.5) * height
+            shapes[batch] = planar(upright * x_axes[batch, None] + centres[batch, None])
 
-    if cascade.initialiser:
-        initialiser = KernelAligner(cascade.initialiser)
-
-    def run_initialiser(batch: slice) -> None:
-        sizes, middles = box_sizes[batch] * abs(x_axes[batch, None]), as_points(centres[batch])
-        boxes = np.hstack([middles - sizes / 2, sizes]).tolist()
-        found = [initialiser.align(images[index], box) for index, box in zip(image_of[batch], boxes, strict=True)]
-        shapes[batch] = planar(as_complex(np.array(found)))
-
-    over_slices(run_initialiser if cascade.initialiser else place_mean, count, _BATCH)
+    over_slices(initialise, count, _BATCH)
     samples = Samples(images, as_complex(truth) * (_BOX_SIDE / 2) + _CENTRE, image_of, shapes, np.ones(count, "c8"))
     samples.advance(cascade, 0)
     return samples

@@ -21,7 +21,6 @@ class TreeKind:
     radii: tuple[float, float]  # How far pixels lie from their anchors, first and last, in the face's frame.
     local: float = 0.0  # With a forest for each landmark: how many of those radii from it a tree may read.
     components: int = 32
-    depth: int = 5
     begins: float = 0.0  # How much of a whole cascade's work is done before its first stage.
 
 
@@ -42,12 +41,10 @@ _PHOTOMETRIC = Photometric(noisy=0.2, gamma=0.2, most_noise=0.04, base_noise=0)
 class StageSettings:
     sampling: Sampling
     anchors: int
-    pool_anchors: int
-    pool_groups: int
     radius: float
     local_radius: float
     components: int
-    trial: ForestSettings  # The forest that chooses the pixels from the pool.
+    trial: ForestSettings  # The forest that chooses the pixels from a larger pool.
     forest: ForestSettings
     ridge: float
     solver_steps: int
@@ -89,15 +86,11 @@ def _stage_settings(sizes: TreeKind, landmarks: int, index: int, effort: float) 
             favour_unusual=ramp(1.8, -0.5),
         ),
         anchors=sizes.anchors,
-        pool_anchors=128,
-        pool_groups=3,
         radius=radius,
         local_radius=sizes.local * radius,
         components=16 if index < sizes.coarse_stages else sizes.components,
         trial=ForestSettings(208, 4, 64, window, 4, reach),
-        forest=ForestSettings(
-            trees, sizes.depth, TRIED_TOGETHER * round(68 * (effort / 40) ** 0.085), window, 8, reach
-        ),
+        forest=ForestSettings(trees, 5, TRIED_TOGETHER * round(68 * (effort / 40) ** 0.085), window, 8, reach),
         ridge=400 * 7.5**late * min(effort, 1),
         solver_steps=round(10 * effort**0.1),
         robustness=ramp(0.2, 1),

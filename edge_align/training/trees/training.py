@@ -15,17 +15,19 @@ from edge_align.errors import EdgeAlignError
 from edge_align.progress import progress
 from edge_align.runtime.binding import desktop_library
 from edge_align.runtime.card import Card
-from edge_align.runtime.frames import as_complex, in_own_frames
+from edge_align.runtime.frames import as_complex
 from edge_align.runtime.model_file import ModelFile
 from edge_align.training.checkpoint import Checkpoint
 from edge_align.training.examples import Example
-from edge_align.training.shape_model import principal_axes
+from edge_align.training.shape_model import boxed_shapes, mean_shape, principal_axes
 from edge_align.training.trees import boosting
 from edge_align.training.trees.cascade import Cascade, Probes, Stage
 from edge_align.training.trees.gram_prior import StagePrior, estimate_prior, pack_priors, read_priors
 from edge_align.training.trees.ridge import LeafDesign, Penalty, solve_ridge
 from edge_align.training.trees.samples import Samples, draw_samples, robust_weights
 from edge_align.training.trees.settings import CascadeSettings, StageSettings
+
+_POOL_ANCHORS, _POOL_GROUPS = 128, 3
 
 
 def train_cascade(
@@ -78,13 +80,9 @@ def _restore(checkpoint: Checkpoint | None) -> tuple[tuple[Stage, ...], list[Sta
 def _untrained(examples: Sequence[Example], scheme: Scheme) -> Cascade:
     points = np.array([example.points for example in examples])
     boxes = np.array([example.box for example in examples])[:, None]
-    shapes = as_complex(points)
     start = as_complex((points - boxes[..., :2]) / boxes[..., 2:]).mean(0)
-    mean = ((shapes - shapes.mean(1, keepdims=True)) / boxes[..., 2:].max(-1)).mean(0)
-    mean = in_own_frames(mean, shapes).mean(0)
-    if scheme.mirror is not None:
-        start = (start + 1 + scheme.mirrored(start)) / 2
-        mean = mean + scheme.mirrored(mean)
+    start = start if scheme.mirror is None else (start + 1 + scheme.mirrored(start)) / 2
+    mean = mean_shape(boxed_shapes(examples, scheme))
     return Cascade(start, 2 * (mean - mean.mean()) / max(np.ptp(mean.real), np.ptp(mean.imag)))
 
 
@@ -102,8 +100,7 @@ def _train_stage(
 
     def grow(probes: Probes, forest: boosting.ForestSettings) -> boosting.Forest:
         reading, positions = cascade.then(Stage.idle(probes, landmarks)), probes.positions(cascade.mean)
-        weighted = targets * weights[:, None]
-        scopes = [boosting.Scope(np.arange(len(positions)))]
+        weighted, scopes = targets * weights[:, None], [boosting.Scope(np.arange(len(positions)))]
         if settings.local_radius:
             local = boosting.landmark_scopes(cascade.mean, positions, directions, settings.local_radius)
             scopes = [local[index] for index in random.permutation(landmarks)]
@@ -112,8 +109,8 @@ def _train_stage(
         )
 
     # A quick forest over a large pool of pixels shows which are worth reading.
-    pool = boosting.scatter_probes(cascade.mean, settings.pool_anchors, settings.pool_groups, settings.radius, random)
-    probes = boosting.best_probes(pool, settings.pool_groups, grow(pool, settings.trial).importance, settings.anchors)
+    pool = boosting.scatter_probes(cascade.mean, _POOL_ANCHORS, _POOL_GROUPS, settings.radius, random)
+    probes = boosting.best_probes(pool, _POOL_GROUPS, grow(pool, settings.trial).importance, settings.anchors)
     stage = Stage.idle(probes, landmarks, grow(probes, settings.forest).splits, settings.forest.trees)
 
     design = LeafDesign(samples.leaves_reached(cascade.then(stage)), weights, len(stage.leaves))
