@@ -9,11 +9,19 @@ import pytest
 import edge_align
 from edge_align.adaptation import students
 from edge_align.adaptation.labelling import label_folder
-from edge_align.adaptation.refitting import fine_tuning, leaves
+from edge_align.adaptation.refitting import fine_tuning, last_layer, leaves
 from edge_align.adaptation.teacher import find_teacher
 from edge_align.data.images import read_image, write_image
 from edge_align.runtime.loading import model_path
 from edge_align.training.trees.settings import cascade_settings
+
+
+@pytest.fixture(autouse=True)
+def few_samples(monkeypatch):
+    """These cameras show one portrait, which needs far fewer samples than a real one."""
+    monkeypatch.setattr(leaves, "_IMAGES", 500)
+    monkeypatch.setattr(last_layer, "_SAMPLES", 1024)
+    monkeypatch.setattr(fine_tuning, "_BATCH", 12)
 
 
 @pytest.fixture(scope="module")
@@ -61,14 +69,15 @@ def test_a_plugged_in_teachers_terms_are_inherited_and_a_holdout_scores_both(cam
     assert Teacher.terms in edge_align.load(tmp_path / "my.eam").card.terms
 
 
+@pytest.mark.slow
 def test_base_data_trains_a_new_student(camera, labelled, tmp_path, monkeypatch):
-    monkeypatch.setattr(students, "cascade_settings", lambda *design: cascade_settings(*design, 0.1))
+    monkeypatch.setattr(students, "cascade_settings", lambda *kind: cascade_settings(*kind, 0.05))
     report = edge_align.distill(camera, "ert", out=tmp_path / "my.eam", base=labelled)
     assert report.improved
     assert "from labels" in edge_align.load(tmp_path / "my.eam").card.training_data[0]
 
 
-@pytest.mark.parametrize("how", ["last layer", "every layer", "base data"])
+@pytest.mark.parametrize("how", ["last layer", "every layer", pytest.param("base data", marks=pytest.mark.slow)])
 def test_a_network_adapts_and_keeps_its_size(camera, labelled, slim, cli, monkeypatch, how):
     monkeypatch.setattr(fine_tuning, "STEPS", 60)
     options = {"last layer": [], "every layer": ["--whole-network"], "base data": ["--base", labelled]}[how]
@@ -80,7 +89,8 @@ def test_a_network_adapts_and_keeps_its_size(camera, labelled, slim, cli, monkey
 
 
 def test_the_last_layer_is_refitted_without_pytorch_and_by_the_seed_alone(labelled, cli, tmp_path):
-    program = "import sys; sys.modules['torch'] = None; from edge_align.cli.main import main; main()"
+    program = "import sys; sys.modules['torch'] = None; from edge_align.adaptation.refitting import last_layer"
+    program += "; last_layer._SAMPLES = 1024; from edge_align.cli.main import main; main()"
     command = [sys.executable, "-c", program, "distill", labelled, "--out", "one.eam"]
     subprocess.run(command, check=True, env=os.environ | {"NUMBA_NUM_THREADS": "3"})
     cli("distill", labelled, "--out", "two.eam")
@@ -88,8 +98,7 @@ def test_the_last_layer_is_refitted_without_pytorch_and_by_the_seed_alone(labell
     assert "pip install torch" in subprocess.run([*command, "--whole-network"], capture_output=True, text=True).stderr
 
 
-def test_a_noisy_camera_is_told_to_denoise_and_gains_by_it(make_pictures, cli, refused, monkeypatch, tmp_path):
-    monkeypatch.setattr(leaves, "_IMAGES", 500)
+def test_a_noisy_camera_is_told_to_denoise_and_gains_by_it(make_pictures, cli, refused, tmp_path):
     random = np.random.default_rng(0)
     make_pictures(tmp_path / "dark", 30)
     command = ["distill", "dark", "--student", "lbf", "--teacher", "dsn-medium", "--json", "--out"]

@@ -6,7 +6,6 @@ import pytest
 
 import edge_align
 from edge_align.adaptation import distillation, frame_selection, students
-from edge_align.adaptation.refitting import leaves
 from edge_align.data.images import read_image, write_image
 from edge_align.data.pts import read_pts
 from edge_align.kernels.layout import Tag
@@ -31,7 +30,12 @@ def test_distill_takes_a_mounted_cameras_clip_and_keeps_neighbours_together(make
     collected, collect = [], distillation.collect
     monkeypatch.setattr(distillation, "collect", lambda *given: collected.append(collect(*given)) or collected[0])
     monkeypatch.setattr(students, "refit_last_layer", lambda file, model, *_: model)
-    assert cli("distill", "clip.avi", "--rotate", "90", "--limit", "30", "--out", "my.eam").status == 0
+    assert (
+        cli(
+            "distill", "clip.avi", "--rotate", "90", "--limit", "30", "--teacher", "dsn-medium", "--out", "my.eam"
+        ).status
+        == 0
+    )
     training, validation = (
         np.array([int(face.picture.path.stem) for face in side])
         for side in (collected[0].training, collected[0].validation)
@@ -105,7 +109,7 @@ def test_only_models_whose_terms_the_result_carries_track_a_clip(
     monkeypatch.setattr(
         frame_selection, "Tracker", lambda *given, **more: trackers.append(tracker(*given, **more)) or trackers[-1]
     )
-    monkeypatch.setattr(leaves, "_IMAGES", 300)
+    monkeypatch.setattr(students, "adapt_leaves", lambda cascade, *_: cascade)
     make_clip(tmp_path / "clip.avi", 26)
     command, *options = options.split()
     assert cli(command, "clip.avi", *options, "--teacher", "dan.eam", "--out", "my.eam").status == 0

@@ -1,5 +1,6 @@
 import subprocess
 import sys
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -8,9 +9,18 @@ import edge_align
 from edge_align.data.images import read_image
 from edge_align.runtime.onnx_backend import OnnxAligner
 from edge_align.training import checkpoint
+from edge_align.training.networks import training
 from edge_align.training.networks.optimisers import Optimiser
-from edge_align.training.networks.settings import PUBLISHED_SETTINGS, NetworkOptions
+from edge_align.training.networks.settings import NETWORK_SETTINGS, PUBLISHED_SETTINGS, NetworkOptions
 from edge_align.training.training import train_model
+
+
+@pytest.fixture(autouse=True)
+def small_batches(monkeypatch):
+    """Houses need many steps, but few samples in each."""
+    for kind in ("dsn-slim", "dsn-medium"):
+        monkeypatch.setitem(NETWORK_SETTINGS, kind, replace(NETWORK_SETTINGS[kind], batch=24))
+    monkeypatch.setattr(training, "_MOST_PRIOR_SAMPLES", 1000)
 
 
 @pytest.fixture(scope="module")
@@ -21,18 +31,18 @@ def trained_dsn(houses):
 
 
 def test_a_slim_network_learns_shapes_that_are_not_faces_and_goes_on_from_its_file(houses, cli, error_left):
-    command = ["train", "dsn-slim", houses / "train", "--effort", "0.025"]
+    command = ["train", "dsn-slim", houses / "train", "--effort", "0.005"]
     assert cli(*command, "--width", "0.25", "--out", "first.eam").status == 0
     assert error_left("first.eam") < 0.25
     assert cli("export", "first.eam", "--out", "first.tflite", "--data", houses / "test").status == 0
     assert error_left("first.tflite") == pytest.approx(error_left("first.eam"), abs=0.008)
-    assert cli(*command[:-1], "0.001", "--start", "first.eam", "--rate", "1e-4", "--out", "second.eam").status == 0
+    assert cli(*command[:-1], "0.0003", "--start", "first.eam", "--rate", "1e-4", "--out", "second.eam").status == 0
     assert error_left("second.eam") < 0.25
     assert edge_align.load("second.eam").card.parent == edge_align.load("first.eam").identity
 
 
 def test_an_initialiser_leaves_a_dan_one_run_and_passes_on_its_terms(houses, cli, refused, monkeypatch):
-    small = [houses / "train", "--width", "0.06", "--effort", "0.0005"]
+    small = [houses / "train", "--width", "0.06", "--effort", "0.0001"]
     assert cli("train", "dsn-slim", *small, "--terms", "The initialiser's.", "--out", "slim.eam").status == 0
     assert "name it with --scout" in refused("train", "dan", *small, "--scout", "dsn-slim", "--out", "dan.eam")
     assert cli("train", "dan", *small, "--scout", "slim.eam", "--out", "dan.eam").status == 0
@@ -49,10 +59,10 @@ def test_an_initialiser_leaves_a_dan_one_run_and_passes_on_its_terms(houses, cli
 @pytest.mark.parametrize(
     ("kind", "options", "most"),
     [
-        ("dsn-medium", "--width 0.06 --effort 0.008", 0.58),
-        ("dan", "--width 0.06 --effort 0.008", 0.58),
-        ("dsn", "--start START --effort 0.0002 --rate 1e-4", 0.75),
-        ("dsn-stn", "--start START --effort 0.002", 0.75),
+        ("dsn-medium", "--width 0.06 --effort 0.003", 0.35),
+        ("dan", "--width 0.06 --effort 0.008", 0.35),
+        ("dsn", "--start START --effort 0.0002 --rate 1e-4", 0.65),
+        ("dsn-stn", "--start START --effort 0.002", 0.65),
         ("dsn-cascade", "--start START --freeze regressor --effort 0.008 --rate 0.004", 0.75),
     ],
 )
@@ -80,7 +90,7 @@ def test_every_kind_trains_and_then_teaches_without_pytorch(
 
 @pytest.mark.parametrize("optimiser", ["muon", "ranger"])
 def test_a_resumed_run_is_the_unbroken_one(houses, cli, refused, monkeypatch, tmp_path, optimiser):
-    command = ["train", "dsn-slim", houses / "train", "--width", "0.1", "--effort", "0.001", "--optimiser", optimiser]
+    command = ["train", "dsn-slim", houses / "train", "--width", "0.1", "--effort", "0.0002", "--optimiser", optimiser]
     assert "no broken.checkpoint" in refused(*command, "--out", "broken.eam", "--resume")
     cli(*command, "--out", "whole.eam")
     step = Optimiser.step

@@ -42,8 +42,8 @@ def test_an_lbf_learns_and_reads_near_each_landmark(houses, error_left, tmp_path
 
 
 def test_trees_after_a_network_refine_it_and_carry_its_terms(make_pictures, houses, slim, cli, refused, tmp_path):
-    cli("label", make_pictures(tmp_path / "pictures", 16, hard=True), "--out", "labels")
-    assert cli("train", "dsn-trees", "labels", "--effort", "0.05", "--terms", "Mine.", "--out", "my.eam").status == 0
+    cli("label", make_pictures(tmp_path / "pictures", 16, hard=True), "--teacher", "dsn-medium", "--out", "labels")
+    assert cli("train", "dsn-trees", "labels", "--effort", "0.02", "--terms", "Mine.", "--out", "my.eam").status == 0
     before, after = (
         cli("evaluate", model, "labels", "--json").json["sets"]["labels"]["error"]["inter-ocular"]
         for model in ("dsn-slim", "my.eam")
