@@ -13,10 +13,11 @@ from tempfile import TemporaryFile
 from typing import IO
 
 from edge_align.benchmarks.job import MANIFEST, REFERENCE, RESULTS, SCRIPT
+from edge_align.compiler.targets import TARGETS
 from edge_align.errors import EdgeAlignError
 
 _SSH_FAILED = 255
-_TARGETS = {"armv7l": "cortex-a9", "armv8l": "cortex-a9", "aarch64": "aarch64"}
+_TARGETS = {machine: target.name for target in TARGETS.values() for machine in target.machines}
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from tempfile import TemporaryDirectory
 
 from edge_align.compiler.build import compile
 from edge_align.compiler.cache import writable_cache
-from edge_align.compiler.targets import Target
+from edge_align.compiler.targets import TARGETS, Target
 from edge_align.converters.c_library import C_FILES
 from edge_align.converters.toolchain import Toolchain, find_toolchain, run_tool
 from edge_align.errors import EdgeAlignError
@@ -18,10 +18,6 @@ from edge_align.files import replacing
 
 SOURCES = Path(__file__).with_name("runners")
 DLIB_HEADERS = Path("/usr/include/dlib")
-
-# Each target's emulator, and the number of getppid, which the runner uses as a mark.
-_EMULATORS = {"cortex-a9": ("qemu-arm", 64), "aarch64": ("qemu-aarch64", 173)}
-_DLIB_FLAGS = {"cortex-a9": ("-mcpu=cortex-a9", "-mfpu=neon"), "aarch64": (), "host": ("-march=native",)}
 
 
 def _cached(name: str, key: object, build: Callable[[Path, Path], None]) -> Path:
@@ -64,7 +60,7 @@ def dlib_runner(toolchain: Toolchain) -> Path:
         # The packaged settings ask for a BLAS, which the predictor's tiny matrices have no use for.
         (scratch / "dlib/config.h").write_text("#define DLIB_DISABLE_ASSERTS\n#define DLIB_NO_GUI_SUPPORT\n")
         toolchain.compile("-O2", "-c", f"-I{C_FILES}", SOURCES / "runner.c", "-o", scratch / "runner.o")
-        flags = ("-O3", "-ffast-math", *_DLIB_FLAGS[toolchain.target.name], "-DNDEBUG", "-static", "-s", f"-I{scratch}")
+        flags = ("-O3", "-ffast-math", *toolchain.target.c_flags, "-DNDEBUG", "-static", "-s", f"-I{scratch}")
         toolchain.for_cpp().compile(*flags, SOURCES / "subject_dlib.cpp", scratch / "runner.o", "-o", out)
 
     return _cached("dlib-runner", toolchain, build)
@@ -72,7 +68,9 @@ def dlib_runner(toolchain: Toolchain) -> Path:
 
 def counting_emulator(target: Target) -> list[str]:
     """The command that runs a program for `target` and counts its instructions."""
-    emulator, mark = _EMULATORS[target.name]
+    if target.emulator is None:
+        raise EdgeAlignError(f"{target.name} has no emulator. Measure a board with --ssh or --bundle.")
+    emulator, default_cpu, mark = target.emulator
     if shutil.which(emulator) is None:
         raise EdgeAlignError(
             f"{emulator} is not installed. Install qemu-user, or measure a board with --ssh or --bundle."
@@ -84,8 +82,7 @@ def counting_emulator(target: Target) -> list[str]:
         find_toolchain("host").compile("-O2", "-shared", "-fPIC", *flags, SOURCES / "counter.c", "-o", out)
 
     plugin = str(_cached("counter", flags, build)).replace(",", ",,")
-    # An unnamed ARMv8 is emulated as its plainest, so that any later instruction traps.
-    cpu = {"generic": "cortex-a53"}.get(target.cpu, target.cpu)
+    cpu = default_cpu if target.cpu == TARGETS[target.name].cpu else target.cpu
     known = subprocess.run([emulator, "-cpu", "help"], capture_output=True, text=True).stdout.split()
     return [emulator, "-cpu", cpu if cpu in known else "max", "-plugin", f"file={plugin}"]
 

@@ -4,14 +4,7 @@ from pathlib import Path
 
 import edge_align
 
-_MODULES = (
-    "__init__.py",
-    "errors.py",
-    "files.py",
-    "parallel.py",
-    "kernels/*.py",
-    "runtime/*.py",
-)
+_MODULES = ("__init__.py", "errors.py", "files.py", "parallel.py", "kernels/*.py", "runtime/*.py")
 
 
 def board_package() -> dict[str, bytes]:

@@ -103,8 +103,8 @@ def build_libraries(toolchain: Toolchain, scratch: Path, embedded: dict[str, byt
     kernels = scratch / "edge_align.o"
     kernels.write_bytes(compile(toolchain.target))
     toolchain.archive(scratch / "libedge_align.a", kernels)
-    # The kernels call nothing, so one shared library suits glibc and musl alike.
-    toolchain.compile("-shared", "-nostdlib", f"-Wl,-soname,{SHARED_LIBRARY}", kernels, "-o", scratch / SHARED_LIBRARY)
+    arguments = (each.format(library=SHARED_LIBRARY) for each in toolchain.target.linker_arguments)
+    toolchain.compile(*arguments, kernels, "-o", scratch / SHARED_LIBRARY)
     if embedded is not None:
         # An object each, so that a program which does not detect leaves the detector out.
         for name, content in embedded.items():

@@ -1,6 +1,6 @@
 """Our int8 engine's networks as NumPy arrays, which every converter starts from.
 
-Each tensor is scaled so that its range is the levels 0 to 127. Quantising it is then only rounding, and needs no data.
+Each tensor is scaled so that its range is 0 to 127. Quantising it is then only rounding, and needs no data.
 """
 
 from abc import ABC, abstractmethod
@@ -9,20 +9,21 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from edge_align.kernels.layout import INPUT_STEPS_PER_SIGMA, MAX_ACTIVATION
+from edge_align.kernels.layout import INPUT_STEPS_PER_SIGMA, MAX_ACTIVATION, Opcode
 from edge_align.runtime.decoder import Decoder
 
 
 class Layer(NamedTuple):
-    """A convolution and a ReLU. Tensor 0 is the crop, and each layer makes the next."""
+    """One operation. Tensor 0 is the crop, and each layer makes the next. See `file_records.LayerRecord`."""
 
     source: int
-    skip: int  # A tensor that is enlarged to this one's size and added before the ReLU; 0 for none.
+    skip: int
     rows: int
     columns: int
     stride: int
     side: int
     channels: int
+    opcode: int = Opcode.CONVOLUTION
 
     @property
     def padding(self) -> tuple[int, int]:
@@ -36,48 +37,54 @@ class Filters:
     skip_gain: float = 0.0
 
     def quantised(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Each output's step, and its int8 weights and int32 bias counted in that step."""
-        # Where weights have withered, the step still keeps the bias and the skip's weight in range.
+        """Return each output channel's scale, and its int8 weights and int32 bias in units of that scale."""
+        # Where the weights are near zero, the scale still keeps the bias and the skip's weight in range.
         least = np.maximum((abs(self.biases) + 1) / 2**22, self.skip_gain / 2**14)
-        steps = np.maximum(abs(self.weights).max((1, 2, 3)) / 127, least)
-        # A whole number of steps makes the skip's gain, so that it adds exactly.
-        skip_steps = np.floor(self.skip_gain / steps)
-        steps = np.where(skip_steps > 0, self.skip_gain / np.maximum(skip_steps, 1), steps).astype(np.float32)
-        weights = (self.weights / steps[:, None, None, None]).round()
-        return steps, weights.astype(np.int8), (self.biases / steps).round().astype(np.int32)
+        scales = np.maximum(abs(self.weights).max((1, 2, 3)) / 127, least)
+        # The skip's gain is made a whole multiple of the scale, so that it adds exactly.
+        skip_weights = np.floor(self.skip_gain / scales)
+        scales = np.where(skip_weights > 0, self.skip_gain / np.maximum(skip_weights, 1), scales).astype(np.float32)
+        weights = (self.weights / scales[:, None, None, None]).round()
+        return scales, weights.astype(np.int8), (self.biases / scales).round().astype(np.int32)
+
+    def quantised_for(self, input_scale: float) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+        """As TFLite and ONNX store them: the int8 weights, their scales, the int32 biases and their scales."""
+        scales, weights, _ = replace(self, skip_gain=0).quantised()
+        bias_scales = scales * np.float32(input_scale)
+        return weights, scales, (self.biases / bias_scales).round().astype(np.int32), bias_scales
 
 
-def branch_levels(top: float, skip_top: float) -> tuple[float, int]:
-    """The step and the zero of 256 levels that hold all that matters of a sum to which a skip is yet to be added."""
-    step = (top + skip_top) / 255
-    return step, round(skip_top / step)
+def branch_quantisation(maximum: float, skip_maximum: float) -> tuple[float, int]:
+    """The uint8 scale and zero point of a convolution's output, to which a skip is yet to be added before the ReLU."""
+    scale = (maximum + skip_maximum) / 255
+    return scale, round(skip_maximum / scale)
 
 
 @dataclass(frozen=True)
 class ConvNet(ABC):
-    """Layers, and a head that reads the last of them."""
+    """Hidden layers. A subclass adds the output layer, which reads the last of them."""
 
     side: int
     layers: tuple[Layer, ...]
     filters: tuple[Filters, ...]
 
     def calibrated(self, ranges: list[np.ndarray]) -> Self:
-        """The same function, with these tops of each layer's channels moved to the top level.
+        """The same function, rescaled so that these maxima of each layer's channels become MAX_ACTIVATION.
 
         Tensors that skips join share their channels' proportions, as TFLite has one scale for a whole addend.
         """
         family = list(range(len(self.layers)))
         for index, layer in enumerate(self.layers):
             family[index] = family[layer.skip - 1] if layer.skip else index
-        relative = [np.maximum(tops / (tops.max() + 1e-12), 0.02) for tops in ranges]
+        relative = [np.maximum(maxima / (maxima.max() + 1e-12), 0.02) for maxima in ranges]
         units = [np.ones(1)]
-        for index, tops in enumerate(ranges):
-            profile = np.max([each for each, kin in zip(relative, family, strict=True) if kin == family[index]], 0)
-            units.append(profile * max((tops / profile).max(), 1e-6) / MAX_ACTIVATION)
+        for index, maxima in enumerate(ranges):
+            profile = np.max([each for each, group in zip(relative, family, strict=True) if group == family[index]], 0)
+            units.append(profile * max((maxima / profile).max(), 1e-6) / MAX_ACTIVATION)
         return self._rescaled(units)
 
     def with_plain_skips(self) -> tuple[Self, list[float]]:
-        """The same function as other runtimes want it, and the top of each of its tensors.
+        """Return the same function as other runtimes want it, and each of its tensors' maxima.
 
         It takes a standardised crop, and adds its skips as they are.
         """
@@ -88,7 +95,7 @@ class ConvNet(ABC):
         return self._rescaled(list(map(np.full, channels, units))), [MAX_ACTIVATION / unit for unit in units]
 
     def _rescaled(self, units: list[np.ndarray]) -> Self:
-        """With each channel of each tensor counted in these of its present units."""
+        """The same function, with each channel of each tensor divided by its entry in `units`."""
         filters = tuple(
             Filters(
                 each.weights * units[layer.source] / unit[:, None, None, None],
@@ -118,7 +125,7 @@ class SlimModel(ConvNet):
 
 @dataclass(frozen=True)
 class DetectorStage(ConvNet):
-    """One of the detector's two networks."""
+    """The proposal network or the refinement network."""
 
     head: np.ndarray  # (channels + 1, 4): to each cell's logit, and its box's x, y and log size. The biases are last.
 

@@ -1,12 +1,16 @@
 """The slim networks and the detector, to and from `.eam`."""
 
+from ctypes import sizeof
+
 import numpy as np
 
 from edge_align.converters.layer_section import LayerReader, LayerWriter, padded, rounded_up
 from edge_align.converters.network import DetectorStage, SlimModel
+from edge_align.errors import EdgeAlignError
 from edge_align.kernels import layout
-from edge_align.kernels.file_records import NetworkHeader
+from edge_align.kernels.file_records import HeadEntry, NetworkHeader
 from edge_align.kernels.layout import Engine, Tag
+from edge_align.kernels.records import Heads
 from edge_align.runtime.card import Card
 from edge_align.runtime.decoder import Decoder
 from edge_align.runtime.frames import as_complex, as_points, pseudo_inverse
@@ -30,6 +34,10 @@ def write_network(model: SlimModel, card: Card, prior: bytes = b"") -> bytes:
     header.dense_at = writer.add(np.append(_in_columns(dense), decoder.dense[-1]), "<f4")
     header.basis_at = writer.add(_in_columns(_planar(decoder.basis, points)), "<f4")
     sections = {Tag.CARD: card.to_bytes(), Tag.NETWORK: writer.section(), Tag.WEIGHT_RESIDUALS: writer.residuals}
+    # Without the table, a file with the default heads stays the size of its parent, and fits the same partition.
+    sections |= (
+        {Tag.HEADS: _head_table(decoder.heads)} if decoder.heads not in ({}, _heads(b"", header.outputs)) else {}
+    )
     return pack_model(Engine.NETWORK, landmarks, sections | ({Tag.NETWORK_PRIOR: prior} if prior else {}))
 
 
@@ -47,9 +55,25 @@ def read_network(file: ModelFile) -> SlimModel:
         (last.weights[:landmarks, 0, 0].T * np.log(2)).astype(np.float32),
         np.vstack([_paired(dense[:numbers].T, landmarks).T, dense[numbers:], stored[-1]]),
         _paired(_from_columns(array_at(section, header.basis_at, "<f4", outputs, numbers), outputs), landmarks),
-        {"shape": slice(0, outputs - 1), "log_error": slice(outputs - 1, outputs)},
+        _heads(file.section(Tag.HEADS), outputs),
     )
     return SlimModel(side, layers, filters, header.passes, header.summary, decoder)
+
+
+def _head_table(heads: dict[str, slice]) -> bytes:
+    named = {name: run for name, run in heads.items() if name != "shape"}
+    entries = (HeadEntry(run.start, run.stop - run.start, getattr(Heads, name).offset) for name, run in named.items())
+    return b"".join(map(bytes, entries))
+
+
+def _heads(table: bytes, outputs: int) -> dict[str, slice]:
+    """The shape's coefficients come first. With no table, the only other head is the error, in the last output."""
+    names = {getattr(Heads, name).offset: name for name in Heads.__annotations__}
+    entries = HeadEntry.read(table, 0, len(table) // sizeof(HeadEntry)) or [HeadEntry(outputs - 1, 1, 0)]
+    if any(entry.field not in names for entry in entries):
+        raise EdgeAlignError("the model has an output that this release would lose. Upgrade edge-align.")
+    heads = {names[entry.field]: slice(entry.first, entry.first + entry.count) for entry in entries}
+    return {"shape": slice(0, min(entry.first for entry in entries)), **heads}
 
 
 def write_detector(stages: list[DetectorStage], card: Card, prior: bytes = b"") -> bytes:

@@ -1,14 +1,13 @@
 """A slim network as an ONNX graph from grey levels to points, with int8 convolutions or float ones."""
 
-from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import onnx
 from onnx import TensorProto, helper, numpy_helper
 
-from edge_align.converters.network import Filters, Layer, SlimModel, branch_levels
-from edge_align.kernels.layout import INPUT_SIGMAS, INPUT_ZERO_POINT, MAX_ACTIVATION, SCALE_EPSILON
+from edge_align.converters.network import Filters, Layer, SlimModel, branch_quantisation
+from edge_align.kernels.layout import INPUT_SIGMAS, INPUT_ZERO_POINT, MAX_ACTIVATION, SCALE_EPSILON, Opcode
 from edge_align.runtime.card import Card
 from edge_align.runtime.decoder import Decoder
 from edge_align.runtime.frames import as_complex, as_points, pseudo_inverse
@@ -36,52 +35,65 @@ class _Graph:
         self.constants.append(numpy_helper.from_array(array, f"c{len(self.constants)}"))
         return str(self.constants[-1].name)
 
-    def rounded(self, tensor: str, step: float, zero: int = 0) -> str:
-        """As runtimes expect an 8-bit tensor to be marked."""
-        levels = step, np.uint8(zero)
-        return self("DequantizeLinear", self("QuantizeLinear", tensor, *levels), *levels) if self.int8 else tensor
+    def quantised(self, tensor: str, scale: float, zero_point: int = 0) -> str:
+        """Mark a tensor as uint8, with the pair of nodes that runtimes expect."""
+        parameters = scale, np.uint8(zero_point)
+        return (
+            self("DequantizeLinear", self("QuantizeLinear", tensor, *parameters), *parameters) if self.int8 else tensor
+        )
 
-    def convolution(self, layer: Layer, filters: Filters, source: str, source_step: float) -> str:
-        weights, biases = filters.weights.transpose(0, 3, 1, 2), filters.biases
-        if self.int8:
-            steps, whole, _ = replace(filters, skip_gain=0).quantised()
-            bias_steps = steps * np.float32(source_step)
-            weights = self(
-                "DequantizeLinear", whole.transpose(0, 3, 1, 2), steps, np.zeros(len(steps), np.int8), axis=0
-            )  # type: ignore[assignment]
-            biases = self("DequantizeLinear", (biases / bias_steps).round().astype(np.int32), bias_steps, axis=0)  # type: ignore[assignment]
-        return self("Conv", source, weights, biases, pads=layer.padding * 2, strides=[layer.stride] * 2)
+
+class _Tensor(NamedTuple):
+    name: str
+    side: int
+    maximum: float
+
+    @property
+    def scale(self) -> float:
+        """Tensors keep to 7 bits, as ours do. With 8, ONNX Runtime's sums saturate on processors without VNNI."""
+        return self.maximum / MAX_ACTIVATION
+
+
+def _convolution(graph: _Graph, layer: Layer, filters: Filters, made: list[_Tensor], maximum: float) -> str:
+    source, skip = made[layer.source], made[layer.skip]
+    constants: list[Any] = [filters.weights.transpose(0, 3, 1, 2), filters.biases]
+    if graph.int8:
+        weights, scales, biases, bias_scales = filters.quantised_for(source.scale)
+        zeros = np.zeros(len(scales), np.int8)
+        constants[0] = graph("DequantizeLinear", weights.transpose(0, 3, 1, 2), scales, zeros, axis=0)
+        constants[1] = graph("DequantizeLinear", biases, bias_scales, axis=0)
+    tensor, addend = (
+        graph("Conv", source.name, *constants, pads=layer.padding * 2, strides=[layer.stride] * 2),
+        skip.name,
+    )
+    if layer.skip:
+        if skip.side != layer.side:
+            addend = graph.quantised(graph("Resize", addend, "", [1.0, 1.0, 2.0, 2.0], mode="nearest"), skip.scale)
+        tensor = graph("Add", graph.quantised(tensor, *branch_quantisation(maximum, skip.maximum)), addend)
+    return graph("Relu", tensor)
+
+
+OPERATIONS: dict[int, Any] = {Opcode.CONVOLUTION: _convolution}
 
 
 def to_onnx(stored: SlimModel, card: Card, int8: bool, kept: list[int] | None = None) -> bytes:
-    (model, tops), graph = stored.with_plain_skips(), _Graph(int8)
-    # Tensors keep to 7 bits, as ours do. With 8, ONNX Runtime's sums saturate on processors without VNNI.
-    steps = [top / MAX_ACTIVATION for top in tops]
+    (model, maxima), graph = stored.with_plain_skips(), _Graph(int8)
     centred = graph("Sub", "view", graph("ReduceMean", "view"))
-    spread = graph("Add", graph("Sqrt", graph("ReduceMean", graph("Mul", centred, centred))), 1.0)
-    made = [
-        graph.rounded(
-            graph("Clip", graph("Div", centred, spread), -INPUT_SIGMAS, INPUT_SIGMAS), steps[0], INPUT_ZERO_POINT
-        )
-    ]
-    for index, (layer, filters) in enumerate(zip(model.layers, model.filters, strict=True), 1):
-        tensor = graph.convolution(layer, filters, made[layer.source], steps[layer.source])
-        if layer.skip:
-            skip = made[layer.skip]
-            if model.layers[layer.skip - 1].side != layer.side:
-                skip = graph.rounded(graph("Resize", skip, "", [1.0, 1.0, 2.0, 2.0], mode="nearest"), steps[layer.skip])
-            tensor = graph("Add", graph.rounded(tensor, *branch_levels(tops[index], tops[layer.skip])), skip)
-        made.append(graph.rounded(graph("Relu", tensor), steps[index]))
-    points = _decode(graph, model.decoder, made[-1], model.layers[-1].side, made[model.summary])
+    sigma = graph("Add", graph("Sqrt", graph("ReduceMean", graph("Mul", centred, centred))), 1.0)
+    clipped = graph("Clip", graph("Div", centred, sigma), -INPUT_SIGMAS, INPUT_SIGMAS)
+    made = [_Tensor(graph.quantised(clipped, maxima[0] / MAX_ACTIVATION, INPUT_ZERO_POINT), model.side, maxima[0])]
+    for layer, filters, maximum in zip(model.layers, model.filters, maxima[1:], strict=True):
+        tensor = OPERATIONS[layer.opcode](graph, layer, filters, made, maximum)
+        made.append(_Tensor(graph.quantised(tensor, maximum / MAX_ACTIVATION), layer.side, maximum))
+    points = _decode(graph, model.decoder, made[-1].name, made[-1].side, made[model.summary].name)
     graph.nodes.append(helper.make_node("Identity", [points], ["points"]))
 
-    view = helper.make_tensor_value_info("view", TensorProto.FLOAT, [1, 1, model.side, model.side])
-    answer = helper.make_tensor_value_info("points", TensorProto.FLOAT, [1, len(model.decoder.mean), 2])
-    body = helper.make_graph(graph.nodes, card.kind, [view], [answer], graph.constants)
+    crop = helper.make_tensor_value_info("view", TensorProto.FLOAT, [1, 1, model.side, model.side])
+    output = helper.make_tensor_value_info("points", TensorProto.FLOAT, [1, len(model.decoder.mean), 2])
+    body = helper.make_graph(graph.nodes, card.kind, [crop], [output], graph.constants)
     whole = helper.make_model(body, opset_imports=[helper.make_opsetid("", 13)], ir_version=7)
-    helper.set_model_props(
-        whole, {METADATA_KEY: Convention(model.decoder.context, model.passes, model.decoder.mean, kept=kept).to_json()}
-    )
+    convention = Convention(model.decoder.context, model.passes, model.decoder.mean, kept=kept)
+    helper.set_model_props(whole, {METADATA_KEY: convention.to_json()})
     return with_card(whole.SerializeToString(), card)
 
 
@@ -96,14 +108,12 @@ def _decode(graph: _Graph, decoder: Decoder, last: str, side: int, summary: str)
     logits = graph("MatMul", decoder.heatmaps.T, graph("Reshape", last, [-1, side * side]))
     centroids = graph("MatMul", graph("Softmax", logits), decoder.cells(side))
     flat = graph("Reshape", centroids, [1, -1])
-    (x, y), (a, b) = (
-        [as_points(gauge * part).ravel() for part in (1, 1j)] for gauge in pseudo_inverse(as_complex(decoder.mean))
-    )
+    x, y, a, b = (as_points(row * part).ravel() for row in pseudo_inverse(as_complex(decoder.mean)) for part in (1, 1j))
     centre = graph("MatMul", flat, np.stack([x, y], 1))
-    turn = graph("Reshape", graph("MatMul", flat, np.stack([a, b, -b, a], 1)), [2, 2])
-    squared = graph("Add", graph("Mul", graph("ReduceSumSquare", turn), 0.5), SCALE_EPSILON)
-    levelled = graph("MatMul", graph("Sub", centroids, centre), graph("Div", graph("Transpose", turn), squared))
-    inputs = [graph("Reshape", each, [1, -1]) for each in (graph("Sub", levelled, decoder.mean), summary)]
+    rotation = graph("Reshape", graph("MatMul", flat, np.stack([a, b, -b, a], 1)), [2, 2])
+    squared = graph("Add", graph("Mul", graph("ReduceSumSquare", rotation), 0.5), SCALE_EPSILON)
+    normalised = graph("MatMul", graph("Sub", centroids, centre), graph("Div", graph("Transpose", rotation), squared))
+    inputs = [graph("Reshape", each, [1, -1]) for each in (graph("Sub", normalised, decoder.mean), summary)]
     weights = graph("Gemm", graph("Concat", *inputs, axis=1), decoder.dense[:-1], decoder.dense[-1])
     shape = graph("Reshape", graph("Gemm", weights, decoder.basis, decoder.mean.ravel()), [1, -1, 2])
-    return graph("Add", graph("MatMul", shape, turn), centre)
+    return graph("Add", graph("MatMul", shape, rotation), centre)

@@ -1,6 +1,7 @@
 """The C compiler that links the kernels for a target: the user's, the system's, or ziglang."""
 
 import importlib.util
+import re
 import shlex
 import shutil
 import subprocess
@@ -11,7 +12,6 @@ from pathlib import Path
 from edge_align.compiler.targets import Target, find_target
 from edge_align.errors import EdgeAlignError
 
-_ARCHITECTURE_MACROS = {"armv7": "__arm__", "aarch64": "__aarch64__", "x86_64": "__x86_64__"}
 _ZIG = (sys.executable, "-m", "ziglang")
 
 
@@ -32,9 +32,8 @@ class Toolchain:
         for index, word in enumerate(self.compiler):
             for c, cpp in (("gcc", "g++"), ("clang", "clang++"), ("cc", "c++")):
                 if word.endswith(c):
-                    return replace(
-                        self, compiler=(*self.compiler[:index], word[: -len(c)] + cpp, *self.compiler[index + 1 :])
-                    )
+                    words = *self.compiler[:index], word.removesuffix(c) + cpp, *self.compiler[index + 1 :]
+                    return replace(self, compiler=words)
         raise EdgeAlignError(f"no C++ compiler is known to go with {self.compiler[0]}. Name a gcc or clang with --cc.")
 
 
@@ -55,10 +54,10 @@ def find_toolchain(
 ) -> Toolchain:
     """`cc` is a command with its flags, such as a Yocto SDK's $CC, or "zig". Its float ABI is the one built for."""
     target = find_target(target_name, cpu, float_abi)
-    if not target.triple.endswith(("-gnu", "-musl", "eabi", "eabihf")) or "linux" not in target.triple:
+    if target.name == "host" and not re.search(r"linux-(gnu|musl|\w*eabi|\w*eabihf)$", target.triple):
         raise EdgeAlignError(f"C libraries are built for Linux, which {target.triple} is not. Name a board's --target.")
     architecture, *_, abi = target.triple.split("-")
-    system = "cc" if target.name == "host" else f"{architecture.removesuffix('v7')}-linux-{abi}-gcc"
+    system = target.compiler.format(abi=abi)
     if cc is None and shutil.which(system):
         cc = system
     if cc in (None, "zig"):
@@ -68,16 +67,15 @@ def find_toolchain(
                 f"install {system}, or name your board's compiler with --cc."
             )
         flags = ["-target", f"{architecture.removesuffix('v7')}-linux-{abi.replace('gnu', 'musl')}"]
-        flags += ["-mcpu=cortex_a9"] if architecture == "armv7" else []
-        return Toolchain(target, (*_ZIG, "cc", *flags), (*_ZIG, "ar"))
+        return Toolchain(target, (*_ZIG, "cc", *flags, *target.zig_flags), (*_ZIG, "ar"))
     try:
         compiler = tuple(shlex.split(cc or "")) or (system,)
     except ValueError as error:
         raise EdgeAlignError(f"--cc {cc} is not a command ({error}).") from None
     macros = run_tool([*compiler, "-dM", "-E", "-x", "c", "-"]).split()
-    if _ARCHITECTURE_MACROS.get(architecture, "#define") not in macros:
+    if target.compiler_macro not in macros:
         raise EdgeAlignError(f"{compiler[0]} does not compile for {target.name}. Check --cc and --target.")
-    if architecture == "armv7":
+    if target.softfp_triple:
         its_abi = "hard" if "__ARM_PCS_VFP" in macros else "softfp"
         if float_abi not in (None, its_abi):
             raise EdgeAlignError(f"{compiler[0]} uses the {its_abi} float ABI, not {float_abi}. Leave out --float-abi.")

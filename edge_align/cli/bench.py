@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from edge_align.cli import output
-from edge_align.cli.export import CcOption, CpuOption, FloatAbiOption, TargetName
+from edge_align.cli.export import TARGET_HELP, CcOption, CpuOption, FloatAbiOption, TargetName
 from edge_align.cli.output import JsonOption
 from edge_align.files import PLOT_SUFFIXES, check_output, write_atomically
 from edge_align.runtime.loading import DEFAULT_DETECTOR, DEFAULT_MODEL
@@ -26,7 +26,7 @@ class Backend(StrEnum):
 def bench(
     models: Annotated[list[str] | None, typer.Argument(help="Bundled names, or .eam, .tflite or .onnx files.")] = None,
     target: Annotated[
-        TargetName | None, typer.Option(help="An ARM target runs under QEMU, unless a board is named.")
+        TargetName | None, typer.Option(help=f"{TARGET_HELP}. Others than host are emulated, unless a board is named.")
     ] = None,
     cpu: CpuOption = None,
     cc: CcOption = None,

@@ -1,12 +1,13 @@
 from dataclasses import asdict
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from edge_align.cli import output
 from edge_align.cli.output import JsonOption, ModelArgument
+from edge_align.compiler.targets import TARGETS
 from edge_align.runtime.loading import DEFAULT_DETECTOR
 
 
@@ -21,10 +22,8 @@ class Precision(StrEnum):
     FLOAT = "float"
 
 
-class TargetName(StrEnum):
-    HOST = "host"
-    CORTEX_A9 = "cortex-a9"
-    AARCH64 = "aarch64"
+TargetName: Any = StrEnum("TargetName", {name: name for name in TARGETS})  # type: ignore[misc]
+TARGET_HELP = "; ".join(f"{target.name} is {target.description}" for target in TARGETS.values())
 
 
 class FloatAbi(StrEnum):
@@ -43,7 +42,9 @@ def export(
     model: ModelArgument,
     out: Annotated[Path, typer.Option(help="The folder to write for C, or the .tflite or .onnx file.")],
     format: Annotated[Format | None, typer.Option(help="What to write. Default: by --out's ending, or else c.")] = None,
-    target: Annotated[TargetName | None, typer.Option(help="What to build C for. Default: host.")] = None,
+    target: Annotated[
+        TargetName | None, typer.Option(help=f"What to build C for: {TARGET_HELP}. Default: host.")
+    ] = None,
     cpu: CpuOption = None,
     cc: CcOption = None,
     float_abi: FloatAbiOption = None,
@@ -67,7 +68,7 @@ def export(
         _export_c(
             model,
             out,
-            (target or TargetName.HOST).value,
+            str(target or "host"),
             cpu,
             cc,
             float_abi and float_abi.value,
@@ -79,7 +80,7 @@ def export(
         return
     if cpu or cc or float_abi or embed or detector:
         raise typer.BadParameter("--cpu, --cc, --float-abi, --embed and --detector are for --format c.")
-    if (format, target, precision) == (Format.TFLITE, TargetName.CORTEX_A9, Precision.FLOAT):
+    if (format, target, precision) == (Format.TFLITE, "cortex-a9", Precision.FLOAT):
         raise typer.BadParameter("tflite-runtime crashes on float models on a Cortex-A9. Use int8.")
     from edge_align.converters.graph_export import MOST_DRIFT, export_graph
 

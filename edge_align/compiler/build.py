@@ -1,35 +1,36 @@
-"""`compile(target)`: the kernels as one object file, cached by sources, versions and processor."""
+"""`compile(target)`: the kernels as one object file, cached by their sources and the target."""
 
 import hashlib
-import json
 import os
+import pickle
 import sys
 from collections.abc import Callable
-from dataclasses import asdict
-from importlib.metadata import version
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import Any
 
-from edge_align.compiler.cache import read_cached, write_cached
+from edge_align.compiler.cache import SHIPPED, read_cached, sealed, write_cached
 from edge_align.compiler.targets import Target, find_target
 from edge_align.errors import EdgeAlignError
-
-if TYPE_CHECKING:
-    from subprocess import CompletedProcess
+from edge_align.files import write_atomically
 
 _PACKAGE = Path(__file__).parents[1]
 
 
 def compile(target: Target | str) -> bytes:
-    """The object file for a target. Numba's part, which is most of the work, is done once for all targets."""
     chosen = find_target(target) if isinstance(target, str) else target
     return _cached(f"kernels-{chosen.name}-{fingerprint(chosen)}", lambda: _build(chosen))
 
 
-def lowered() -> tuple[str, bytes]:
-    """The cache entry, by name and content, with the LLVM bitcode that every target is built from."""
-    name = f"lowered-{fingerprint(None)}"
-    return name, _cached(name, _lower)
+def lowered() -> bytes:
+    """The LLVM bitcode that every target is built from. A wheel carries it, so only a checkout runs Numba."""
+    return _cached(f"lowered-{fingerprint(None)}", _lower)
+
+
+def ship_lowered(package: Path) -> Path:
+    """Write that bitcode where a copy of this package at `package` will find it, and return the file."""
+    path = package / SHIPPED.name / f"lowered-{fingerprint(None)}"
+    write_atomically(path, sealed(lowered()))
+    return path
 
 
 def _cached(name: str, make: Callable[[], bytes]) -> bytes:
@@ -39,32 +40,34 @@ def _cached(name: str, make: Callable[[], bytes]) -> bytes:
 
 
 def fingerprint(key: object) -> str:
-    digest = hashlib.sha256(repr((key, version("numba"), version("llvmlite"))).encode())
-    for source in sorted([*_PACKAGE.glob("kernels/**/*.py"), *_PACKAGE.glob("compiler/*.py")]):
+    """A digest of `key`, and of the kernels' and the compiler's sources."""
+    digest = hashlib.sha256(repr(key).encode())
+    for source in sorted([*_PACKAGE.glob("kernels/**/*.py"), *_PACKAGE.glob("compiler/*.py")], key=Path.as_posix):
         digest.update(source.read_bytes())
     return digest.hexdigest()[:24]
 
 
 def _build(target: Target) -> bytes:
-    if target.desktop:
-        from edge_align.compiler.codegen import build
+    if target.in_process:
+        from edge_align.compiler.codegen import generate
 
-        return build(lowered()[1], target)
-    # Other targets set LLVM's global options, and LLVM aborts on a processor that it does not know.
-    done = _run("codegen", json.dumps(asdict(target)), given=lowered()[1])
-    if b"not a recognized processor" in done.stderr:
-        raise EdgeAlignError(f"{target.cpu!r} is not a processor that LLVM knows for {target.name}. Check --cpu.")
+        return generate(lowered(), target)
+    # In a process of its own, since LLVM's options are global, and it aborts on a processor that it cannot use.
+    done = _run("codegen", pickle.dumps((lowered(), target)))
+    unsuitable = done.returncode or b"not a recognized processor" in done.stderr
+    if unsuitable and target.cpu != find_target(target.name).cpu:
+        raise EdgeAlignError(f"{target.cpu!r} is not a processor for {target.name}, {target.description}. Check --cpu.")
     return _output(done)
 
 
 def _lower() -> bytes:
-    """In a process of its own: with Numba's optimiser on, the host's vector widths would be baked in."""
+    """In a process of its own, with Numba's optimiser off, or the host's vector widths would be baked in."""
     if sys.stderr:
-        print("Compiling edge-align's kernels. This happens once, and takes 10 to 20 seconds.", file=sys.stderr)
+        print("Compiling edge-align's kernels. A source checkout does this once, in under a minute.", file=sys.stderr)
     return _output(_run("lowering"))
 
 
-def _run(module: str, *arguments: str, given: bytes = b"") -> "CompletedProcess[bytes]":
+def _run(module: str, given: bytes = b"") -> Any:
     import subprocess
 
     if getattr(sys, "frozen", False):  # Then sys.executable is the app, which would start itself without end.
@@ -73,15 +76,12 @@ def _run(module: str, *arguments: str, given: bytes = b"") -> "CompletedProcess[
             "ship a library from `edge-align export` and name it in load(library=...)."
         )
     environment = {name: value for name, value in os.environ.items() if not name.startswith("NUMBA_")}
-    environment |= {
-        "NUMBA_OPT": "0",
-        "PYTHONPATH": os.pathsep.join(filter(None, [str(_PACKAGE.parent), *sys.path])),
-    }
-    command = [sys.executable, "-P", "-m", f"edge_align.compiler.{module}", *arguments]
+    environment |= {"NUMBA_OPT": "0", "PYTHONPATH": os.pathsep.join(filter(None, [str(_PACKAGE.parent), *sys.path]))}
+    command = [sys.executable, "-P", "-m", f"edge_align.compiler.{module}"]
     return subprocess.run(command, env=environment, capture_output=True, input=given)
 
 
-def _output(done: "CompletedProcess[bytes]") -> bytes:
+def _output(done: Any) -> bytes:
     if done.returncode:
         raise RuntimeError(f"the kernels did not compile:\n{done.stderr.decode(errors='replace').strip()}")
     return done.stdout

@@ -13,7 +13,7 @@ from platformdirs import user_cache_path
 
 from edge_align.files import write_atomically
 
-SHIPPED = Path(__file__).parents[1] / "compiled"  # Entries that come with the program, as in a frozen app.
+SHIPPED = Path(__file__).parents[1] / "compiled"  # Entries that come with the program, in a wheel or a frozen app.
 _DIGEST_BYTES = hashlib.sha256().digest_size
 
 

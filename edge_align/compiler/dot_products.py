@@ -5,9 +5,10 @@ products overflows 16 bits. Every body therefore gives the same integers. This m
 """
 
 import re
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-from edge_align.kernels.layout import MULTIPLY_ADD, TILE_PIXELS
+from edge_align.kernels.signatures import MULTIPLY_ADD, TILE_PIXELS
 
 _SUMS = "<16 x i32>"
 
@@ -153,25 +154,25 @@ define i32 @probe(<64 x i8> %a, <64 x i8> %b) {
 """
 
 
-def choose_body(machine: Any) -> Body:
+# For each body: a pattern for the triple and that listing on a processor that can run it, and what writes it.
+BODIES: dict[str, tuple[str, Callable[[], Body]]] = {
+    "avx512-vnni": (r"vpdpbusd.*zmm", lambda: _dot_instruction("llvm.x86.avx512.vpdpbusd.512", 16, 8)),
+    "avx-vnni": (r"vpdpbusd", lambda: _dot_instruction("llvm.x86.avx512.vpdpbusd.256", 8, 4)),
+    "avx2": (r"vpm\w+\s.*[yz]mm", _avx2),
+    "sdot": (r"\bsdot", lambda: _dot_instruction("llvm.aarch64.neon.sdot.v4i32.v16i8", 4, 4)),
+    "armv8-neon": (r"^(aarch64|arm64)", _armv8),
+    "armv7-neon": (r"^armv7", _armv7),
+    "portable": (r"", _portable),
+}
+
+
+def definitions(machine: Any, candidates: Sequence[str]) -> str:
+    """An LLVM module with the first of these bodies that the processor can run, and the size of its tiles."""
     import llvmlite.binding as llvm
 
-    x86 = machine.triple.startswith("x86")
-    listing = machine.emit_assembly(llvm.parse_assembly(_PROBE.replace("SIGNEDNESS", "zext" if x86 else "sext")))
-    if "vpdpbusd" in listing and "zmm" in listing:
-        return _dot_instruction("llvm.x86.avx512.vpdpbusd.512", 16, 8)
-    if "vpdpbusd" in listing:
-        return _dot_instruction("llvm.x86.avx512.vpdpbusd.256", 8, 4)
-    if re.search(r"vpm\w+\s.*[yz]mm", listing):
-        return _avx2()
-    if machine.triple.startswith(("aarch64", "arm64")):
-        return _dot_instruction("llvm.aarch64.neon.sdot.v4i32.v16i8", 4, 4) if "sdot" in listing else _armv8()
-    return _armv7() if machine.triple.startswith("armv7") else _portable()
-
-
-def definitions(machine: Any) -> str:
-    """The primitive for this processor, and the size of its tiles, as an LLVM module."""
-    body = choose_body(machine)
+    probe = llvm.parse_assembly(_PROBE.replace("SIGNEDNESS", "zext" if machine.triple.startswith("x86") else "sext"))
+    listing = f"{machine.triple}\n{machine.emit_assembly(probe)}"
+    body = next(write() for pattern, write in map(BODIES.__getitem__, candidates) if re.search(pattern, listing))
     return (
         f"{body.declarations}\n"
         f"define linkonce_odr i32 @{TILE_PIXELS}() alwaysinline {{ ret i32 {body.pixels} }}\n"

@@ -1,14 +1,13 @@
-"""The first process behind `compile`: every kernel's unoptimised IR, for no target yet, on standard output."""
+"""The first step of `compile`: Numba lowers every kernel to LLVM bitcode, for no target yet.
+
+It runs as a program that writes the bitcode to standard output, when a wheel is built or a checkout's kernels change.
+Only this module uses Numba's private hooks.
+"""
 
 import gc
-import multiprocessing
 import os
 import re
 import sys
-import threading
-from collections.abc import Sequence
-from concurrent.futures import ProcessPoolExecutor
-from contextlib import suppress
 from typing import Any
 
 import llvmlite.binding as llvm
@@ -16,37 +15,32 @@ from numba import cfunc
 from numba.core import event
 from numba.core.codegen import JITCodeLibrary, JITCPUCodegen
 
-from edge_align.kernels import layout
+from edge_align.compiler.targets import target_machine, this_process
+from edge_align.kernels import signatures
 from edge_align.kernels.entry_points import desktop, public, python
-from edge_align.kernels.primitives.pointers import numba_signature
+from edge_align.kernels.primitives.decorators import NEVER_INLINED
+from edge_align.kernels.primitives.records import numba_signature
 
-# The opener's checks are a fifth of the work and share little with the rest, so another core takes them.
-_APART = ("ea_open", "ea_status_message", "ea_align_for_python")
-
-
-def _stop_at_ir() -> None:
-    """Numba would also link, optimise and make machine code of each kernel with all that it calls."""
-    JITCodeLibrary.finalize = lambda library: setattr(library, "_finalized", True)
-    JITCodeLibrary.get_pointer_to_function = lambda *_: 0
-    JITCodeLibrary._optimize_functions = JITCPUCodegen.set_env = llvm.ModuleRef.verify = lambda *_: None
-    event.broadcast = lambda *_: None
-    gc.disable()
-
-
-def _start_helper() -> None:
-    def leave_with_parent() -> None:
-        parent = multiprocessing.parent_process()
-        assert parent
-        parent.join()
-        os._exit(1)
-
-    _stop_at_ir()
-    threading.Thread(target=leave_with_parent, daemon=True).start()
+# Numba would also verify, link, optimise and make machine code of each kernel together with all that it calls.
+HOOKS: list[tuple[Any, str, Any]] = [
+    (JITCodeLibrary, "finalize", lambda library: setattr(library, "_finalized", True)),
+    (JITCodeLibrary, "get_pointer_to_function", lambda *_: 0),
+    (JITCodeLibrary, "_optimize_functions", lambda *_: None),
+    (JITCPUCodegen, "set_env", lambda *_: None),
+    (llvm.ModuleRef, "verify", lambda *_: None),
+    (event, "broadcast", lambda *_: None),
+]
 
 
-def lower(names: Sequence[str]) -> str:
-    """The unoptimised IR of those entry points and of all that they call."""
-    whole, libraries, renamed = llvm.parse_assembly(""), {}, {}
+def install_hooks() -> None:
+    for owner, name, replacement in HOOKS:
+        if not hasattr(owner, name):
+            raise RuntimeError(f"this Numba has no {owner.__name__}.{name}, so {__file__} must be updated for it")
+        setattr(owner, name, replacement)
+
+
+def lower() -> bytes:
+    whole, libraries, entry_names = llvm.parse_assembly(""), {}, {}
 
     def gather(library: Any) -> None:
         if id(library) not in libraries:
@@ -54,41 +48,52 @@ def lower(names: Sequence[str]) -> str:
             for each in library._linking_libraries:
                 gather(each)
 
-    for name in names:
-        (source,) = (each for each in (public, desktop, python) if hasattr(each, name))
-        typed = numba_signature(layout.ENTRY_POINTS[name])
-        compiled = cfunc(typed, error_model="numpy", _nrt=False)(getattr(source, name))
-        renamed[compiled.native_name] = name
+    for name, signature in signatures.ENTRY_POINTS.items():
+        source = (vars(public) | vars(desktop) | vars(python))[name]
+        compiled = cfunc(numba_signature(signature), error_model="numpy", _nrt=False)(source)
+        entry_names[compiled.native_name] = name
         gather(compiled._library)
     for library in libraries.values():
         whole.link_in(library._final_module)
+    separate = {result.fndesc.llvm_func_name for kernel in NEVER_INLINED for result in kernel.overloads.values()}
     for function in whole.functions:
-        if function.name in renamed:
-            function.name = renamed[function.name]
-        elif not function.is_declaration:
-            function.linkage = "linkonce_odr"  # So that both processes' kernels share one copy.
         function.add_function_attribute("nounwind")
+        if function.name in separate:
+            function.add_function_attribute("noinline")
+        elif function.name in entry_names:
+            function.name = entry_names[function.name]
     for variable in whole.global_variables:
         if not variable.is_declaration:
             variable.linkage = "internal"
     # Or LLVM would turn some loops into calls to memset, and the library would need a libc.
-    return re.sub(r"(?m)^(define .*) \{$", r'\1 "no-builtins" {', str(whole))
+    return _simplified(llvm.parse_assembly(re.sub(r"(?m)^(define .*) \{$", r'\1 "no-builtins" {', str(whole))))
 
 
-def lower_all() -> bytes:
-    _stop_at_ir()
-    apart = None
-    with suppress(OSError, NotImplementedError):  # Some sandboxes have no semaphores.
-        pool = ProcessPoolExecutor(1, initializer=_start_helper)
-        apart = pool.submit(lower, _APART)
-    whole = llvm.parse_assembly(lower([name for name in layout.ENTRY_POINTS if name not in _APART]))
-    whole.link_in(llvm.parse_assembly(apart.result() if apart else lower(_APART)))
-    if apart:
-        pool.shutdown()
-    return bytes(whole.as_bitcode())
+def _simplified(module: Any) -> bytes:
+    """Inline and prune now, with passes that know nothing of the target, to leave less for a user's first call."""
+    for function in module.functions:
+        if not function.is_declaration and function.name not in signatures.ENTRY_POINTS:
+            function.linkage = "internal"
+    passes, prune = llvm.create_new_module_pass_manager(), "global_dead_code_eliminate"
+    for name in (
+        prune,
+        "sroa",
+        "simplify_cfg",
+        "always_inliner",
+        "sroa",
+        "sccp",
+        "simplify_cfg",
+        "aggressive_dce",
+        prune,
+    ):
+        getattr(passes, f"add_{name}_pass")()
+    passes.run(module, llvm.create_pass_builder(target_machine(this_process()), llvm.create_pipeline_tuning_options(0)))
+    return bytes(module.as_bitcode())
 
 
 if __name__ == "__main__":
-    sys.stdout.buffer.write(lower_all())
+    install_hooks()
+    gc.disable()
+    sys.stdout.buffer.write(lower())
     sys.stdout.buffer.flush()
-    os._exit(0)  # Taking all that apart would cost another second.
+    os._exit(0)  # Freeing all that would cost another second.

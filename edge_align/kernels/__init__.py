@@ -1,1 +1,1 @@
-"""Inference, written once in Numba over raw pointers. Only `layout` and `compiler` import without Numba."""
+"""Inference, written in Numba over raw pointers. The modules at this level declare layouts, and need no Numba."""

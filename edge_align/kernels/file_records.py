@@ -1,6 +1,6 @@
 """The records of an `.eam` file, all little-endian. A field named `*_at` is a byte offset from its section's start."""
 
-from edge_align.kernels.types import Record, float32, record, uint16, uint32
+from edge_align.kernels.types import Record, float32, int32, record, uint16, uint32
 
 
 @record
@@ -29,17 +29,17 @@ class SectionEntry(Record):
 class CascadeHeader(Record):
     """The start of the trees' section. A `StageRecord` for each stage follows."""
 
-    stages: uint32
+    stages: int32
     initial_shape_at: uint32  # A planar shape, in a box that runs from 0 to 1.
     pseudo_inverse_at: uint32  # A planar shape, whose products with a shape give that shape's rotation and scale.
 
 
 @record
 class StageRecord(Record):
-    anchors: uint32  # Points between two landmarks, around each of which the stage reads PIXELS_PER_ANCHOR pixels.
-    trees: uint32
-    depth: uint32
-    components: uint32  # The leaves hold the coefficients of this many basis shapes.
+    anchors: int32  # Points between two landmarks, around each of which the stage reads PIXELS_PER_ANCHOR pixels.
+    trees: int32
+    depth: int32
+    components: int32  # The leaves hold the coefficients of this many basis shapes.
     scale: float32  # What one unit of coefficient times basis is in the face's frame.
     pairs_at: uint32  # uint16 (anchors, 2): the two landmarks.
     blends_at: uint32  # float32 (anchors,): 0 at the first landmark, 1 at the second.
@@ -56,12 +56,12 @@ class NetworkHeader(Record):
     The detector's networks set only `layers` and `tensor_bytes`.
     """
 
-    layers: uint32
-    summary: uint32  # The 1 x 1 tensor that the dense layer reads.
-    tensor_bytes: uint32  # The part of the workspace that the tensors share.
-    passes: uint32
+    layers: int32
+    summary: int32  # The 1 x 1 tensor that the dense layer reads.
+    tensor_bytes: int32  # The part of the workspace that the tensors share.
+    passes: int32
     context: float32  # The crop spans [-context, context] of the face's frame.
-    outputs: uint32  # Of the dense layer.
+    outputs: int32  # Of the dense layer.
     mean_at: uint32  # The planar mean shape.
     pseudo_inverse_at: uint32  # Two planar shapes, whose products with a shape give its frame's centre and x axis.
     dense_at: uint32  # float32 (outputs / 16, inputs, 16), and then the biases.
@@ -74,12 +74,12 @@ class LayerRecord(Record):
 
     source: uint32
     skip: uint32  # A tensor that is upsampled to this one's side and added before the ReLU; 0 for none.
-    rows: uint32  # The filter's.
-    columns: uint32
+    rows: int32  # The filter's.
+    columns: int32
     stride: uint16
     opcode: uint16
-    side: uint32
-    channels: uint32
+    side: int32
+    channels: int32
     workspace_offset: uint32
     weights_at: uint32  # int8 (channels / 16, rows, row bytes / 4, 16, 4)
     biases_at: uint32  # int32 (channels,)
@@ -89,8 +89,8 @@ class LayerRecord(Record):
 
 @record
 class HeadEntry(Record):
-    """One row of the optional table that names runs of the dense layer's outputs."""
+    """One row of the `HEAD` section, which names a run of the dense layer's outputs."""
 
-    tag: uint32
     first: uint32
     count: uint32
+    field: uint32  # Its byte offset in `records.Heads`.

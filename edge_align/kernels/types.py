@@ -1,26 +1,24 @@
-"""The types that kernels and records are annotated with. This module needs no Numba."""
+"""The types that kernels and records are annotated with."""
 
 import ctypes
-from typing import TYPE_CHECKING, Annotated, Any, Generic, Self, TypeVar, get_args, get_origin, get_type_hints
+from typing import TYPE_CHECKING, Annotated, Any, Generic, Self, TypeVar, get_args, get_origin
 
 import numpy as np
 
 if TYPE_CHECKING:  # mypy tells integers from floats, and Numba checks their widths.
-    from builtins import complex as complex64
-    from builtins import float as float32
-    from builtins import float as float64
-    from builtins import int as int8
-    from builtins import int as int16
-    from builtins import int as int32
-    from builtins import int as int64
-    from builtins import int as uint8
-    from builtins import int as uint16
-    from builtins import int as uint32
-    from builtins import int as uint64
+    int8 = int
+    int16 = int
+    int32 = int
+    int64 = int
+    uint8 = int
+    uint16 = int
+    uint32 = int
+    uint64 = int
+    float32 = float
+    float64 = float
+    complex64 = complex
 else:
-    from numpy import complex64, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64
-
-__all__ = ["float32", "float64", "int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64"]
+    from numpy import complex64, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64  # noqa: F401
 
 T = TypeVar("T")
 
@@ -34,11 +32,16 @@ class Pointer(Generic[T]):
         def __setitem__(self, index: int, value: T) -> None: ...
 
 
-class Record(ctypes.Structure):
-    """A C struct whose fields are its annotations: numbers, records, or arrays as `Annotated[Pointer[T], length]`.
+Bytes = Pointer[uint8]
+Floats = Pointer[float32]
 
-    In Python it is a ctypes structure. In a kernel it is a pointer to one: `record.field` reads or writes memory, and
-    assigning a record to a field or an element copies it.
+
+class Record(ctypes.Structure):
+    """A C struct whose fields are its annotations. Subclasses take the `@record` decorator.
+
+    A field is a number, a NamedTuple of floats, another record, or an array, written `Annotated[Pointer[T], length]`.
+    In Python a record is a ctypes structure. In a kernel it is a pointer to one: `record.field` reads or writes
+    memory, and assigning a record to a field copies it.
     """
 
     @classmethod
@@ -48,13 +51,8 @@ class Record(ctypes.Structure):
 
 
 def record(cls: type[T]) -> type[T]:
-    """Lay out a subclass of `Record`."""
-    cls._fields_ = [(name, ctypes_type(kind)) for name, kind in field_types(cls).items()]  # type: ignore[attr-defined]
+    cls._fields_ = [(name, ctypes_type(kind)) for name, kind in cls.__annotations__.items()]  # type: ignore[attr-defined]
     return cls
-
-
-def field_types(cls: type) -> dict[str, Any]:
-    return get_type_hints(cls, include_extras=True)
 
 
 def ctypes_type(kind: Any) -> Any:
@@ -63,4 +61,11 @@ def ctypes_type(kind: Any) -> Any:
         return ctypes_type(get_args(pointer)[0]) * length
     if kind is complex64:
         return ctypes.c_float * 2
+    if issubclass(kind, tuple):
+        return ctypes.c_float * (sum(ctypes.sizeof(ctypes_type(each)) for each in kind.__annotations__.values()) // 4)
     return kind if issubclass(kind, Record) else np.ctypeslib.as_ctypes_type(kind)
+
+
+def floats(field: Any) -> Any:
+    """A record's NamedTuple field, which ctypes holds as an array, as a flat tuple of floats."""
+    return tuple(field[:])

@@ -4,12 +4,13 @@ import ctypes
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from contextlib import suppress
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from edge_align.errors import EdgeAlignError
-from edge_align.kernels.layout import FACE_WORDS, MESSAGES, Status, Tag
+from edge_align.kernels import records
+from edge_align.kernels.layout import MESSAGES, Status, Tag
 from edge_align.parallel import share_out
 from edge_align.runtime.card import Card
 from edge_align.runtime.face import IBUG, IBUG_CUT, Face, read_face, whole_groups
@@ -19,7 +20,8 @@ from edge_align.runtime.pixels import BYTES, FORMAT_TABLES, ImageDescriptor, des
 from edge_align.runtime.settings import Camera, Settings
 
 Box = Sequence[float] | np.ndarray
-CBox = ctypes.c_float * 4
+CBox: TypeAlias = "ctypes.Array[ctypes.c_float]"
+c_box = ctypes.c_float * 4
 
 _FLOATS, _FORMAT_NAMES = np.dtype(np.float32), tuple(FORMAT_TABLES)
 _FEWEST_FOR_A_THREAD = 16
@@ -28,11 +30,11 @@ _FEWEST_FOR_A_THREAD = 16
 class Aligner(ABC):
     """One aligner serves any number of threads."""
 
-    def __init__(self, card: Card, checksum: int, kept: Sequence[int]) -> None:
-        """`kept` are the model's landmarks that callers get."""
-        self.card, self.landmarks, self.identity = card, len(kept), card.identity(checksum)
+    def __init__(self, card: Card, checksum: int, subset: Sequence[int]) -> None:
+        """`subset` lists the model's landmarks that callers get."""
+        self.card, self.landmarks, self.identity = card, len(subset), card.identity(checksum)
         self._ibug = card.scheme in (IBUG, IBUG_CUT)
-        self.groups = whole_groups(kept) if self._ibug else {}
+        self.groups = whole_groups(subset) if self._ibug else {}
 
     def align(
         self, image: np.ndarray, box: Box, pixel_format: str | None = None, framing: str | None = None
@@ -56,16 +58,18 @@ class Aligner(ABC):
         if listed and len(images) != len(boxes):
             raise EdgeAlignError(f"there are {len(images)} images for {len(boxes)} boxes. Give one, or one a box.")
         given: Any = images if listed else [images]
-        views = [describe_image(image, pixel_format) for image in given] * (1 if listed else len(boxes))
-        corners, points = _as_table(boxes, framing), np.empty((len(boxes), self.landmarks, 2), np.float32)
+        descriptors = [describe_image(image, pixel_format) for image in given] * (1 if listed else len(boxes))
+        corners, points = _as_box_array(boxes, framing), np.empty((len(boxes), self.landmarks, 2), np.float32)
         share_out(
-            lambda some: self._align_some(views[some], corners[some], points[some]), len(boxes), _FEWEST_FOR_A_THREAD
+            lambda some: self._align_some(descriptors[some], corners[some], points[some]),
+            len(boxes),
+            _FEWEST_FOR_A_THREAD,
         )
         return points
 
-    def _align_some(self, views: list[ImageDescriptor], boxes: np.ndarray, points: np.ndarray) -> None:
-        for index, (view, box) in enumerate(zip(views, boxes.tolist(), strict=True)):
-            points[index] = self._align(view, CBox(*box))
+    def _align_some(self, descriptors: list[ImageDescriptor], boxes: np.ndarray, points: np.ndarray) -> None:
+        for index, (pixels, box) in enumerate(zip(descriptors, boxes.tolist(), strict=True)):
+            points[index] = self._align(pixels, c_box(*box))
 
     def measure(
         self,
@@ -82,32 +86,30 @@ class Aligner(ABC):
         return self.measure_in(describe_image(image, pixel_format), _as_c_box(box, framing, rotation), settings)
 
     @abstractmethod
-    def _align(self, view: ImageDescriptor, box: ctypes.Array[ctypes.c_float]) -> np.ndarray: ...
+    def _align(self, pixels: ImageDescriptor, box: CBox) -> np.ndarray: ...
 
     @abstractmethod
-    def measure_in(
-        self, view: ImageDescriptor, box: ctypes.Array[ctypes.c_float], settings: Settings, number: int = 0
-    ) -> Face:
-        """`number` becomes its id."""
+    def measure_in(self, pixels: ImageDescriptor, box: CBox, settings: Settings, number: int = 0) -> Face:
+        """`measure` for arguments that are already converted. `number` becomes the face's id."""
 
-    def _refusal(self, status: int, view: ImageDescriptor, box: ctypes.Array[ctypes.c_float]) -> EdgeAlignError:
+    def _error(self, status: int, pixels: ImageDescriptor, box: CBox) -> EdgeAlignError:
         about_box = f"box ({', '.join(f'{each:g}' for each in box)}) in " if status != Status.BAD_IMAGE else ""
-        return EdgeAlignError(f"{about_box}a {view[2]} x {view[3]} image: {MESSAGES[Status(status)]}.")
+        return EdgeAlignError(f"{about_box}a {pixels.width} x {pixels.height} image: {MESSAGES[Status(status)]}.")
 
     def __repr__(self) -> str:
         return f"<Aligner {self.card.name!r}: {self.card.kind}, {self.landmarks} landmarks>"
 
 
-def _as_c_box(box: Box, framing: str | None, rotation: int = 0) -> ctypes.Array[ctypes.c_float]:
+def _as_c_box(box: Box, framing: str | None, rotation: int = 0) -> CBox:
     try:
         left, top, width, height = box.tolist() if isinstance(box, np.ndarray) else box
-        corners = CBox(left, top, width, height)
+        corners = c_box(left, top, width, height)
     except (TypeError, ValueError, OverflowError):
         raise EdgeAlignError(f"the box must be 4 numbers (left, top, width, height), not {box!r}.") from None
-    return corners if framing is None else CBox(*reframed(list(corners), framing, rotation))
+    return corners if framing is None else c_box(*reframed(list(corners), framing, rotation))
 
 
-def _as_table(boxes: Sequence[Box] | np.ndarray, framing: str | None) -> np.ndarray:
+def _as_box_array(boxes: Sequence[Box] | np.ndarray, framing: str | None) -> np.ndarray:
     with suppress(TypeError, ValueError):
         if framing is None and (table := np.array(boxes, np.float32, order="C")).shape[1:] == (4,):
             return table
@@ -118,8 +120,8 @@ class KernelAligner(Aligner):
     """A model that runs on our kernels."""
 
     def __init__(self, file: ModelFile) -> None:
-        kept = np.frombuffer(file.section(Tag.SUBSET), "<u2", len(file.section(Tag.SUBSET)) // 2).tolist()
-        super().__init__(file.card, file.checksum, kept or range(file.landmarks))
+        subset = np.frombuffer(file.section(Tag.SUBSET), "<u2", len(file.section(Tag.SUBSET)) // 2).tolist()
+        super().__init__(file.card, file.checksum, subset or range(file.landmarks))
         self.file, self.workspace_size = file, file.workspace_size
         self._built_in, self._shape = file.library.align_for_python, (self.landmarks, 2)
 
@@ -129,7 +131,7 @@ class KernelAligner(Aligner):
     def align(
         self, image: np.ndarray, box: Box, pixel_format: str | None = None, framing: str | None = None
     ) -> np.ndarray:
-        # What the built-in declines goes the general way, which copies it or explains the fault.
+        # What the built-in declines takes the general path, which copies the image or raises the error.
         plain = type(image) is np.ndarray and image.dtype is BYTES and pixel_format in _FORMAT_NAMES
         if plain and self._built_in:
             file, points = self.file, np.empty(self._shape, _FLOATS)
@@ -141,37 +143,37 @@ class KernelAligner(Aligner):
                 return points
         return super().align(image, box, pixel_format, framing)
 
-    def _align(self, view: ImageDescriptor, box: ctypes.Array[ctypes.c_float]) -> np.ndarray:
+    def _align(self, pixels: ImageDescriptor, box: CBox) -> np.ndarray:
         file, points = self.file, np.empty(self._shape, _FLOATS)
         workspace = file.borrow_workspace()
         status = file.library.ea_align(
-            file.handle, *view[1:], box, workspace, self.workspace_size, in_place(points), self.landmarks
+            file.handle, *pixels[1:], box, workspace, self.workspace_size, in_place(points), self.landmarks
         )
         file.idle_workspaces.append(workspace)
         if status:
-            raise self._refusal(status, view, box)
+            raise self._error(status, pixels, box)
         return points
 
-    def _align_some(self, views: list[ImageDescriptor], boxes: np.ndarray, points: np.ndarray) -> None:
+    def _align_some(self, descriptors: list[ImageDescriptor], boxes: np.ndarray, points: np.ndarray) -> None:
         """In one call, as threads that took the GIL for each face would spend their time waiting for it."""
         file, done = self.file, 0
-        if views and hasattr(file.library, "ea_align_batch"):
-            images = np.empty((len(views), 5), np.int64)
-            images[:] = views[0][1:] if views[0] is views[-1] else [view[1:] for view in views]
+        if descriptors and hasattr(file.library, "ea_align_batch"):
+            images = np.empty((len(descriptors), 5), np.int64)
+            images[:] = (
+                descriptors[0][1:] if descriptors[0] is descriptors[-1] else [pixels[1:] for pixels in descriptors]
+            )
             workspace = file.borrow_workspace()
-            tables = in_place(images), in_place(boxes), len(views)
+            tables = in_place(images), in_place(boxes), len(descriptors)
             done = file.library.ea_align_batch(file.handle, *tables, workspace, in_place(points))
             file.idle_workspaces.append(workspace)
-        super()._align_some(views[done:], boxes[done:], points[done:])
+        super()._align_some(descriptors[done:], boxes[done:], points[done:])
 
-    def measure_in(
-        self, view: ImageDescriptor, box: ctypes.Array[ctypes.c_float], settings: Settings, number: int = 0
-    ) -> Face:
-        file, points, facts = self.file, np.empty((self.landmarks, 2), np.float32), (ctypes.c_float * FACE_WORDS)()
+    def measure_in(self, pixels: ImageDescriptor, box: CBox, settings: Settings, number: int = 0) -> Face:
+        file, points, face = self.file, np.empty((self.landmarks, 2), np.float32), records.Face()
         workspace = file.borrow_workspace()
-        room = workspace, self.workspace_size, points.ctypes.data, self.landmarks
-        status = file.library.ea_measure(file.handle, *view[1:], box, settings.words, *room, facts)
+        outputs = workspace, self.workspace_size, points.ctypes.data, self.landmarks, face
+        status = file.library.ea_measure(file.handle, *pixels[1:], box, settings.record, *outputs)
         file.idle_workspaces.append(workspace)
         if status:
-            raise self._refusal(status, view, box)
-        return read_face(number, facts[:], points, self.groups, file.library, tuple(box))
+            raise self._error(status, pixels, box)
+        return read_face(face, number, points, self.groups, file.library, tuple(box))

@@ -1,4 +1,4 @@
-"""The crop that a network looks at, for back ends other than our kernels."""
+"""A network's input crop, for back ends other than our kernels."""
 
 import ctypes
 
@@ -10,27 +10,29 @@ from edge_align.runtime.binding import Library
 from edge_align.runtime.pixels import ImageDescriptor
 
 
-def crop_by_kernel(library: Library, view: ImageDescriptor, centre: complex, reach: complex, side: int) -> np.ndarray:
-    """The square from `centre - reach (1 + i)` to `centre + reach (1 + i)`, as float grey levels."""
-    frame, levels = (ctypes.c_float * 4)(centre.real, centre.imag, reach.real, reach.imag), np.empty((side, side), "u2")
-    library.ea_crop(*view[1:], frame, side, levels.ctypes.data)
-    return levels * np.float32(1 / layout.CROP_UNIT)
+def crop_by_kernel(
+    library: Library, pixels: ImageDescriptor, centre: complex, x_axis: complex, side: int
+) -> np.ndarray:
+    """The square [-1, 1] of the frame (centre, x_axis), as float32 (side, side) grey levels."""
+    frame, grey = (ctypes.c_float * 4)(centre.real, centre.imag, x_axis.real, x_axis.imag), np.empty((side, side), "u2")
+    library.ea_crop(*pixels[1:], frame, side, grey.ctypes.data)
+    return grey * np.float32(1 / layout.CROP_UNIT)
 
 
-def crop_by_numpy(view: ImageDescriptor, centre: complex, reach: complex, side: int) -> np.ndarray:
+def crop_by_numpy(pixels: ImageDescriptor, centre: complex, x_axis: complex, side: int) -> np.ndarray:
     """The same taps, for a board that has a network runtime but not our library."""
-    image, _, width, height, _, pixel_format = view
-    step = 2 * reach / side
+    image, _, width, height, _, pixel_format = pixels
+    step = 2 * x_axis / side
     count, stride, _ = next(pattern for pattern in layout.TAP_PATTERNS if not abs(step) > pattern[2])
     order, ticks = np.arange(count), np.arange(side) - (side - 1) / 2
     taps = ((order + 0.5) / count - 0.5) + 1j * (((order * stride + 1) % count + 0.5) / count - 0.5)
-    places = centre + step * (ticks + 1j * ticks[:, None] + taps[:, None, None] / np.clip(abs(step), 1e-3, 1))
+    positions = centre + step * (ticks + 1j * ticks[:, None] + taps[:, None, None] / np.clip(abs(step), 1e-3, 1))
     rows, columns = (
         np.fmin(np.fmax(along + 0.5, 0), limit - 1).astype(int)
-        for along, limit in ((places.imag, height), (places.real, width))
+        for along, limit in ((positions.imag, height), (positions.real, width))
     )
-    levels = image[rows, columns].reshape(count, side, side, -1)
+    grey = image[rows, columns].reshape(count, side, side, -1)
     if pixel_format < PixelFormat.RGB:
-        return levels[..., int(pixel_format == PixelFormat.UYVY)].mean(0, dtype=np.float32)
+        return grey[..., int(pixel_format == PixelFormat.UYVY)].mean(0, dtype=np.float32)
     weights = np.array(layout.LUMA_WEIGHTS[:: 1 if pixel_format in (PixelFormat.RGB, PixelFormat.RGBA) else -1])
-    return (levels[..., :3] @ weights + (1 << layout.LUMA_BITS - 1) >> layout.LUMA_BITS).mean(0, dtype=np.float32)
+    return (grey[..., :3] @ weights + (1 << layout.LUMA_BITS - 1) >> layout.LUMA_BITS).mean(0, dtype=np.float32)

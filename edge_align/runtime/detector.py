@@ -7,7 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from edge_align.errors import EdgeAlignError
-from edge_align.kernels.layout import DETECTION_WORDS
+from edge_align.kernels.records import ScoredBox
+from edge_align.kernels.types import floats
 from edge_align.runtime.model_file import ModelFile
 from edge_align.runtime.pixels import ImageDescriptor, describe_image
 from edge_align.runtime.settings import Settings
@@ -40,20 +41,16 @@ class Detector:
         settings = Settings(smallest_face=smallest_face, region=region, rotation=rotation, strictness=strictness)
         return self.detect_in(describe_image(image, pixel_format), settings)
 
-    def detect_in(self, view: ImageDescriptor, settings: Settings) -> list[Detection]:
-        file, found, count = (
-            self.file,
-            np.empty((MOST_DETECTIONS, DETECTION_WORDS), np.float32),
-            (ctypes.c_uint32 * 1)(),
-        )
+    def detect_in(self, pixels: ImageDescriptor, settings: Settings) -> list[Detection]:
+        file, found, count = self.file, (ScoredBox * MOST_DETECTIONS)(), (ctypes.c_uint32 * 1)()
         workspace = file.borrow_workspace()
-        room = workspace, file.workspace_size, found.ctypes.data, MOST_DETECTIONS
-        status = file.library.ea_detect(file.handle, *view[1:], settings.words, *room, count)
+        outputs = workspace, file.workspace_size, found, MOST_DETECTIONS, count
+        status = file.library.ea_detect(file.handle, *pixels[1:], settings.record, *outputs)
         file.idle_workspaces.append(workspace)
         if status:
-            raise EdgeAlignError(f"a {view[2]} x {view[3]} image: {file.library.message(status)}.")
-        rows = sorted(found[: count[0]].tolist(), key=lambda row: -row[2])
-        return [Detection((left, top, width, height), score) for left, top, width, height, score in rows]
+            raise EdgeAlignError(f"a {pixels.width} x {pixels.height} image: {file.library.message(status)}.")
+        detections = [Detection(floats(each.box), each.score) for each in found[: count[0]]]
+        return sorted(detections, key=lambda each: -each.box[2])
 
     def __repr__(self) -> str:
         return f"<Detector {self.card.name!r}>"

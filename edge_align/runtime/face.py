@@ -8,8 +8,9 @@ from typing import NamedTuple
 import numpy as np
 
 from edge_align.errors import EdgeAlignError
-from edge_align.kernels import layout
-from edge_align.kernels.layout import FaceField, PixelFormat
+from edge_align.kernels import layout, records
+from edge_align.kernels.layout import PixelFormat
+from edge_align.kernels.types import floats
 from edge_align.runtime.binding import Library
 from edge_align.runtime.pixels import describe_image
 
@@ -34,13 +35,13 @@ IBUG_GROUPS = {
 Groups = dict[str, list[int]]  # For each named group that a model gives whole, its rows of `points`.
 
 
-def whole_groups(kept: Sequence[int]) -> Groups:
-    rows = {landmark: row for row, landmark in enumerate(kept)}
+def whole_groups(subset: Sequence[int]) -> Groups:
+    rows = {landmark: row for row, landmark in enumerate(subset)}
     return {name: [rows[each] for each in group] for name, group in IBUG_GROUPS.items() if rows.keys() >= set(group)}
 
 
 class Pose(NamedTuple):
-    """In degrees, as the upright picture shows it: turned to its right, looking up, and leaning clockwise."""
+    """In degrees, as the upright picture shows it: facing its right, looking up, and leaning clockwise."""
 
     yaw: float
     pitch: float
@@ -63,7 +64,7 @@ class Face:
     confidence: float  # The chance that the points' mean error is under 10% of the eye distance.
     pose: Pose
     openness: Openness
-    crop_frame: tuple[float, ...] = field(repr=False)  # The levelled crop's centre, and from there to its right edge.
+    crop_frame: tuple[float, ...] = field(repr=False)  # The aligned crop's centre, and from there to its right edge.
     _groups: Groups = field(repr=False)
     _library: Library = field(repr=False)
 
@@ -73,25 +74,25 @@ class Face:
         return self.points[self._groups[name]]
 
     def crop(self, image: np.ndarray, size: int = 112, pixel_format: str | None = None) -> np.ndarray:
-        """The face levelled, as recognition models take it: in the image's three colours, or else in grey."""
+        """The face aligned as recognition models take it: in the image's three colours, or else in grey."""
         if not isinstance(size, int) or size % layout.CROP_BLOCK or not 0 < size <= layout.MAX_CROP_SIDE:
             raise EdgeAlignError(f"a crop's size is a multiple of 16, up to {layout.MAX_CROP_SIDE}, not {size!r}.")
-        view, scratch = describe_image(image, pixel_format), np.empty(size * size // 2, np.uint32)
-        out = np.empty((size, size, 3) if view[5] >= PixelFormat.RGB else (size, size), np.uint8)
+        pixels, scratch = describe_image(image, pixel_format), np.empty(size * size // 2, np.uint32)
+        out = np.empty((size, size, 3) if pixels.pixel_format >= PixelFormat.RGB else (size, size), np.uint8)
         frame = (ctypes.c_float * 4)(*self.crop_frame)
-        if status := self._library.ea_crop_face(
-            *view[1:], frame, size, scratch.ctypes.data, scratch.nbytes, out.ctypes.data
-        ):
+        buffers = scratch.ctypes.data, scratch.nbytes, out.ctypes.data
+        if status := self._library.ea_crop_face(*pixels[1:], frame, size, *buffers):
             raise EdgeAlignError(f"the face cannot be cropped: {self._library.message(status)}.")
-        # The kernel read the bytes in their order in memory, which a view such as `[..., ::-1]` reverses.
+        # The kernel read the bytes in their order in memory, which a NumPy view such as `[..., ::-1]` reverses.
         reversed_ = isinstance(image, np.ndarray) and image.shape[2:] == (3,) and image.strides[2] == -1
         return out[..., ::-1].copy() if reversed_ else out
 
 
 def read_face(
-    number: int, facts: list[float], points: np.ndarray, groups: Groups, library: Library, box: tuple[float, ...] = ()
+    face: records.Face, number: int, points: np.ndarray, groups: Groups, library: Library, box: tuple[float, ...] = ()
 ) -> Face:
-    """From the floats of an `ea_face`."""
-    pose, openness = Pose(*facts[FaceField.POSE : FaceField.EYES]), Openness(*facts[FaceField.EYES : FaceField.CROP])
-    box, frame = box or tuple(facts[FaceField.BOX : FaceField.CONFIDENCE]), tuple(facts[FaceField.CROP :])
-    return Face(number, box, points, facts[FaceField.CONFIDENCE], pose, openness, frame, groups, library)
+    """From an `ea_face`. `number` is its id, and `box`, if given, replaces its own."""
+    pose, openness = Pose(face.yaw, face.pitch, face.roll), Openness(face.right_eye, face.left_eye, face.mouth)
+    return Face(
+        number, box or floats(face.box), points, face.confidence, pose, openness, floats(face.crop), groups, library
+    )

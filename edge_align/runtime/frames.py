@@ -1,6 +1,6 @@
 """Face frames, with points as complex numbers x + iy.
 
-A frame (centre, x_axis) is the similarity that sends z to `centre + x_axis * z`. A face's frame sends
+A frame (centre, x_axis) is the similarity transform that sends z to `centre + x_axis * z`. A face's frame sends
 the mean shape, which spans [-1, 1], onto the face.
 """
 
@@ -32,18 +32,18 @@ def box_around(points: np.ndarray) -> tuple[float, float, float, float]:
 
 
 def fit_frame(mean: np.ndarray, shapes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The least-squares frame that sends `mean` onto each shape."""
+    """The least-squares frames that send the complex (landmarks,) `mean` onto each (..., landmarks) shape."""
     centred = mean - mean.mean()
     x_axis = (shapes * centred.conj()).sum(-1) / (abs(centred) ** 2).sum()
     return shapes.mean(-1) - x_axis * mean.mean(), x_axis
 
 
 def pseudo_inverse(mean: np.ndarray) -> np.ndarray:
-    """That fit is linear: a shape times each of these two rows' conjugates gives the centre and the x_axis."""
+    """The (2, landmarks) rows whose conjugates, times a shape, give the centre and x axis that `fit_frame` would."""
     return np.array(fit_frame(mean, np.eye(len(mean)))).conj()
 
 
 def in_own_frames(mean: np.ndarray, shapes: np.ndarray) -> np.ndarray:
-    """Each shape with its position, x_axis and scale taken out."""
+    """Each shape with its translation, rotation and scale taken out."""
     centres, x_axes = fit_frame(mean, shapes)
     return (shapes - centres[:, None]) / x_axes[:, None]

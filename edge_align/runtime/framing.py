@@ -7,7 +7,7 @@ from edge_align.kernels.layout import BOX_WIDTH, CENTRE_DOWN
 
 FRAMINGS = ("ours", "dlib", "yunet", "tight", "head")
 
-# Our box's side over the root of theirs' area, and how far its centre lies below theirs, in its sides.
+# Our box's side over the square root of their box's area, and how far our centre lies below theirs, in our box's sides.
 _MEASURED = {"dlib": (1.14, -0.073), "yunet": (1.06, -0.012), "head": (0.9, 0.083)}
 
 

@@ -1,6 +1,5 @@
-"""Networks that another runtime runs: we crop, and it answers in the crop's frame."""
+"""Networks that another runtime runs. We make the crop, and the graph gives points in the crop's frame."""
 
-import ctypes
 import json
 from abc import abstractmethod
 from collections.abc import Sequence
@@ -10,9 +9,9 @@ from functools import partial
 import numpy as np
 
 from edge_align.errors import EdgeAlignError
-from edge_align.kernels import layout
-from edge_align.kernels.layout import FaceField, Status
-from edge_align.runtime.aligner import Aligner, CBox
+from edge_align.kernels import layout, records
+from edge_align.kernels.layout import Status
+from edge_align.runtime.aligner import Aligner, CBox, c_box
 from edge_align.runtime.binding import desktop_library, has_compiler
 from edge_align.runtime.card import Card
 from edge_align.runtime.cropping import crop_by_kernel, crop_by_numpy
@@ -21,7 +20,7 @@ from edge_align.runtime.frames import as_complex, as_points, box_frame, fit_fram
 from edge_align.runtime.pixels import ImageDescriptor
 from edge_align.runtime.settings import Settings
 
-# A network that starts from a fitted frame has already moved most of the way to agreeing with itself.
+# The confidence curve of a network that starts from a fitted frame, whose two answers therefore lie closer.
 _SETTLED_CURVE = 0.04, 3
 
 
@@ -71,61 +70,60 @@ class GraphAligner(Aligner):
             raise ValueError(f"its crop is {side} pixels a side")
         self.convention, self.side, self._mean = convention, side, as_complex(convention.mean)
         self._crop = partial(crop_by_kernel, desktop_library()) if has_compiler() else crop_by_numpy
-        self._scout: GraphAligner | None = None
+        self._initialiser: GraphAligner | None = None
 
-    def follow(self, scout: "GraphAligner") -> None:
+    def start_from(self, initialiser: "GraphAligner") -> None:
         """A quick network then fits the frame, in place of all but one of this graph's runs."""
-        if scout.convention.mean.shape != self.convention.mean.shape:
-            raise EdgeAlignError(f"{self.card.name} and its scout mark different points. Copy it again.")
-        self._scout, self.convention = scout, replace(self.convention, passes=1, mirror=None)
+        if initialiser.convention.mean.shape != self.convention.mean.shape:
+            raise EdgeAlignError(f"{self.card.name} and its initialiser mark different points. Copy it again.")
+        self._initialiser, self.convention = initialiser, replace(self.convention, passes=1, mirror=None)
 
     @abstractmethod
-    def answer(self, crop: np.ndarray) -> np.ndarray:
-        """From float grey levels to complex points in the frame."""
+    def infer(self, crop: np.ndarray) -> np.ndarray:
+        """From a float32 (side, side) crop of grey levels to complex points in the face's frame."""
 
-    def _align(self, view: ImageDescriptor, box: ctypes.Array[ctypes.c_float]) -> np.ndarray:
-        if status := _status(view, *box):
-            raise self._refusal(status, view, box)
-        return as_points(self._shape(view, *box_frame(list(box)))[self._kept])
+    def _align(self, pixels: ImageDescriptor, box: CBox) -> np.ndarray:
+        if status := _status(pixels, *box):
+            raise self._error(status, pixels, box)
+        return as_points(self._shape(pixels, *box_frame(list(box)))[self._kept])
 
-    def measure_in(
-        self, view: ImageDescriptor, box: ctypes.Array[ctypes.c_float], settings: Settings, number: int = 0
-    ) -> Face:
-        if status := _status(view, *box):
-            raise self._refusal(status, view, box)
+    def measure_in(self, pixels: ImageDescriptor, box: CBox, settings: Settings, number: int = 0) -> Face:
+        if status := _status(pixels, *box):
+            raise self._error(status, pixels, box)
         library, right = desktop_library(), (-1j) ** (settings.rotation // 90)
         (centre, x_axis), middle = box_frame(list(box)), complex(box[0] + box[2] / 2, box[1] + box[3] / 2)
-        shape = self._shape(view, middle + (centre - middle) * right, x_axis * right)
+        shape = self._shape(pixels, middle + (centre - middle) * right, x_axis * right)
         centre, x_axis = map(complex, fit_frame(self._mean, shape))
-        second = self._shape(view, centre + x_axis * layout.NUDGE_SHIFT, x_axis * layout.NUDGE_SCALE)
-        points, facts = as_points(shape), (ctypes.c_float * layout.FACE_WORDS)()
-        frame = CBox(centre.real, centre.imag, x_axis.real, x_axis.imag)
+        second = self._shape(pixels, centre + x_axis * layout.PERTURBATION_SHIFT, x_axis * layout.PERTURBATION_SCALE)
+        points, face = as_points(shape), records.Face()
+        frame = c_box(centre.real, centre.imag, x_axis.real, x_axis.imag)
         ibug = self._ibug and len(points) == 68
         eyes = abs(shape[45] - shape[36]) if ibug else layout.USUAL_EYE_DISTANCE * abs(x_axis)
-        library.ea_describe(points.ctypes.data, ibug, frame, settings.words, facts)
-        even, power = _SETTLED_CURVE if self._scout or self.convention.passes > 1 else layout.SECOND_ANSWER_CURVE
-        facts[FaceField.CONFIDENCE] = 1 / (1 + (abs(second - shape).mean() / (even * eyes + 1e-9)) ** power)
-        return read_face(number, facts[:], points[self._kept], self.groups, library, tuple(box))
+        settled = self._initialiser or self.convention.passes > 1
+        midpoint, power = _SETTLED_CURVE if settled else layout.SECOND_ANSWER_CURVE
+        error_ratio = abs(second - shape).mean() / (midpoint * eyes + 1e-9)
+        library.ea_describe(points.ctypes.data, ibug, frame, error_ratio, power, settings.record, face)
+        return read_face(face, number, points[self._kept], self.groups, library, tuple(box))
 
-    def _shape(self, view: ImageDescriptor, centre: complex, x_axis: complex) -> np.ndarray:
+    def _shape(self, pixels: ImageDescriptor, centre: complex, x_axis: complex) -> np.ndarray:
         context, mirror = self.convention.context, self.convention.mirror
-        if self._scout:
-            centre, x_axis = map(complex, fit_frame(self._mean, self._scout._shape(view, centre, x_axis)))
+        if self._initialiser:
+            centre, x_axis = map(complex, fit_frame(self._mean, self._initialiser._shape(pixels, centre, x_axis)))
         for left in reversed(range(self.convention.passes)):
-            crop = self._crop(view, centre, x_axis * context, self.side)
-            found = self.answer(crop)
+            crop = self._crop(pixels, centre, x_axis * context, self.side)
+            found = self.infer(crop)
             if mirror and not left:
-                found = (found - self.answer(np.ascontiguousarray(crop[:, ::-1]))[mirror].conj()) / 2
+                found = (found - self.infer(np.ascontiguousarray(crop[:, ::-1]))[mirror].conj()) / 2
             shape = centre + x_axis * found.astype(complex)
             if left:
                 centre, x_axis = map(complex, fit_frame(self._mean, shape))
         return shape
 
 
-def _status(view: ImageDescriptor, left: float, top: float, width: float, height: float) -> Status:
+def _status(pixels: ImageDescriptor, left: float, top: float, width: float, height: float) -> Status:
     """What `ea_align` would say."""
-    if not view[0].size:
+    if not pixels.array.size:
         return Status.BAD_IMAGE
     if not (1 <= width <= layout.MAX_BOX_SIDE and 1 <= height <= layout.MAX_BOX_SIDE and abs(left) + abs(top) < 1e30):
         return Status.BAD_BOX
-    return Status.OK if -width < left < view[2] and -height < top < view[3] else Status.BOX_OFF_IMAGE
+    return Status.OK if -width < left < pixels.width and -height < top < pixels.height else Status.BOX_OFF_IMAGE

@@ -11,7 +11,9 @@ import numpy as np
 from edge_align.errors import EdgeAlignError
 from edge_align.files import read_bytes
 from edge_align.kernels import layout
-from edge_align.kernels.layout import Engine, Header, Status, Tag
+from edge_align.kernels.file_records import Header, SectionEntry
+from edge_align.kernels.layout import Engine, Status, Tag
+from edge_align.kernels.records import Model
 from edge_align.kernels.types import Record
 from edge_align.runtime.binding import Library
 from edge_align.runtime.card import Card
@@ -45,20 +47,20 @@ def array_at(section: bytes, offset: int, dtype: str, *shape: int) -> np.ndarray
 
 
 def pack_model(engine: int, landmarks: int, sections: Mapping[Any, bytes]) -> bytes:
-    offset = aligned(4 * (layout.HEADER_WORDS + layout.ENTRY_WORDS * len(sections)))
-    table = []
+    offset, table = aligned(ctypes.sizeof(Header) + ctypes.sizeof(SectionEntry) * len(sections)), b""
     for tag, content in sections.items():
-        table += [tag, offset, len(content), layout.TRAINER_ONLY if tag in _TRAINER_TAGS else 0]
+        table += bytes(SectionEntry(tag, offset, len(content), layout.TRAINER_ONLY if tag in _TRAINER_TAGS else 0))
         offset += aligned(len(content))
-    header = [layout.MAGIC_LOW, layout.MAGIC_HIGH, layout.FORMAT_VERSION, 0, offset, engine, landmarks, len(sections)]
-    parts = [np.array(header + table, "<u4").tobytes(), *sections.values()]
-    return seal(b"".join(part.ljust(aligned(len(part)), b"\0") for part in parts))
+    header = Header(
+        layout.MAGIC_LOW, layout.MAGIC_HIGH, layout.FORMAT_VERSION, 0, offset, engine, landmarks, len(sections)
+    )
+    return seal(b"".join(part.ljust(aligned(len(part)), b"\0") for part in (bytes(header) + table, *sections.values())))
 
 
 def seal(content: bytes) -> bytes:
     """`content` with its checksum filled in."""
-    checked = content[layout.CHECKED_FROM :]
-    return content[: 4 * Header.CHECKSUM] + zlib.adler32(checked).to_bytes(4, "little") + checked
+    checked = content[layout.CHECKSUM_START :]
+    return content[: layout.CHECKSUM_START - 4] + zlib.adler32(checked).to_bytes(4, "little") + checked
 
 
 def read_model(path: Path) -> bytes:
@@ -70,28 +72,23 @@ class ModelFile:
 
     def __init__(self, content: bytes, library: Library, origin: str = "the model") -> None:
         self.library, self.origin = library, origin
-        room = np.empty(len(content) + layout.SECTION_ALIGNMENT, np.uint8)
-        self._bytes = room[-room.ctypes.data % layout.SECTION_ALIGNMENT :][: len(content)]
+        spare = np.empty(len(content) + layout.SECTION_ALIGNMENT, np.uint8)
+        self._bytes = spare[-spare.ctypes.data % layout.SECTION_ALIGNMENT :][: len(content)]
         self._bytes[:] = np.frombuffer(content, np.uint8)
-        self.handle = (ctypes.c_uint64 * (layout.HANDLE_WORDS // 2))()
+        self.handle = Model()
         status = library.ea_open(self.handle, self._bytes.ctypes.data, len(content))
         if status not in (Status.OK, Status.UNSUPPORTED):
-            way_out = (
-                "Upgrade edge-align"
-                if status == Status.NEWER_FORMAT
-                else "Copy it again, or name an .eam, .onnx or .tflite file"
-            )
+            newer = status == Status.NEWER_FORMAT
+            way_out = "Upgrade edge-align" if newer else "Copy it again, or name an .eam, .onnx or .tflite file"
             raise EdgeAlignError(f"{origin}: {library.message(status)}. {way_out}.")
-        header = self._bytes[: 4 * layout.HEADER_WORDS].view("<u4").tolist()
-        self.version, self.size = header[Header.VERSION], header[Header.FILE_BYTES]
-        self.checksum, self.landmarks = header[Header.CHECKSUM], header[Header.LANDMARKS]
-        if header[Header.ENGINE] not in set(Engine):
+        (header,) = Header.read(content)
+        self.version, self.size = header.version, header.file_bytes
+        self.checksum, self.landmarks = header.checksum, header.landmarks
+        if header.engine not in set(Engine):
             raise EdgeAlignError(f"{origin}: this kind of model needs a newer edge-align. Upgrade edge-align.")
-        self.engine = Engine(header[Header.ENGINE])
-        self.workspace_size = library.ea_workspace_size(self.handle)
+        self.engine, self.workspace_size = Engine(header.engine), library.ea_workspace_size(self.handle)
         self.idle_workspaces: list[ctypes.Array[ctypes.c_uint32]] = []
-        rows = self._bytes[4 * layout.HEADER_WORDS :][: 4 * layout.ENTRY_WORDS * header[Header.SECTIONS]]
-        self._table = rows.view("<u4").reshape(-1, layout.ENTRY_WORDS).tolist()
+        self._table = SectionEntry.read(content, ctypes.sizeof(header), header.sections)
         try:
             self.card = Card.from_bytes(self.section(Tag.CARD))
         except (ValueError, RecursionError) as error:
@@ -106,7 +103,7 @@ class ModelFile:
         return ModelFile, (self._bytes.tobytes(), self.library, self.origin)
 
     def borrow_workspace(self) -> ctypes.Array[ctypes.c_uint32]:
-        """Put it back among the idle ones, as a new one has to be cleared."""
+        """The caller appends it to `idle_workspaces` afterwards, since ctypes must zero each new one."""
         try:
             return self.idle_workspaces.pop()
         except IndexError:
@@ -114,20 +111,18 @@ class ModelFile:
 
     def section(self, tag: int) -> bytes:
         """A copy of the section; empty if there is none."""
-        for found, offset, size, _ in self._table:
-            if found == tag:
-                return self._bytes[offset : offset + size].tobytes()
-        return b""
+        entry = next((each for each in self._table if each.tag == tag), SectionEntry())
+        return self._bytes[entry.offset :][: entry.size].tobytes()
 
     def sections(self) -> dict[int, bytes]:
-        return {tag: self.section(tag) for tag, *_ in self._table}
+        return {entry.tag: self.section(entry.tag) for entry in self._table}
 
     @property
     def is_refined(self) -> bool:
-        """Whether it is a network that trees follow."""
-        return self.engine == Engine.NETWORK and any(tag == Tag.TREES and size for tag, _, size, _ in self._table)
+        """Whether it is a network whose answer trees refine."""
+        return self.engine == Engine.NETWORK and self.handle.trees_at != 0
 
     def deployed(self, changes: Mapping[int, bytes] | None = None) -> bytes:
         """The file without what only the trainer needs, and with those sections replaced or added."""
-        kept = [tag for tag, _, _, flags in self._table if not flags & layout.TRAINER_ONLY]
+        kept = [entry.tag for entry in self._table if not entry.flags & layout.TRAINER_ONLY]
         return pack_model(self.engine, self.landmarks, {tag: self.section(tag) for tag in kept} | dict(changes or {}))

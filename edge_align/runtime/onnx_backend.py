@@ -29,10 +29,10 @@ def import_onnxruntime() -> Any:
 
 class OnnxAligner(GraphAligner):
     def __init__(
-        self, graph: bytes, origin: str, card: Card | None = None, checksum: int | None = None, scout: bytes = b""
+        self, graph: bytes, origin: str, card: Card | None = None, adler: int | None = None, initialiser: bytes = b""
     ) -> None:
-        """`scout` is the graph of a quick network that frames each face for this one."""
-        self._arguments, onnxruntime = (graph, origin, card, checksum, scout), import_onnxruntime()
+        """`initialiser` is the graph of a quick network that frames each face for this one."""
+        self._arguments, onnxruntime = (graph, origin, card, adler, initialiser), import_onnxruntime()
         options = onnxruntime.SessionOptions()
         # One thread a call: callers spread faces over threads, and the answer never depends on their number.
         options.intra_op_num_threads = 1
@@ -44,18 +44,18 @@ class OnnxAligner(GraphAligner):
                 raise ValueError("it does not say how to crop a face, so edge-align did not write it")
             super().__init__(
                 card or Card.from_bytes(metadata[CARD_KEY].encode()),
-                zlib.adler32(graph) if checksum is None else checksum,
+                zlib.adler32(graph) if adler is None else adler,
                 Convention.from_json(metadata[METADATA_KEY]),
                 int(self._session.get_inputs()[0].shape[-1]),
             )
         except Exception as error:  # ONNX Runtime's errors share no narrower base.
             reason = str(error).partition("\n")[0]
             raise EdgeAlignError(f"{origin}: its network does not load ({reason}). Copy or export it again.") from None
-        if scout:
-            self.follow(OnnxAligner(scout, origin))
+        if initialiser:
+            self.start_from(OnnxAligner(initialiser, origin))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return OnnxAligner, self._arguments
 
-    def answer(self, crop: np.ndarray) -> np.ndarray:
+    def infer(self, crop: np.ndarray) -> np.ndarray:
         return as_complex(self._session.run(None, {"view": crop[None, None]})[0][0])

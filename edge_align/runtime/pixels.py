@@ -1,7 +1,7 @@
 """From a NumPy image to the pointer, size, stride and pixel format that the kernels take."""
 
 import ctypes
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -22,11 +22,19 @@ FORMAT_TABLES = {
 _ORIENTATION = 0x0112  # The EXIF tag.
 _REVERSED = {"rgb": "bgr", "bgr": "rgb"}
 
-# The array that owns the pixels, which must outlive the call; then address, width, height, stride and format.
-ImageDescriptor = tuple[np.ndarray, int, int, int, int, int]
-
 # A writable, packed array as a pointer, far quicker than by `.ctypes`.
 in_place: Any = (ctypes.c_char * 0).from_buffer
+
+
+class ImageDescriptor(NamedTuple):
+    """`descriptor[1:]` are the five arguments by which the entry points take an image."""
+
+    array: np.ndarray  # It owns the pixels, and must outlive the call.
+    address: int
+    width: int
+    height: int
+    stride: int
+    pixel_format: int
 
 
 def describe_image(image: np.ndarray, pixel_format: str | None) -> ImageDescriptor:
@@ -54,7 +62,7 @@ def describe_image(image: np.ndarray, pixel_format: str | None) -> ImageDescript
         image = image.copy()
         strides = (width * channels,)
     address = ctypes.addressof(in_place(image)) if image.flags.carray else image.ctypes.data
-    return image, address, width, height, strides[0], _CODES[name]
+    return ImageDescriptor(image, address, width, height, strides[0], _CODES[name])
 
 
 def _from_pillow(image: Any, pixel_format: str | None) -> tuple[np.ndarray, str]:
@@ -70,13 +78,8 @@ def _from_pillow(image: Any, pixel_format: str | None) -> tuple[np.ndarray, str]
         wanted = "L" if mode in ("1", "L", "LA") else "RGB"
         return np.asarray(image if mode == wanted else image.convert(wanted)), "grey" if wanted == "L" else "rgb"
     array = isinstance(image, np.ndarray)
-    given = (
-        f"{image.dtype} of shape {image.shape}"
-        if array
-        else f"a PIL image of mode {mode}"
-        if mode
-        else type(image).__name__
-    )
+    given = f"a PIL image of mode {mode}" if mode else type(image).__name__
+    given = f"{image.dtype} of shape {image.shape}" if array else given
     deep = mode or (array and image.dtype != BYTES)
     way_out = " Scale it to 0-255 first, as in (a * (255 / a.max())).astype('uint8')." if deep else ""
     raise EdgeAlignError(f"the image must be a uint8 array of 2 or 3 dimensions, not {given}.{way_out}")

@@ -1,17 +1,14 @@
 """How faces are searched for, followed and measured: an `ea_settings`, with errors that name the setting."""
 
-import ctypes
 import math
-import struct
 from collections.abc import Sequence
 from dataclasses import dataclass, field, fields
 from numbers import Integral, Real
 from typing import Any, NamedTuple
 
 from edge_align.errors import EdgeAlignError
-from edge_align.kernels import layout
+from edge_align.kernels import layout, records
 
-_WORDS = struct.Struct("<3I11f8x")
 _FAR = 1e6
 
 
@@ -42,7 +39,7 @@ class Settings:
     smoothing: float = 1.0
     region: Sequence[float] | None = None
     camera: Sequence[float] | None = None
-    words: ctypes.Array[ctypes.c_uint32] = field(init=False, repr=False, compare=False)
+    record: records.Settings = field(init=False, repr=False, compare=False)
 
     def __post_init__(self) -> None:
         _check("most_faces", self.most_faces, 1, layout.MAX_FACES, Integral)
@@ -56,8 +53,8 @@ class Settings:
         region = _four("region (left, top, width, height)", self.region, (2, 3))
         camera = _four("camera (fx, fy, cx, cy)", self.camera, (0, 1))
         counts = self.most_faces, self.interval, int(self.rotation)
-        packed = _WORDS.pack(*counts, self.smallest_face or 0, self.strictness, self.smoothing, *region, *camera)
-        object.__setattr__(self, "words", (ctypes.c_uint32 * layout.SETTINGS_WORDS).from_buffer_copy(packed))
+        floats = self.smallest_face or 0, self.strictness, self.smoothing
+        object.__setattr__(self, "record", records.Settings(*counts, *floats, tuple(region), tuple(camera)))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Settings, tuple(getattr(self, each.name) for each in fields(self) if each.init)

@@ -62,11 +62,13 @@ class TfliteAligner(GraphAligner):
 
     def network_input(self, crop: np.ndarray) -> np.ndarray:
         centred = crop - crop.mean()
-        levels = (centred / (math.sqrt(np.vdot(centred, centred) / crop.size) + 1)).clip(-INPUT_SIGMAS, INPUT_SIGMAS)
-        step, zero = self._input["quantization"]
-        return ((levels / step + zero).round().clip(-128, 127).astype(np.int8) if step else levels)[None, :, :, None]
+        values = (centred / (math.sqrt(np.vdot(centred, centred) / crop.size) + 1)).clip(-INPUT_SIGMAS, INPUT_SIGMAS)
+        scale, zero_point = self._input["quantization"]
+        return ((values / scale + zero_point).round().clip(-128, 127).astype(np.int8) if scale else values)[
+            None, :, :, None
+        ]
 
-    def answer(self, crop: np.ndarray) -> np.ndarray:
+    def infer(self, crop: np.ndarray) -> np.ndarray:
         try:  # An interpreter serves one thread at a time.
             interpreter = self._idle.pop()
         except IndexError:

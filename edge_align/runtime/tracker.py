@@ -10,7 +10,8 @@ import numpy as np
 
 from edge_align.errors import EdgeAlignError
 from edge_align.files import PathLike
-from edge_align.kernels.layout import DEFAULT_INTERVAL, DEFAULT_MOST_FACES, FACE_WORDS, TRACKER_HEAD_WORDS, FaceField
+from edge_align.kernels import records
+from edge_align.kernels.layout import DEFAULT_INTERVAL, DEFAULT_MOST_FACES
 from edge_align.runtime.aligner import Aligner, KernelAligner
 from edge_align.runtime.detector import Detector
 from edge_align.runtime.face import Face, read_face
@@ -47,44 +48,43 @@ class Tracker:
 
     def _allocate(self) -> None:
         aligner, most_faces, self._library = self.aligner, self.settings.most_faces, self.aligner.file.library
-        self._parts = aligner.file.handle, self.detector.file.handle, self.settings.words
-        self._memory = (ctypes.c_uint32 * (self._library.ea_tracker_size(*self._parts) // 4))()
-        self._faces, self._count = np.empty((most_faces, FACE_WORDS), np.float32), (ctypes.c_uint32 * 1)()
+        self._parts = aligner.file.handle, self.detector.file.handle, self.settings.record
+        self._buffer = (ctypes.c_uint32 * (self._library.ea_tracker_size(*self._parts) // 4))()
+        self._state = records.Tracker.from_buffer(self._buffer)
+        self._faces, self._count = (records.Face * most_faces)(), (ctypes.c_uint32 * 1)()
         self._points = np.empty((most_faces, aligner.landmarks, 2), np.float32)
-        self._room = self._faces.ctypes.data, self._points.ctypes.data, most_faces, self._count
+        self._outputs = self._faces, self._points.ctypes.data, most_faces, self._count
         self._lock = threading.Lock()
 
     def __getstate__(self) -> tuple[Any, ...]:
         """A copy goes on following the same faces, with their ids."""
         with self._lock:
-            return self.settings, self.aligner, self.detector, bytes(self._memory)
+            return self.settings, self.aligner, self.detector, bytes(self._buffer)
 
     def __setstate__(self, state: tuple[Any, ...]) -> None:
-        self.settings, self.aligner, self.detector, memory = state
+        self.settings, self.aligner, self.detector, content = state
         self._allocate()
-        if len(memory) != ctypes.sizeof(self._memory):
+        if len(content) != ctypes.sizeof(self._buffer):
             raise EdgeAlignError("this tracker was pickled by another release of edge-align. Make a new one.")
-        ctypes.memmove(self._memory, memory, len(memory))
-        self.reset()  # It replaces the original's addresses, but also the counters, which are then put back.
-        ctypes.memmove(self._memory, memory, 4 * TRACKER_HEAD_WORDS)
+        ctypes.memmove(self._buffer, content, len(content))
+        self._state.model, self._state.detector, _ = self._parts  # The original's held its own addresses.
 
     def reset(self) -> None:
         """Forget every face. Ids begin again from 1."""
         with self._lock:
-            if status := self._library.ea_tracker_start(self._memory, ctypes.sizeof(self._memory), *self._parts):
+            if status := self._library.ea_tracker_start(self._state, ctypes.sizeof(self._buffer), *self._parts):
                 raise EdgeAlignError(f"the tracker cannot start: {self._library.message(status)}.")
 
     def update(self, frame: np.ndarray, seconds: float | None = None, pixel_format: str | None = None) -> list[Face]:
         """The faces in the next frame, by id. `seconds` is when it was taken, by any clock; the default is now."""
-        view = describe_image(frame, pixel_format)
+        pixels = describe_image(frame, pixel_format)
         try:
             microseconds = round(float(time.monotonic() if seconds is None else seconds) * 1e6)
         except (TypeError, ValueError, OverflowError):
             raise EdgeAlignError(f"a frame's time must be a finite number of seconds, not {seconds!r}.") from None
         with self._lock:
-            if status := self._library.ea_track(self._memory, *view[1:], microseconds, *self._room):
-                raise EdgeAlignError(f"a {view[2]} x {view[3]} frame: {self._library.message(status)}.")
-            facts = self._faces[: self._count[0]]
-            ids, points = facts.view(np.uint32)[:, FaceField.ID].tolist(), self._points[: len(facts)].copy()
-            found = sorted(zip(ids, facts.tolist(), points, strict=True), key=lambda each: each[0])
-        return [read_face(*each, self.aligner.groups, self._library) for each in found]
+            if status := self._library.ea_track(self._state, *pixels[1:], microseconds, *self._outputs):
+                raise EdgeAlignError(f"a {pixels.width} x {pixels.height} frame: {self._library.message(status)}.")
+            found = zip(self._faces, self._points[: self._count[0]].copy(), strict=False)
+            faces = [read_face(face, face.id, points, self.aligner.groups, self._library) for face, points in found]
+        return sorted(faces, key=lambda face: face.id)

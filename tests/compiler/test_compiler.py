@@ -2,6 +2,7 @@ import io
 import re
 import subprocess
 import sys
+from dataclasses import replace
 
 import llvmlite.binding as llvm
 import numpy as np
@@ -10,22 +11,21 @@ from elftools.elf.elffile import ELFFile
 
 from edge_align import EdgeAlignError
 from edge_align.compiler import build as compiler
-from edge_align.compiler import dot_products
-from edge_align.compiler.targets import Target, find_target, target_machine
-from edge_align.kernels import layout
+from edge_align.compiler import dot_products, lowering
+from edge_align.compiler.loader import load_object
+from edge_align.compiler.targets import TARGETS, find_target, target_machine
+from edge_align.kernels import signatures
 from edge_align.runtime.aligner import KernelAligner
-from edge_align.runtime.binding import library_from_object
+from edge_align.runtime.binding import Library
 from edge_align.runtime.model_file import ModelFile
 
 
-@pytest.mark.parametrize("target", ["host", "cortex-a9", "aarch64"])
+@pytest.mark.parametrize("target", TARGETS)
 def test_objects_call_nothing_keep_no_state_and_export_only_the_interface(target):
     elf = ELFFile(io.BytesIO(compiler.compile(target)))
     symbols = [symbol for symbol in elf.get_section_by_name(".symtab").iter_symbols() if symbol.name]
     assert [symbol.name for symbol in symbols if symbol["st_shndx"] == "SHN_UNDEF"] == []
-    assert {symbol.name for symbol in symbols if symbol["st_info"]["bind"] != "STB_LOCAL"} == set(
-        layout.PUBLIC_ENTRY_POINTS
-    )
+    assert {symbol.name for symbol in symbols if symbol["st_info"]["bind"] != "STB_LOCAL"} == set(signatures.PUBLIC)
     assert [section.name for section in elf.iter_sections() if section["sh_flags"] & 1 and section["sh_size"]] == []
 
 
@@ -45,11 +45,12 @@ def test_the_a9_hot_loops_use_neon_and_nothing_that_it_lacks(need, tmp_path):
     assert not re.search(r"\t(vfn?m[as]|[su]div|vsdot|vudot|vcvt[anpm]|vrint|vm(ax|in)nm|vsel)", listing)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("cpu", "feature"), [("x86-64", "sse2"), ("x86-64-v3", "avx2")])
 def test_plainer_processors_give_the_same_bits(ert, slim, face, cpu, feature):
     if f"+{feature}" not in find_target("host").features.split(","):
         pytest.skip(f"needs a processor with {feature}")
-    plain = library_from_object(compiler.compile(find_target("host", cpu)), layout.PUBLIC_ENTRY_POINTS)
+    plain = Library(*load_object(compiler.compile(find_target("host", cpu)), signatures.PUBLIC))
     for aligner in (ert, slim):
         other = KernelAligner(ModelFile(aligner.file.deployed(), plain))
         for box in face.box + np.random.default_rng(0).normal(0, 12, (50, 4)):
@@ -69,8 +70,9 @@ def test_plainer_processors_give_the_same_bits(ert, slim, face, cpu, feature):
     ],
 )
 def test_each_processor_gets_its_best_dot_product(triple, cpu, instruction):
-    machine = target_machine(Target("", f"{triple}-unknown-linux-gnu", cpu))
-    module = llvm.parse_assembly(dot_products.definitions(machine))
+    target = replace(TARGETS["host"], triple=f"{triple}-unknown-linux-gnu", cpu=cpu)
+    machine = target_machine(target)
+    module = llvm.parse_assembly(dot_products.definitions(machine, target.dot_products))
     assert re.search(instruction, machine.emit_assembly(module))
 
 
@@ -86,9 +88,25 @@ def test_a_damaged_cache_is_built_again(tmp_path, monkeypatch):
     assert len(builds) == 2
 
 
-def test_an_unknown_processor_is_named():
-    with pytest.raises(EdgeAlignError, match="cortex-z1"):
-        compiler.compile(find_target("aarch64", "cortex-z1"))
+@pytest.mark.parametrize(
+    ("target", "cpu"),
+    [
+        ("aarch64", "cortex-z1"),
+        ("aarch64", "cortex-a9"),
+        ("cortex-a9", "cortex-m0"),
+        ("cortex-a9", "cortex-m4"),
+        ("host", "i386"),
+    ],
+)
+def test_a_processor_that_does_not_suit_the_target_gets_one_line(target, cpu):
+    with pytest.raises(EdgeAlignError, match=f"^'{cpu}' is not a processor for {target}[^\n]*$"):
+        compiler.compile(find_target(target, cpu))
+
+
+def test_a_hook_that_numba_no_longer_has_fails_loudly(monkeypatch):
+    monkeypatch.setattr(lowering, "HOOKS", [(lowering.JITCodeLibrary, "_renamed_since", None)])
+    with pytest.raises(RuntimeError, match=r"no JITCodeLibrary\._renamed_since"):
+        lowering.install_hooks()
 
 
 def test_aligning_imports_neither_numba_nor_the_trainer(ert):

@@ -79,6 +79,21 @@ def test_the_newest_python_works_and_names_a_missing_extra(newest, make_pictures
     newest("python", "-c", "import importlib.resources as r; assert (r.files('edge_align') / 'py.typed').is_file()")
 
 
+FIRST_FACE = """
+import subprocess, sys, numpy
+sys.modules["numba"] = subprocess.Popen = None
+import edge_align
+print(edge_align.find_faces(numpy.load("face.npy"))[0].points.mean())
+"""
+
+
+def test_a_wheels_first_face_needs_no_numba(newest, face, tmp_path):
+    np.save(tmp_path / "face.npy", face.image)
+    done = newest("python", "-c", f"import os; os.environ['EDGE_ALIGN_CACHE'] = 'empty'{FIRST_FACE}", cwd=tmp_path)
+    assert done.stderr == "" and np.float32(done.stdout) == edge_align.find_faces(face.image)[0].points.mean()
+    assert [path.name.split("-")[0] for path in (tmp_path / "empty").iterdir()] == ["kernels"]
+
+
 APP = """
 import sys, numpy, edge_align
 for model in ("dsn-slim", "dan"):

@@ -6,14 +6,17 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.lib.stride_tricks import sliding_window_view
 
+from edge_align import EdgeAlignError
+from edge_align.converters import onnx_graph, tflite
 from edge_align.converters.network_file import read_network, write_network
 from edge_align.kernels import layout
+from edge_align.kernels.file_records import HeadEntry
 from edge_align.runtime.aligner import KernelAligner
 from edge_align.runtime.binding import desktop_library
 from edge_align.runtime.card import Card
 from edge_align.runtime.cropping import crop_by_kernel
 from edge_align.runtime.frames import as_points, box_frame
-from edge_align.runtime.model_file import ModelFile
+from edge_align.runtime.model_file import ModelFile, pack_model
 from edge_align.runtime.pixels import describe_image
 from edge_align.training.networks.deployed import run_layers
 
@@ -36,14 +39,14 @@ def plain_layers(model, crop):
     """In NumPy's integers, as the format describes them."""
     tensors = [crop.astype(int)[..., None] - layout.INPUT_ZERO_POINT]
     for layer, filters in zip(model.layers, model.filters, strict=True):
-        steps, weights, biases = filters.quantised()
+        scales, weights, biases = filters.quantised()
         padded = np.pad(tensors[layer.source], [(each, each) for each in (*layer.padding, 0)])
         windows = sliding_window_view(padded, weights.shape[1:])[:: layer.stride, :: layer.stride, 0]
-        sums = np.tensordot(windows, weights.astype(int), ((2, 3, 4), (1, 2, 3))) + biases + np.round(0.5 / steps)
+        sums = np.tensordot(windows, weights.astype(int), ((2, 3, 4), (1, 2, 3))) + biases + np.round(0.5 / scales)
         if layer.skip:
             times = layer.side // len(tensors[layer.skip])
-            sums += tensors[layer.skip].repeat(times, 0).repeat(times, 1) * np.round(filters.skip_gain / steps)
-        tensors.append((sums.astype(np.float32) * steps).astype(int).clip(0, layout.MAX_ACTIVATION))
+            sums += tensors[layer.skip].repeat(times, 0).repeat(times, 1) * np.round(filters.skip_gain / scales)
+        tensors.append((sums.astype(np.float32) * scales).astype(int).clip(0, layout.MAX_ACTIVATION))
     return tensors[-1], tensors[model.summary].ravel()
 
 
@@ -67,14 +70,14 @@ def test_the_convolutions_are_exact(random_network, shape):
 def test_the_kernels_decode_as_numpy_does(random_network, face, shape):
     file = opened(random_network(**shape))
     model, box = read_network(file), (90, 60, 140, 150)
-    centre, turn = box_frame(box)
+    centre, x_axis = box_frame(box)
     crop = crop_by_kernel(
-        file.library, describe_image(face.image, None), centre, turn * model.decoder.context, model.side
+        file.library, describe_image(face.image, None), centre, x_axis * model.decoder.context, model.side
     )
     tensors = run_layers(file, layout.Tag.NETWORK, [-1, model.summary], crop[None])
     step = abs(model.decoder.heatmaps).max(0) / 127
     decoder = replace(model.decoder, heatmaps=np.round(model.decoder.heatmaps / step) * step)
-    expected = as_points(centre + turn * decoder.points(*tensors)[0])
+    expected = as_points(centre + x_axis * decoder.points(*tensors)[0])
     np.testing.assert_allclose(KernelAligner(file).align(face.image, box), expected, atol=0.05)
 
 
@@ -90,3 +93,36 @@ def test_a_file_gives_back_its_float_network(random_network, shape):
         assert read.skip_gain == pytest.approx(written.skip_gain)
     for name in ("mean", "heatmaps", "dense", "basis"):
         np.testing.assert_allclose(getattr(again.decoder, name), getattr(model.decoder, name), atol=1e-5)
+
+
+def with_error_head(model, output, log_error):
+    """The dense layer then gives that constant there. It gives 0 in the last output, which has no name."""
+    dense = model.decoder.dense.copy()
+    dense[:, [output, -1]], dense[-1, output] = 0, log_error
+    heads = {"shape": slice(0, output), "log_error": slice(output, output + 1)}
+    return replace(model, decoder=replace(model.decoder, dense=dense, heads=heads))
+
+
+def test_a_head_is_found_by_its_name_and_not_its_place(random_network, face):
+    sure, unsure = (with_error_head(random_network(0), 12, log_error) for log_error in (-6, 1))
+    confidences = [KernelAligner(opened(each)).measure(face.image, face.box).confidence for each in (sure, unsure)]
+    assert confidences == pytest.approx([1, 0], abs=1e-3)
+    assert read_network(opened(sure)).decoder.heads == sure.decoder.heads
+
+
+def test_a_later_releases_head_is_passed_over_in_running_and_never_dropped_in_rewriting(random_network, face):
+    file = opened(with_error_head(random_network(0), 12, -6))
+    table = file.section(layout.Tag.HEADS) + bytes(HeadEntry(13, 3, 4000))
+    later = ModelFile(
+        pack_model(file.engine, file.landmarks, file.sections() | {layout.Tag.HEADS: table}), file.library
+    )
+    assert KernelAligner(later).measure(face.image, face.box).confidence > 0.99
+    with pytest.raises(EdgeAlignError, match="Upgrade"):
+        read_network(later)
+
+
+def test_every_back_end_has_every_opcode_and_no_other_opens(random_network):
+    assert onnx_graph.OPERATIONS.keys() == tflite.OPERATIONS.keys() == set(layout.Opcode)
+    model = random_network(0)
+    with pytest.raises(EdgeAlignError, match="corrupt"):
+        opened(replace(model, layers=(model.layers[0]._replace(opcode=len(layout.Opcode)), *model.layers[1:])))

@@ -12,7 +12,7 @@ import edge_align
 from edge_align import Camera, EdgeAlignError, find_faces
 from edge_align.data.images import read_image
 from edge_align.kernels.landmarks.pose import HEAD
-from edge_align.kernels.layout import FACE_WORDS, FaceField
+from edge_align.kernels.records import Face
 from edge_align.runtime.binding import desktop_library
 from edge_align.runtime.settings import Settings
 
@@ -24,14 +24,14 @@ def pose_of(angles, place, camera=None):
     yaw, pitch, roll = np.radians(angles)
     head = np.zeros((68, 3))
     head[list(HEAD)] = list(HEAD.values())
-    for turn in ((-pitch, 0, 0), (0, -yaw, 0), (0, 0, roll)):
-        head = head @ cv2.Rodrigues(np.array(turn, float))[0].T
+    for rotation in ((-pitch, 0, 0), (0, -yaw, 0), (0, 0, roll)):
+        head = head @ cv2.Rodrigues(np.array(rotation, float))[0].T
     seen = head + place
-    points, face = (seen[:, :2] / seen[:, 2:] * WIDE.fx + WIDE[2:]).astype(np.float32), (ctypes.c_float * FACE_WORDS)()
+    points, face = (seen[:, :2] / seen[:, 2:] * WIDE.fx + WIDE[2:]).astype(np.float32), Face()
     desktop_library().ea_describe(
-        points.ctypes.data, 1, (ctypes.c_float * 4)(0, 0, 1, 0), Settings(camera=camera).words, face
+        points.ctypes.data, 1, (ctypes.c_float * 4)(0, 0, 1, 0), 0, 1, Settings(camera=camera).record, face
     )
-    return face[FaceField.POSE : FaceField.EYES]
+    return face.yaw, face.pitch, face.roll
 
 
 @given(

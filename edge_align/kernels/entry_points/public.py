@@ -1,278 +1,196 @@
-"""The C entry points. `layout` has their signatures, and `edge_align.h` their contracts."""
+"""The entry points of every library. `edge_align.h` states their contracts."""
 
-from numpy import complex64, float32, int32, int64, uint8, uint16, uint32
+from ctypes import sizeof
 
 from edge_align.kernels import layout
 from edge_align.kernels.detection.detector import detect_all
-from edge_align.kernels.imaging.cropping import crop
-from edge_align.kernels.imaging.pixels import Image, check_box, check_image, describe_image, exactly
-from edge_align.kernels.landmarks.alignment import (
-    Points,
-    confidence_from,
-    eye_distance,
-    find_landmarks,
-    frame_around,
-    point_at,
-    second_opinion,
-)
-from edge_align.kernels.landmarks.face import describe, marks_ibug_points
-from edge_align.kernels.landmarks.shapes import length, turned, upright
-from edge_align.kernels.layout import Engine, FaceField, Handle, Setting, Status
-from edge_align.kernels.model.handle import is_open, kept_landmark, misaligned, open_model
-from edge_align.kernels.primitives.functions import exponential
-from edge_align.kernels.primitives.pointers import Pointer, address, advance, as_pointer, constant_bytes, kernel
-from edge_align.kernels.settings import rightwards, set_defaults, settings_are_sound
-from edge_align.kernels.tracking.tracker import report, update
-from edge_align.kernels.tracking.tracks import Word, start_tracker, tracker_bytes, tracker_in
+from edge_align.kernels.entry_points.arguments import check_model, check_pointer, check_settings, is_open
+from edge_align.kernels.imaging.cropping import TAPS_BY_SIZE, crop
+from edge_align.kernels.imaging.pixels import Image, check_box, check_image, describe_image
+from edge_align.kernels.landmarks.alignment import assess, find_landmarks, frame_around, write_points
+from edge_align.kernels.landmarks.face import describe_estimate, describe_geometry, marks_ibug_points
+from edge_align.kernels.landmarks.shapes import reoriented, upright
+from edge_align.kernels.layout import Engine, Status
+from edge_align.kernels.model.opening import open_model
+from edge_align.kernels.model.settings import upright_x_axis
+from edge_align.kernels.network.tensors import fill
+from edge_align.kernels.primitives.decorators import kernel
+from edge_align.kernels.primitives.functions import exp
+from edge_align.kernels.primitives.pointers import address, advance, as_pointer, constant_table, on_stack
+from edge_align.kernels.records import Box, Detection, Estimate, Face, Frame, Model, ScoredBox, Settings, Tracker
+from edge_align.kernels.tracking.tracker import report, start_tracker, update
+from edge_align.kernels.tracking.tracks import tracker_bytes
+from edge_align.kernels.types import Bytes, Pointer, complex64, float32, int32, int64, uint8, uint16, uint32
 
-_MESSAGE_ROOM = max(map(len, layout.MESSAGES.values())) + 1
-_MESSAGES = "".join(
-    text.ljust(_MESSAGE_ROOM, "\0") for text in (*(layout.MESSAGES[status] for status in Status), "unknown status")
-)
-_STATUSES = len(Status)
+_MODEL_BYTES, _SETTINGS_BYTES, _STATUSES = sizeof(Model), sizeof(Settings), len(Status)
+_MESSAGE_BYTES = max(map(len, layout.MESSAGES.values())) + 1
+_TEXTS = *(layout.MESSAGES[status] for status in Status), "unknown status"
+_messages = constant_table(b"".join(text.encode().ljust(_MESSAGE_BYTES, b"\0") for text in _TEXTS), uint8)
+
+Landmarks = Pointer[complex64]
 
 
-@kernel
-def usable(pointer: Pointer, so_far: Status) -> Status:
-    if so_far != Status.OK:
-        return so_far
-    return Status.BAD_ARGUMENT if address(pointer) == 0 else Status.MISALIGNED if misaligned(pointer) else Status.OK
+def ea_status_message(status: int32) -> Bytes:
+    return advance(_messages(), _MESSAGE_BYTES * (status if 0 <= status < _STATUSES else _STATUSES))
 
 
-@kernel
-def usable_model(handle: Pointer, detector: bool, so_far: Status) -> Status:
-    status = usable(handle, so_far)
-    if status != Status.OK:
-        return status
-    if not is_open(handle):
-        return Status.NOT_OPEN
-    return Status.OK if (handle[Handle.ENGINE] == Engine.DETECTOR) == detector else Status.WRONG_KIND
+def ea_open(model: Model, data: Bytes, size: uint32) -> int32:
+    status = check_pointer(model, Status.OK)
+    if status == Status.OK:
+        fill(as_pointer(model, uint8), _MODEL_BYTES, 0)
+    status = check_pointer(data, status)
+    status = open_model(model, data, size) if status == Status.OK else status
+    if status == Status.OK and model.engine != Engine.DETECTOR:
+        model.is_ibug = marks_ibug_points(model)
+    return status.value
 
 
-@kernel
-def usable_settings(settings: Pointer, so_far: Status) -> Status:
-    status = usable(settings, so_far)
-    return Status.BAD_SETTING if status == Status.OK and not settings_are_sound(settings) else status
+def ea_landmark_count(model: Model) -> uint32:
+    return uint32(model.output_landmarks if is_open(model) else 0)
+
+
+def ea_workspace_size(model: Model) -> uint32:
+    return model.workspace_bytes if is_open(model) else uint32(0)
+
+
+def ea_default_settings(settings: Settings) -> int32:
+    status = check_pointer(settings, Status.OK)
+    if status == Status.OK:
+        fill(as_pointer(settings, uint8), _SETTINGS_BYTES, 0)
+        settings.most_faces, settings.interval, settings.smoothing = (
+            layout.DEFAULT_MOST_FACES,
+            layout.DEFAULT_INTERVAL,
+            1,
+        )
+    return status.value
 
 
 @kernel
 def check_alignment(
-    handle: Pointer,
-    pixels: Pointer,
-    image: Image,
-    pixel_format: int,
-    box: Pointer,
-    workspace: Pointer,
-    size: int,
-    points: Pointer,
-    capacity: int,
-) -> Status:
-    status = usable_model(handle, False, usable(box, usable(workspace, usable(points, Status.OK))))
+    model: Model, pixels: Bytes, image: Image, pixel_format: int32, box: Pointer[Box],
+    workspace: Bytes, workspace_size: uint32, points: Landmarks, capacity: uint32,
+) -> Status:  # fmt: skip
+    status = check_model(model, False, check_pointer(box, check_pointer(workspace, check_pointer(points, Status.OK))))
     if status != Status.OK:
         return status
-    if size < handle[Handle.WORKSPACE_BYTES] or capacity < handle[Handle.KEPT]:
+    if workspace_size < model.workspace_bytes or capacity < model.output_landmarks:
         return Status.BUFFER_TOO_SMALL
     status = check_image(pixels, image, pixel_format)
-    return check_box(box, image) if status == Status.OK else status
-
-
-@kernel
-def write_points(handle: Pointer, found: Points, out: Pointer) -> None:
-    for index in range(int32(handle[Handle.KEPT])):
-        as_pointer(out, complex64)[index] = point_at(found, kept_landmark(handle, index))
-
-
-def ea_status_message(status: int) -> Pointer:
-    return advance(constant_bytes(_MESSAGES), _MESSAGE_ROOM * (status if 0 <= status < _STATUSES else _STATUSES))
-
-
-def ea_open(handle: Pointer, data: Pointer, size: int) -> int:
-    status = usable(handle, Status.OK)
-    if status == Status.OK:
-        for index in range(layout.HANDLE_WORDS):
-            handle[index] = 0
-    status = usable(data, status)
-    status = open_model(handle, data, size) if status == Status.OK else status
-    if status == Status.OK and handle[Handle.ENGINE] != Engine.DETECTOR:
-        handle[Handle.IBUG] = marks_ibug_points(handle)
-    return status.value
-
-
-def ea_landmark_count(handle: Pointer) -> uint32:
-    return handle[Handle.KEPT] if is_open(handle) else uint32(0)
-
-
-def ea_workspace_size(handle: Pointer) -> uint32:
-    return handle[Handle.WORKSPACE_BYTES] if is_open(handle) else uint32(0)
+    return check_box(box[0], image) if status == Status.OK else status
 
 
 def ea_align(
-    handle: Pointer,
-    pixels: Pointer,
-    width: int32,
-    height: int32,
-    stride: int32,
-    pixel_format: int,
-    box: Pointer,
-    workspace: Pointer,
-    workspace_size: int,
-    points: Pointer,
-    capacity: int,
-) -> int:
+    model: Model, pixels: Bytes, width: int32, height: int32, stride: int32, pixel_format: int32, box: Pointer[Box],
+    workspace: Bytes, workspace_size: uint32, points: Landmarks, capacity: uint32,
+) -> int32:  # fmt: skip
     image = describe_image(pixels, width, height, stride, pixel_format)
-    status = check_alignment(handle, pixels, image, pixel_format, box, workspace, workspace_size, points, capacity)
+    status = check_alignment(model, pixels, image, pixel_format, box, workspace, workspace_size, points, capacity)
     if status == Status.OK:
-        write_points(handle, find_landmarks(handle, image, upright(box), workspace)[0], points)
-    return status.value
-
-
-def ea_default_settings(settings: Pointer) -> int:
-    status = usable(settings, Status.OK)
-    if status == Status.OK:
-        set_defaults(settings)
+        write_points(model, find_landmarks(model, image, upright(box[0]), workspace)[0], points)
     return status.value
 
 
 def ea_measure(
-    handle: Pointer,
-    pixels: Pointer,
-    width: int32,
-    height: int32,
-    stride: int32,
-    pixel_format: int,
-    box: Pointer,
-    settings: Pointer,
-    workspace: Pointer,
-    workspace_size: int,
-    points: Pointer,
-    capacity: int,
-    face: Pointer,
-) -> int:
+    model: Model, pixels: Bytes, width: int32, height: int32, stride: int32, pixel_format: int32, box: Pointer[Box],
+    settings: Settings, workspace: Bytes, workspace_size: uint32, points: Landmarks, capacity: uint32, face: Face,
+) -> int32:  # fmt: skip
     image = describe_image(pixels, width, height, stride, pixel_format)
-    status = check_alignment(handle, pixels, image, pixel_format, box, workspace, workspace_size, points, capacity)
-    status = usable_settings(settings, usable(face, status))
-    if status != Status.OK:
-        return status.value
-    start = turned(upright(box), rightwards(settings)) if settings[Setting.ROTATION] else upright(box)
-    found, doubt = find_landmarks(handle, image, start, workspace)
-    write_points(handle, found, points)
-    centre, turn = frame_around(handle, found)
-    describe(found, handle[Handle.IBUG] != 0, centre, turn, settings, face)
-    eyes = eye_distance(handle, found, turn)
-    if handle[Handle.ENGINE] == Engine.TREES:
-        second, gap, kept = (
-            second_opinion(handle, image, centre, turn, workspace),
-            float32(0),
-            int32(handle[Handle.KEPT]),
-        )
-        for index in range(kept):
-            gap += length(point_at(second, kept_landmark(handle, index)) - as_pointer(points, complex64)[index])
-        doubt = gap / exactly(kept)
-    as_pointer(face, uint32)[FaceField.ID], face[FaceField.CONFIDENCE] = 0, confidence_from(handle, doubt / eyes)
-    return Status.OK.value
+    status = check_alignment(model, pixels, image, pixel_format, box, workspace, workspace_size, points, capacity)
+    status = check_settings(settings, check_pointer(face, status))
+    if status == Status.OK:
+        start = reoriented(upright(box[0]), upright_x_axis(settings)) if settings.rotation else upright(box[0])
+        (found, scale), estimate = find_landmarks(model, image, start, workspace), on_stack(Estimate, 1)
+        write_points(model, found, points)
+        estimate.frame = frame_around(model, found)
+        describe_geometry(found, model.is_ibug != 0, estimate.frame, settings, face)
+        assess(model, image, workspace, found, scale, points, False, estimate)
+        describe_estimate(estimate, 0, face)
+    return status.value
 
 
 def ea_detect(
-    handle: Pointer,
-    pixels: Pointer,
-    width: int32,
-    height: int32,
-    stride: int32,
-    pixel_format: int,
-    settings: Pointer,
-    workspace: Pointer,
-    workspace_size: int,
-    found: Pointer,
-    capacity: int,
-    count: Pointer,
-) -> int:
+    detector: Model, pixels: Bytes, width: int32, height: int32, stride: int32, pixel_format: int32, settings: Settings,
+    workspace: Bytes, workspace_size: uint32, found: ScoredBox, capacity: uint32, count: Pointer[uint32],
+) -> int32:  # fmt: skip
     image = describe_image(pixels, width, height, stride, pixel_format)
-    status = usable(workspace, usable(found, usable(count, check_image(pixels, image, pixel_format))))
-    status = usable_settings(settings, usable_model(handle, True, status))
+    status = check_pointer(
+        workspace, check_pointer(found, check_pointer(count, check_image(pixels, image, pixel_format)))
+    )
+    status = check_settings(settings, check_model(detector, True, status))
     if status != Status.OK:
         return status.value
-    if workspace_size < handle[Handle.WORKSPACE_BYTES] or capacity == 0:
+    if workspace_size < detector.workspace_bytes or capacity == 0:
         return Status.BUFFER_TOO_SMALL.value
-    count[0] = detect_all(handle, image, settings, workspace, found, int32(min(int64(capacity), int64(1 << 20))))
-    for index in range(int32(count[0])):
-        find = advance(found, layout.DETECTION_WORDS * index)
-        half, score = find[2] * float32(0.5), float32(1) / (float32(1) + exponential(-find[3]))
-        find[0], find[1], find[3], find[4] = find[0] - half, find[1] - half, find[2], score
+    # Detections are gathered in the caller's array, and then widened to its records in place, from the last back.
+    detections = as_pointer(found, Detection)
+    left = detect_all(detector, image, settings, workspace, detections, int32(min(int64(capacity), int64(1 << 20))))
+    count[0] = left
+    while left:
+        left = int32(left - 1)
+        (centre, size, logit), out = detections[left], advance(found, left)
+        out.box = Box(centre.real - size * float32(0.5), centre.imag - size * float32(0.5), size, size)
+        out.score = float32(1) / (float32(1) + exp(-logit))
     return Status.OK.value
 
 
 def ea_crop_face(
-    pixels: Pointer,
-    width: int32,
-    height: int32,
-    stride: int32,
-    pixel_format: int,
-    frame: Pointer,
-    side: int32,
-    workspace: Pointer,
-    workspace_size: int,
-    out: Pointer,
-) -> int:
+    pixels: Bytes, width: int32, height: int32, stride: int32, pixel_format: int32, frame: Pointer[Frame], side: int32,
+    workspace: Bytes, workspace_size: uint32, out: Bytes,
+) -> int32:  # fmt: skip
     image = describe_image(pixels, width, height, stride, pixel_format)
-    status = usable(frame, usable(workspace, check_image(pixels, image, pixel_format)))
+    status = check_pointer(frame, check_pointer(workspace, check_image(pixels, image, pixel_format)))
     if status != Status.OK or address(out) == 0:
         return (Status.BAD_ARGUMENT if status == Status.OK else status).value
     if not layout.CROP_BLOCK <= side <= layout.MAX_CROP_SIDE or side & layout.CROP_BLOCK - 1:
         return Status.BAD_SETTING.value
-    if not abs(frame[0]) + abs(frame[1]) + abs(frame[2]) + abs(frame[3]) < float32(4 * layout.MAX_IMAGE_SIDE):
+    centre, x_axis = frame[0]
+    if not abs(centre.real) + abs(centre.imag) + abs(x_axis.real) + abs(x_axis.imag) < float32(
+        4 * layout.MAX_IMAGE_SIDE
+    ):
         return Status.BAD_BOX.value
     if workspace_size < 2 * side * side:
         return Status.BUFFER_TOO_SMALL.value
-    levels, channels = as_pointer(workspace, uint16), int32(3 if image.first_weight else 1)
+    cropped, channels = as_pointer(workspace, uint16), int32(3 if image.first_weight else 1)
     for channel in range(channels):
         plane = Image(advance(image.pixels, channel), width, height, stride, image.step, int32(0), int32(0))
-        crop(plane, int32(0), int32(0), (frame[0], frame[1], frame[2], frame[3]), side, levels, False)
+        crop(plane, int32(0), int32(0), Frame(centre, x_axis), side, cropped, TAPS_BY_SIZE)
         for index in range(int32(side * side)):
-            out[channels * index + channel] = uint8(levels[index] + layout.CROP_UNIT // 2 >> 5)
+            out[channels * index + channel] = uint8(cropped[index] + layout.CROP_UNIT // 2 >> 5)  # Over CROP_UNIT.
     return Status.OK.value
 
 
 @kernel
-def check_tracker_parts(model: Pointer, detector: Pointer, settings: Pointer) -> Status:
-    return usable_settings(settings, usable_model(detector, True, usable_model(model, False, Status.OK)))
+def check_tracker_parts(model: Model, detector: Model, settings: Settings) -> Status:
+    return check_settings(settings, check_model(detector, True, check_model(model, False, Status.OK)))
 
 
-def ea_tracker_size(model: Pointer, detector: Pointer, settings: Pointer) -> uint32:
-    sound = check_tracker_parts(model, detector, settings) == Status.OK
-    return uint32(tracker_bytes(model, detector, settings) if sound else 0)
+def ea_tracker_size(model: Model, detector: Model, settings: Settings) -> uint32:
+    valid = check_tracker_parts(model, detector, settings) == Status.OK
+    return tracker_bytes(model, detector, settings) if valid else uint32(0)
 
 
-def ea_tracker_start(words: Pointer, size: int, model: Pointer, detector: Pointer, settings: Pointer) -> int:
-    status = usable(words, check_tracker_parts(model, detector, settings))
+def ea_tracker_start(tracker: Tracker, size: uint32, model: Model, detector: Model, settings: Settings) -> int32:
+    status = check_pointer(tracker, check_tracker_parts(model, detector, settings))
     if status != Status.OK:
         return status.value
     if size < tracker_bytes(model, detector, settings):
         return Status.BUFFER_TOO_SMALL.value
-    start_tracker(words, model, detector, settings)
+    start_tracker(tracker, model, detector, settings)
     return Status.OK.value
 
 
 def ea_track(
-    words: Pointer,
-    pixels: Pointer,
-    width: int32,
-    height: int32,
-    stride: int32,
-    pixel_format: int,
-    microseconds: int64,
-    faces: Pointer,
-    points: Pointer,
-    capacity: int,
-    count: Pointer,
-) -> int:
+    tracker: Tracker, pixels: Bytes, width: int32, height: int32, stride: int32, pixel_format: int32,
+    microseconds: int64, faces: Face, points: Landmarks, capacity: uint32, count: Pointer[uint32],
+) -> int32:  # fmt: skip
     image = describe_image(pixels, width, height, stride, pixel_format)
-    status = usable(words, usable(faces, usable(points, usable(count, check_image(pixels, image, pixel_format)))))
+    status = check_pointer(points, check_pointer(count, check_image(pixels, image, pixel_format)))
+    status = check_pointer(tracker, check_pointer(faces, status))
     if status != Status.OK:
         return status.value
-    if words[Word.STARTED] != layout.MAGIC_HIGH:
+    if tracker.magic != layout.MAGIC_HIGH:
         return Status.NOT_OPEN.value
-    tracker = tracker_in(words)
-    if capacity < tracker.settings[Setting.MOST_FACES]:
+    if capacity < tracker.settings.most_faces:
         return Status.BUFFER_TOO_SMALL.value
     update(tracker, image, microseconds)
     count[0] = report(tracker, faces, points)

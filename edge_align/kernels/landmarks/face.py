@@ -1,95 +1,88 @@
-"""What a face's landmarks say of it: the parts of an `ea_face`."""
+"""Filling in an `ea_face`, from the landmarks and from the model's estimate."""
 
-from numpy import complex64, float32, int32
+import numpy as np
 
 from edge_align.kernels import layout
-from edge_align.kernels.imaging.pixels import whole
 from edge_align.kernels.landmarks.alignment import Points, fit_points, mean_shape, paired, point_at
-from edge_align.kernels.landmarks.pose import ANCHOR_FLOATS, ANCHORS, anchors, find_pose
-from edge_align.kernels.landmarks.shapes import length, over, point, quarter_turn, squared, times
-from edge_align.kernels.layout import FaceField, Handle
-from edge_align.kernels.primitives.functions import degrees_of
-from edge_align.kernels.primitives.pointers import (
-    Pointer,
-    advance,
-    as_pointer,
-    constant_floats,
-    kernel,
-    not_inlined,
-    on_stack,
-    separate_kernel,
-)
-from edge_align.kernels.settings import rightwards
+from edge_align.kernels.landmarks.pose import HEAD_POINTS, find_pose, head_points
+from edge_align.kernels.landmarks.shapes import BOX_TO_FRAME_CENTRE
+from edge_align.kernels.model.settings import upright_x_axis
+from edge_align.kernels.primitives.decorators import kernel, separate_kernel
+from edge_align.kernels.primitives.functions import atan2_degrees, to_int32
+from edge_align.kernels.primitives.geometry import divided, length, perpendicular, point, scaled, squared
+from edge_align.kernels.primitives.pointers import constant_table, on_stack
+from edge_align.kernels.records import Box, Estimate, Face, Frame, Model, Settings
+from edge_align.kernels.types import complex64, float32, int32
 
 # Where recognition models commonly want the eyes, the nose's tip and the mouth's corners, in a crop of 112 pixels.
-_LEVELLED = (38.3, 51.7, 73.5, 51.5, 56.0, 71.7, 41.5, 92.4, 70.7, 92.2)
-levelled_places = constant_floats("levelled", [(each + 0.5) / 56 - 1 for each in _LEVELLED])
-_CROP_REACH = 1.3  # For other schemes, in the face's frame.
-_NAN = float("nan")
+_TEMPLATE = np.array([38.3, 51.7, 73.5, 51.5, 56.0, 71.7, 41.5, 92.4, 70.7, 92.2])
+_TEMPLATE_POINTS = len(_TEMPLATE) // 2
+_template = constant_table(((_TEMPLATE + 0.5) / 56 - 1).astype("<f4").tobytes(), complex64)
+_CROP_RADIUS = 1.3  # For other schemes than iBUG's, in the face's frame.
+_HEAD_TOLERANCE = 12  # RMS, in millimetres.
 
 
 @separate_kernel
-def marks_ibug_points(handle: Pointer) -> bool:
-    """Whether the model's mean shape is that of the average head."""
-    not_inlined()
-    if handle[Handle.LANDMARKS] != 68:
+def marks_ibug_points(model: Model) -> bool:
+    """Whether the model has 68 points, and its mean shape matches the average head seen from the front."""
+    if model.landmarks != 68:
         return False
-    mean, picked = mean_shape(handle)[0], as_pointer(on_stack(float32, 64), complex64)
-    for index in range(int32(ANCHORS)):
-        picked[index] = point_at(mean, whole(anchors()[ANCHOR_FLOATS * index]))
-    head = Points(advance(anchors(), 1), advance(anchors(), 2), int32(ANCHOR_FLOATS), point(0, 0))
-    (centre, turn), misfit = fit_points(head, paired(picked), int32(ANCHORS)), float32(0)
-    for index in range(int32(ANCHORS)):
-        misfit += squared(centre + turn * point_at(head, index) - picked[index])
-    return bool(misfit < float32(ANCHORS * 12**2) * squared(turn))
+    head, marked = on_stack(complex64, HEAD_POINTS), on_stack(complex64, HEAD_POINTS)
+    for index in range(int32(HEAD_POINTS)):
+        landmark, position, _ = head_points()[index]
+        head[index], marked[index] = point(position.x, position.y), point_at(mean_shape(model)[0], to_int32(landmark))
+    frame, residual = fit_points(paired(head), paired(marked), int32(HEAD_POINTS)), float32(0)
+    for index in range(int32(HEAD_POINTS)):
+        residual += squared(frame.centre + frame.x_axis * head[index] - marked[index])
+    return residual < float32(HEAD_POINTS * _HEAD_TOLERANCE**2) * squared(frame.x_axis)
 
 
 @kernel
-def span(points: Points, first: int, second: int) -> float32:
+def distance(points: Points, first: int, second: int) -> float32:
     return length(point_at(points, first) - point_at(points, second))
 
 
 @kernel
-def eye_openness(points: Points, first: int) -> float32:
-    return (span(points, first + 1, first + 5) + span(points, first + 2, first + 4)) / (
-        float32(2) * span(points, first, first + 3) + float32(1e-6)
-    )
+def eye_aspect_ratio(points: Points, first: int) -> float32:
+    """The height over the width of the eye whose six landmarks begin at `first`."""
+    heights = distance(points, first + 1, first + 5) + distance(points, first + 2, first + 4)
+    return heights / (float32(2) * distance(points, first, first + 3) + float32(1e-6))
 
 
 @kernel
-def levelled_frame(points: Points) -> tuple[complex64, complex64]:
+def recognition_frame(points: Points) -> Frame:
     """The inverse of the similarity that best sends five of iBUG's points onto the template.
 
     Recognition models are trained on this fit. The fit in the other direction gives a tighter crop of a turned face.
     """
-    five = as_pointer(on_stack(float32, 10), complex64)
-    five[0] = times(point_at(points, 36) + point_at(points, 39), 0.5)
-    five[1] = times(point_at(points, 42) + point_at(points, 45), 0.5)
+    five = on_stack(complex64, _TEMPLATE_POINTS)
+    five[0] = scaled(point_at(points, 36) + point_at(points, 39), 0.5)
+    five[1] = scaled(point_at(points, 42) + point_at(points, 45), 0.5)
     five[2], five[3], five[4] = point_at(points, 30), point_at(points, 48), point_at(points, 54)
-    shift, turn = fit_points(paired(five), paired(levelled_places()), int32(5))
-    return over(-shift, turn), over(point(1, 0), turn)
+    fit = fit_points(paired(five), paired(_template()), int32(_TEMPLATE_POINTS))
+    return Frame(divided(-fit.centre, fit.x_axis), divided(point(1, 0), fit.x_axis))
 
 
 @separate_kernel
-def describe(points: Points, ibug: bool, centre: complex64, turn: complex64, settings: Pointer, face: Pointer) -> None:
-    """All but its id and confidence. Other schemes than iBUG's get only a box, a roll and a crop."""
-    not_inlined()
-    side, box = float32(layout.BOX_WIDTH) * length(turn), advance(face, FaceField.BOX.value)
-    middle = centre - times(quarter_turn(turn), (layout.CENTRE_DOWN - 0.5) * layout.BOX_WIDTH)
-    box[0], box[1], box[2], box[3] = middle.real - side * float32(0.5), middle.imag - side * float32(0.5), side, side
-    pose, eyes, crop = (
-        advance(face, FaceField.POSE.value),
-        advance(face, FaceField.EYES.value),
-        advance(face, FaceField.CROP.value),
-    )
-    if ibug:
-        find_pose(points, settings, pose)
-        eyes[0], eyes[1] = eye_openness(points, 36), eye_openness(points, 42)
-        gaps = span(points, 61, 67) + span(points, 62, 66) + span(points, 63, 65)
-        face[FaceField.MOUTH] = gaps / (float32(3) * span(points, 60, 64) + float32(1e-6))
-        centre, turn = levelled_frame(points)
+def describe_geometry(points: Points, is_ibug: bool, frame: Frame, settings: Settings, face: Face) -> None:
+    """`frame` fits the points. Other schemes than iBUG's get only a box, a roll and a crop, and NaN for the rest."""
+    side = float32(layout.BOX_WIDTH) * length(frame.x_axis)
+    middle = frame.centre - scaled(perpendicular(frame.x_axis), BOX_TO_FRAME_CENTRE)
+    face.box = Box(middle.real - side * float32(0.5), middle.imag - side * float32(0.5), side, side)
+    if is_ibug:
+        face.yaw, face.pitch, face.roll = find_pose(points, settings)
+        face.right_eye, face.left_eye = eye_aspect_ratio(points, 36), eye_aspect_ratio(points, 42)
+        gaps = distance(points, 61, 67) + distance(points, 62, 66) + distance(points, 63, 65)
+        face.mouth = gaps / (float32(3) * distance(points, 60, 64) + float32(1e-6))
+        face.crop = recognition_frame(points)
     else:
-        level = turn * rightwards(settings).conjugate()
-        pose[0] = pose[1] = eyes[0] = eyes[1] = face[FaceField.MOUTH] = _NAN
-        pose[2], turn = degrees_of(level.imag, level.real), times(turn, _CROP_REACH)
-    crop[0], crop[1], crop[2], crop[3] = centre.real, centre.imag, turn.real, turn.imag
+        in_scene = frame.x_axis * upright_x_axis(settings).conjugate()
+        face.yaw = face.pitch = face.right_eye = face.left_eye = face.mouth = np.nan
+        face.roll = atan2_degrees(in_scene.imag, in_scene.real)
+        face.crop = Frame(frame.centre, scaled(frame.x_axis, _CROP_RADIUS))
+
+
+@kernel
+def describe_estimate(estimate: Estimate, face_id: int, face: Face) -> None:
+    """The fields that come from the model's heads, and not from the landmarks."""
+    face.id, face.confidence = face_id, estimate.confidence

@@ -1,27 +1,31 @@
-"""Head pose from iBUG's 68 landmarks, by POSIT (DeMenthon and Davis, 1995) in a camera turned to face the head."""
+"""Head pose from iBUG's 68 landmarks, by POSIT (DeMenthon and Davis, 1995) in a camera rotated to face the head."""
 
-from typing import TypeAlias
+from typing import NamedTuple
 
 import numpy as np
-from numpy import complex64, float32, int32
 
-from edge_align.kernels.imaging.pixels import whole
 from edge_align.kernels.landmarks.alignment import Points, point_at
-from edge_align.kernels.landmarks.shapes import length, point
-from edge_align.kernels.layout import Setting
-from edge_align.kernels.primitives.functions import degrees_of
-from edge_align.kernels.primitives.pointers import (
-    Pointer,
-    advance,
-    constant_floats,
-    kernel,
-    not_inlined,
-    separate_kernel,
-)
+from edge_align.kernels.model.settings import upright_x_axis
+from edge_align.kernels.primitives.decorators import kernel, separate_kernel
+from edge_align.kernels.primitives.functions import atan2_degrees, to_int32
+from edge_align.kernels.primitives.geometry import length, point
+from edge_align.kernels.primitives.pointers import constant_table
 from edge_align.kernels.primitives.vectors import square_root
-from edge_align.kernels.settings import numbers, rightwards
+from edge_align.kernels.records import Intrinsics, Settings
+from edge_align.kernels.types import complex64, float32, int32
 
-Vector3: TypeAlias = tuple[float32, float32, float32]
+
+class Vector3(NamedTuple):
+    x: float32
+    y: float32
+    z: float32
+
+
+class HeadPoint(NamedTuple):
+    landmark: float32
+    position: Vector3  # From the points' centroid.
+    weights: Vector3  # Its column of the positions' pseudo-inverse.
+
 
 # An average head, in millimetres: x right, y down, z away. Mirrored pairs that expressions move little.
 _HALF_HEAD = {
@@ -41,69 +45,71 @@ HEAD = {
     index: (side * x, y, z) for pair, (x, y, z) in _HALF_HEAD.items() for index, side in zip(pair, (-1, 1), strict=True)
 }
 _CENTRED = np.array(list(HEAD.values())) - np.mean(list(HEAD.values()), 0)
-ANCHORS, ANCHOR_FLOATS = len(HEAD), 7
-
-# For each anchor: its landmark, its place, and its column of the pseudo-inverse.
-anchors = constant_floats("head", np.column_stack([list(HEAD), _CENTRED, np.linalg.pinv(_CENTRED).T]).ravel())
+HEAD_POINTS = len(HEAD)
+head_points = constant_table(
+    np.column_stack([list(HEAD), _CENTRED, np.linalg.pinv(_CENTRED).T]).astype("<f4").tobytes(), HeadPoint
+)
 
 
 @kernel
 def dot(first: Vector3, second: Vector3) -> float32:
-    return first[0] * second[0] + first[1] * second[1] + first[2] * second[2]
+    return first.x * second.x + first.y * second.y + first.z * second.z
+
+
+@kernel
+def cross(a: Vector3, b: Vector3) -> Vector3:
+    return Vector3(a.y * b.z - a.z * b.y, a.z * b.x - a.x * b.z, a.x * b.y - a.y * b.x)
 
 
 @kernel
 def plus(first: Vector3, second: Vector3, factor: float32) -> Vector3:
-    return first[0] + second[0] * factor, first[1] + second[1] * factor, first[2] + second[2] * factor
+    """first + second * factor"""
+    return Vector3(first.x + second.x * factor, first.y + second.y * factor, first.z + second.z * factor)
 
 
 @kernel
 def unit(vector: Vector3) -> Vector3:
     factor = float32(1) / square_root(dot(vector, vector) + float32(1e-30))
-    return vector[0] * factor, vector[1] * factor, vector[2] * factor
+    return Vector3(vector.x * factor, vector.y * factor, vector.z * factor)
 
 
 @kernel
-def ray_to(pixel: complex64, lens: tuple[complex64, complex64], settings: Pointer) -> Vector3:
-    """In the upright camera's axes."""
-    focal, gap = lens[0], pixel - lens[1]
-    flat = point(gap.real / focal.real, gap.imag / focal.imag) * rightwards(settings).conjugate()
-    return flat.real, flat.imag, float32(1)
+def ray_to(pixel: complex64, camera: Intrinsics, settings: Settings) -> Vector3:
+    """The ray through a pixel, in the upright camera's axes, with z = 1."""
+    focal, offset = camera.focal_lengths, pixel - camera.principal_point
+    ray = point(offset.real / focal.real, offset.imag / focal.imag) * upright_x_axis(settings).conjugate()
+    return Vector3(ray.real, ray.imag, float32(1))
 
 
 @separate_kernel
-def find_pose(points: Points, settings: Pointer, out: Pointer) -> None:
+def find_pose(points: Points, settings: Settings) -> tuple[float32, float32, float32]:
     """Yaw, pitch and roll in degrees. With no intrinsics, the camera is taken to be far off and to face the head."""
-    not_inlined()
-    camera, middle, one, zero = numbers(settings, Setting.CAMERA), point_at(points, 29), float32(1), float32(0)
+    nose, one, zero = point_at(points, 29), float32(1), float32(0)
     far = float32(100) * length(point_at(points, 16) - point_at(points, 0)) + one
-    lens = (point(camera[0], camera[1]), point(camera[2], camera[3])) if camera[0] > zero else (point(far, far), middle)
-    ahead = unit(ray_to(middle, lens, settings))
-    x, y, bend = ahead[0], ahead[1], one / (one + ahead[2])
-    right, down = (one - x * x * bend, -x * y * bend, -x), (-x * y * bend, one - y * y * bend, -y)
+    camera = settings.camera if settings.camera.focal_lengths.real > zero else Intrinsics(point(far, far), nose)
+    # The axes of a virtual camera that looks straight at the nose.
+    ahead = unit(ray_to(nose, camera, settings))
+    x, y, k = ahead.x, ahead.y, one / (one + ahead.z)
+    right, down = Vector3(one - x * x * k, -x * y * k, -x), Vector3(-x * y * k, one - y * y * k, -y)
 
-    first = second = third = (zero, zero, zero)
-    nearness = zero
+    # The rows of the rotation from the head's axes to the virtual camera's.
+    first = second = third = origin = Vector3(zero, zero, zero)
+    inverse_depth = zero
     for _ in range(3):
-        first = second = (zero, zero, zero)
-        for index in range(int32(ANCHORS)):
-            row = advance(anchors(), ANCHOR_FLOATS * index)
-            ray = ray_to(point_at(points, whole(row[0])), lens, settings)
-            depth = (one + nearness * dot(third, (row[1], row[2], row[3]))) / dot(ray, ahead)
-            first = plus(first, (row[4], row[5], row[6]), dot(ray, right) * depth)
-            second = plus(second, (row[4], row[5], row[6]), dot(ray, down) * depth)
-        nearness = square_root((dot(first, first) + dot(second, second)) * float32(0.5))
-        # The two rows give way equally to become square.
+        first = second = origin
+        for index in range(int32(HEAD_POINTS)):
+            landmark, position, weights = head_points()[index]
+            ray = ray_to(point_at(points, to_int32(landmark)), camera, settings)
+            depth = (one + inverse_depth * dot(third, position)) / dot(ray, ahead)
+            first, second = plus(first, weights, dot(ray, right) * depth), plus(second, weights, dot(ray, down) * depth)
+        inverse_depth = square_root((dot(first, first) + dot(second, second)) * float32(0.5))
+        # Orthonormalise the two rows symmetrically.
         both, apart = unit(plus(unit(first), unit(second), one)), unit(plus(unit(first), unit(second), -one))
         first, second = unit(plus(both, apart, one)), unit(plus(both, apart, -one))
-        third = (
-            first[1] * second[2] - first[2] * second[1],
-            first[2] * second[0] - first[0] * second[2],
-            first[0] * second[1] - first[1] * second[0],
-        )
+        third = cross(first, second)
 
-    # Back in the real camera's axes: the rotation's first column and last row.
-    across = plus(plus(plus((zero, zero, zero), right, first[0]), down, second[0]), ahead, third[0])
-    last = plus(plus(plus((zero, zero, zero), first, right[2]), second, down[2]), third, ahead[2])
-    out[0] = degrees_of(across[2], length(point(across[0], across[1])))
-    out[1], out[2] = degrees_of(-last[1], last[2]), degrees_of(across[1], across[0])
+    # The rotation's first column and last row, in the real camera's axes.
+    column = plus(plus(plus(origin, right, first.x), down, second.x), ahead, third.x)
+    row = plus(plus(plus(origin, first, right.z), second, down.z), third, ahead.z)
+    yaw = atan2_degrees(column.z, length(point(column.x, column.y)))
+    return yaw, atan2_degrees(-row.y, row.z), atan2_degrees(column.y, column.x)

@@ -1,24 +1,25 @@
-"""Shapes and frames, as every engine holds them.
+"""Shapes, boxes and frames, as every engine holds them.
 
-A shape is its x's, then its y's, each padded to whole blocks. It is measured from a whole-pixel origin near the face,
-so that a face gives the same answer wherever it lies in the picture.
-A frame (x, y, a, b) sends z to x + iy + (a + ib) z.
+A planar shape is float32: all its x's and then all its y's, each padded to `points`, a multiple of 8. It is measured
+from a whole-pixel origin near the face, so that a face gives the same answer wherever it lies in the image.
 """
 
-from typing import NamedTuple, TypeAlias
-
-from numpy import complex64, float32, int32
+from typing import NamedTuple
 
 from edge_align.kernels import layout
-from edge_align.kernels.imaging.pixels import whole
-from edge_align.kernels.primitives.pointers import Pointer, advance, kernel
-from edge_align.kernels.primitives.vectors import load, repeat, square_root, store, total
+from edge_align.kernels.primitives.decorators import kernel
+from edge_align.kernels.primitives.functions import to_int32
+from edge_align.kernels.primitives.geometry import perpendicular, point, scaled
+from edge_align.kernels.primitives.pointers import advance
+from edge_align.kernels.primitives.vectors import broadcast, load, store, sum_lanes
+from edge_align.kernels.records import Box, Frame
+from edge_align.kernels.types import Floats, complex64, float32, int32
 
-Frame: TypeAlias = tuple[float32, float32, float32, float32]
+BOX_TO_FRAME_CENTRE = (layout.CENTRE_DOWN - 0.5) * layout.BOX_WIDTH  # Down the frame's y axis.
 
 
-class Placement(NamedTuple):
-    """A box, which may be turned: its first corner from the whole pixel (left, top), and its two edges."""
+class OrientedBox(NamedTuple):
+    """A face's box, which may be rotated: its top-left corner, measured from the pixel (left, top), and its edges."""
 
     left: int32
     top: int32
@@ -28,94 +29,68 @@ class Placement(NamedTuple):
 
 
 @kernel
-def point(x: float32, y: float32) -> complex64:
-    return complex64(complex(float32(x), float32(y)))
+def upright(box: Box) -> OrientedBox:
+    left, top = to_int32(box.left), to_int32(box.top)
+    corner = point(box.left - float32(left), box.top - float32(top))
+    return OrientedBox(left, top, corner, point(box.width, float32(0)), point(float32(0), box.height))
 
 
 @kernel
-def times(number: complex64, factor: float32) -> complex64:
-    return point(number.real * float32(factor), number.imag * float32(factor))
-
-
-@kernel
-def quarter_turn(number: complex64) -> complex64:
-    return point(-number.imag, number.real)
-
-
-@kernel
-def squared(number: complex64) -> float32:
-    return number.real * number.real + number.imag * number.imag
-
-
-@kernel
-def length(number: complex64) -> float32:
-    return square_root(squared(number))
-
-
-@kernel
-def over(number: complex64, divisor: complex64) -> complex64:
-    return times(number * divisor.conjugate(), float32(1) / squared(divisor))
-
-
-@kernel
-def upright(box: Pointer) -> Placement:
-    left, top = whole(box[0]), whole(box[1])
-    corner = point(box[0] - float32(left), box[1] - float32(top))
-    return Placement(left, top, corner, point(box[2], float32(0)), point(float32(0), box[3]))
-
-
-@kernel
-def turned(box: Placement, right: complex64) -> Placement:
-    """The same box, read as one whose top edge runs that way. `right` is a quarter turn."""
-    middle = box.corner + times(box.across + box.down, 0.5)
+def reoriented(box: OrientedBox, right: complex64) -> OrientedBox:
+    """The same upright rectangle, read as one whose top edge runs along `right`, which is 1, i, -1 or -i."""
+    middle = box.corner + scaled(box.across + box.down, 0.5)
     width, height = (box.across.real, box.down.imag) if right.imag == float32(0) else (box.down.imag, box.across.real)
-    across, down = times(right, width), times(quarter_turn(right), height)
-    return Placement(box.left, box.top, middle - times(across + down, 0.5), across, down)
+    across, down = scaled(right, width), scaled(perpendicular(right), height)
+    return OrientedBox(box.left, box.top, middle - scaled(across + down, 0.5), across, down)
 
 
 @kernel
-def box_in_frame(centre: complex64, turn: complex64) -> Placement:
-    across = times(turn, float32(layout.BOX_WIDTH))
-    corner = centre - times(across, float32(0.5)) - times(quarter_turn(across), float32(layout.CENTRE_DOWN))
-    left, top = whole(corner.real), whole(corner.imag)
-    return Placement(left, top, corner - point(float32(left), float32(top)), across, quarter_turn(across))
+def box_of(frame: Frame) -> OrientedBox:
+    """The box that a detector would give for a face in this frame."""
+    across = scaled(frame.x_axis, layout.BOX_WIDTH)
+    corner = frame.centre - scaled(across, 0.5) - scaled(perpendicular(across), layout.CENTRE_DOWN)
+    left, top = to_int32(corner.real), to_int32(corner.imag)
+    return OrientedBox(left, top, corner - point(float32(left), float32(top)), across, perpendicular(across))
 
 
 @kernel
-def frame_of(box: Placement) -> Frame:
-    centre = box.corner + times(box.across, float32(0.5)) + times(box.down, float32(layout.CENTRE_DOWN))
-    width = float32(layout.BOX_WIDTH)
-    return centre.real, centre.imag, box.across.real / width, box.across.imag / width
+def frame_of(box: OrientedBox) -> Frame:
+    """The inverse of `box_of`, measured from the box's origin."""
+    centre, width = (
+        box.corner + scaled(box.across, 0.5) + scaled(box.down, layout.CENTRE_DOWN),
+        float32(layout.BOX_WIDTH),
+    )
+    return Frame(centre, point(box.across.real / width, box.across.imag / width))
 
 
 @kernel
-def padded(landmarks: int) -> int32:
-    return int32((int32(landmarks) + layout.POINT_BLOCK - 1) & -layout.POINT_BLOCK)
+def padded(landmarks: int32) -> int32:
+    return int32((landmarks + layout.POINT_BLOCK - 1) & -layout.POINT_BLOCK)
 
 
 @kernel
-def measure(gauge: Pointer, shape: Pointer, points: int) -> tuple[float32, float32]:
-    """The dot and cross products of two shapes. The right gauge makes them the (x, y) or (a, b) of a fitted frame."""
-    a, b = repeat(float32(0), 8), repeat(float32(0), 8)
+def inner_product(first: Floats, second: Floats, points: int32) -> complex64:
+    """The sum of conj(first) * second over two planar shapes."""
+    real, imaginary = broadcast(float32(0), 8), broadcast(float32(0), 8)
     for block in range(int32(points >> 3)):
-        x, y = load(shape, 8 * block, 8), load(shape, points + 8 * block, 8)
-        u, v = load(gauge, 8 * block, 8), load(gauge, points + 8 * block, 8)
-        a += u * x + v * y
-        b += u * y - v * x
-    return total(a), total(b)
+        x, y = load(second, 8 * block, 8), load(second, points + 8 * block, 8)
+        u, v = load(first, 8 * block, 8), load(first, points + 8 * block, 8)
+        real += u * x + v * y
+        imaginary += u * y - v * x
+    return point(sum_lanes(real), sum_lanes(imaginary))
 
 
 @kernel
-def fit_frame(gauges: Pointer, shape: Pointer, points: int) -> Frame:
-    """The least-squares frame that sends the mean shape onto `shape`."""
-    x, y = measure(gauges, shape, points)
-    a, b = measure(advance(gauges, 2 * points), shape, points)
-    return x, y, a, b
+def fit_frame(pseudo_inverse: Floats, shape: Floats, points: int32) -> Frame:
+    """The least-squares frame from the mean shape to `shape`, by the two planar rows of the mean's pseudo-inverse."""
+    centre = inner_product(pseudo_inverse, shape, points)
+    return Frame(centre, inner_product(advance(pseudo_inverse, 2 * points), shape, points))
 
 
 @kernel
-def place(frame: Frame, shape: Pointer, points: int) -> None:
-    x, y, a, b = frame
+def transform(frame: Frame, shape: Floats, points: int32) -> None:
+    """Apply the frame to a planar shape, in place."""
+    x, y, a, b = frame.centre.real, frame.centre.imag, frame.x_axis.real, frame.x_axis.imag
     for block in range(int32(points >> 3)):
         u, v = load(shape, 8 * block, 8), load(shape, points + 8 * block, 8)
         store(shape, 8 * block, u * a - v * b + x)

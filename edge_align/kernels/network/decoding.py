@@ -1,92 +1,83 @@
-"""A slim Deep Shape Network: crop, convolutions, heatmaps' centroids, one dense layer and the shape layer."""
+"""A slim Deep Shape Network: the crop, the layers, the heatmaps' centroids, one dense layer and the shape layer.
 
-from numpy import float32, int32, int64
+After the layers' workspace come floats: the dense layer's inputs, which the shape replaces, and then its outputs.
+"""
+
+from ctypes import sizeof
+
+import numpy as np
 
 from edge_align.kernels import layout
-from edge_align.kernels.imaging.cropping import crop
-from edge_align.kernels.imaging.pixels import Image, exactly
-from edge_align.kernels.landmarks.shapes import Placement, fit_frame, frame_of, length, padded, place, point
-from edge_align.kernels.layout import Handle, Net, TensorField
-from edge_align.kernels.network.convolution import tensor_at, tensor_record
-from edge_align.kernels.network.layers import (
-    crop_room,
-    field,
-    head_of,
-    layers_bytes,
-    on_cache_line,
-    run_head,
-    run_layers,
-    sums_bytes,
-    sums_of,
-)
-from edge_align.kernels.primitives.functions import exponential, halvings
-from edge_align.kernels.primitives.pointers import (
-    Pointer,
-    advance,
-    as_pointer,
-    kernel,
-    not_inlined,
-    section,
-    separate_kernel,
-)
-from edge_align.kernels.primitives.vectors import at_least, convert, load, repeat, store
+from edge_align.kernels.file_records import HeadEntry, NetworkHeader
+from edge_align.kernels.imaging.cropping import TAPS_BY_SIZE, crop
+from edge_align.kernels.imaging.pixels import Image
+from edge_align.kernels.landmarks.shapes import OrientedBox, fit_frame, frame_of, padded, transform
+from edge_align.kernels.layout import Engine
+from edge_align.kernels.network.convolution import run_output_layer
+from edge_align.kernels.network.layers import on_cache_line, run_layers, scratch_bytes, scratch_of
+from edge_align.kernels.network.tensors import layer_at, output_layer, tensor_at
+from edge_align.kernels.primitives.decorators import kernel, separate_kernel
+from edge_align.kernels.primitives.functions import exp2_of_30_minus, to_float32
+from edge_align.kernels.primitives.geometry import length, point, scaled, squared
+from edge_align.kernels.primitives.pointers import advance, as_pointer, at_address, at_offset
+from edge_align.kernels.primitives.vectors import broadcast, convert, load, maximum, store
+from edge_align.kernels.records import Frame, Heads, Model
+from edge_align.kernels.types import Bytes, Floats, Pointer, float32, int32, uint16
+
+_HEADS_BYTES = sizeof(Heads)
 
 
 @kernel
-def feature_count(network: Pointer, points: int32) -> int32:
-    return int32(2 * points + tensor_record(network, field(network, Net.SUMMARY))[TensorField.CHANNELS])
+def feature_count(network: NetworkHeader, points: int32) -> int32:
+    """The dense layer's inputs are the centroids, as a planar shape, and then the summary tensor."""
+    return int32(2 * points + layer_at(network, network.summary).channels)
 
 
 @kernel
-def workspace_bytes(network: Pointer, points: int32) -> int64:
-    """The tensors, the sums, and then floats: the dense layer's inputs, which become the shape, and its outputs."""
-    floats = feature_count(network, points) + field(network, Net.OUTPUTS)
-    return int64(layers_bytes(network) + 4 * floats)
+def features_of(network: NetworkHeader, workspace: Bytes) -> Floats:
+    return at_offset(scratch_of(network, workspace), scratch_bytes(network), float32)
 
 
 @separate_kernel
-def find_centroids(sums: Pointer, gains: Pointer, side: int32, context: float32, xs: Pointer, ys: Pointer) -> None:
-    """The softmax centroids of 8 heatmaps, whose cells are 16 sums apart. The outermost stand for the crop's edges."""
-    not_inlined()
-    peak, gain = load(sums, 0, 8), load(gains, 0, 8)
+def soft_argmax(sums: Pointer[int32], scales: Floats, side: int32, context: float32, xs: Floats, ys: Floats) -> None:
+    """Write the centroids of 8 heatmaps' softmaxes. Their outermost cells lie at -context and context.
+
+    The accumulators of each cell begin 16 after the last's. Times `scales` they are logits in base 2.
+    """
+    peak, scale = load(sums, 0, 8), load(scales, 0, 8)
     for cell in range(int32(side * side)):
-        peak = at_least(peak, load(sums, 16 * cell, 8))
-    mass, right, down = repeat(float32(0), 8), repeat(float32(0), 8), repeat(float32(0), 8)
+        peak = maximum(peak, load(sums, 16 * cell, 8))
+    mass, right, down = broadcast(float32(0), 8), broadcast(float32(0), 8), broadcast(float32(0), 8)
     for row in range(side):
-        row_mass = repeat(float32(0), 8)
+        row_mass = broadcast(float32(0), 8)
         for column in range(side):
-            weight = halvings(convert(peak - load(sums, 0, 8), float32) * gain)
+            weight = exp2_of_30_minus(convert(peak - load(sums, 0, 8), float32) * scale)
             row_mass += weight
-            right += weight * exactly(column)
+            right += weight * to_float32(column)
             sums = advance(sums, 16)
         mass += row_mass
-        down += row_mass * exactly(row)
-    tick = float32(2) * context / exactly(side - 1)
-    store(xs, 0, right / mass * tick - context)
-    store(ys, 0, down / mass * tick - context)
+        down += row_mass * to_float32(row)
+    spacing = float32(2) * context / to_float32(side - 1)
+    store(xs, 0, right / mass * spacing - context)
+    store(ys, 0, down / mass * spacing - context)
 
 
 @kernel
-def read_heatmaps(network: Pointer, memory: Pointer, shape: Pointer, points: int32) -> None:
-    side, gains = (
-        int32(head_of(network)[TensorField.SIDE]),
-        section(network, head_of(network)[TensorField.GAINS_AT], float32),
-    )
+def find_centroids(network: NetworkHeader, workspace: Bytes, shape: Floats, points: int32) -> None:
+    """The output layer has a heatmap for each landmark. They are made 16 at a time, and read 8 at a time."""
+    layer, sums = output_layer(network), scratch_of(network, workspace)
     for half in range(int32(points >> 3)):
         if half & 1 == 0:
-            run_head(network, memory, int32(half >> 1))
-        sums, xs = advance(sums_of(network, memory), 8 * (half & 1)), advance(shape, 8 * half)
-        find_centroids(
-            sums, advance(gains, 8 * half), side, as_pointer(network, float32)[Net.CONTEXT], xs, advance(xs, points)
-        )
+            run_output_layer(network, workspace, int32(half >> 1), sums)
+        scales, xs = advance(at_offset(network, layer.scales_at, float32), 8 * half), advance(shape, 8 * half)
+        soft_argmax(advance(sums, 8 * (half & 1)), scales, layer.side, network.context, xs, advance(xs, points))
 
 
 @separate_kernel
-def apply_matrix(matrix: Pointer, biases: Pointer, inputs: Pointer, count: int32, outputs: int32, out: Pointer) -> None:
-    """The matrix is (outputs / 16, count, 16), and `count` is even."""
-    not_inlined()
+def apply_matrix(matrix: Floats, biases: Floats, inputs: Floats, count: int32, outputs: int32, out: Floats) -> None:
+    """out = inputs @ matrix + biases. The matrix is stored as (outputs / 16, count, 16), and `count` is even."""
     for block in range(int32(outputs >> 4)):
-        even, odd = load(biases, 16 * block, 16), repeat(float32(0), 16)
+        even, odd = load(biases, 16 * block, 16), broadcast(float32(0), 16)
         for pair in range(int32(count >> 1)):
             even += load(matrix, 0, 16) * inputs[2 * pair]
             odd += load(matrix, 16, 16) * inputs[2 * pair + 1]
@@ -95,48 +86,72 @@ def apply_matrix(matrix: Pointer, biases: Pointer, inputs: Pointer, count: int32
 
 
 @kernel
-def decode(network: Pointer, memory: Pointer, shape: Pointer, points: int32) -> float32:
-    """From centroids to landmarks, in place, and the log of the expected error.
-
-    There is room after the shape for the summary and the outputs.
-    """
-    mean, gauges = section(network, field(network, Net.MEAN_AT), float32), field(network, Net.GAUGES_AT)
-    frame = fit_frame(section(network, gauges, float32), shape, points)
-    x, y, a, b = frame
-    shrink = float32(1) / (a * a + b * b + float32(layout.SCALE_EPSILON))
-    place((-(a * x + b * y) * shrink, (b * x - a * y) * shrink, a * shrink, -b * shrink), shape, points)
+def decode(network: NetworkHeader, workspace: Bytes, shape: Floats, points: int32) -> None:
+    """Replace the centroids in `shape`, which is `features_of` the workspace, by landmarks in the crop's frame."""
+    mean = at_offset(network, network.mean_at, float32)
+    frame = fit_frame(at_offset(network, network.pseudo_inverse_at, float32), shape, points)
+    # The dense layer sees the centroids with that similarity undone, less the mean shape.
+    x, y, a, b = frame.centre.real, frame.centre.imag, frame.x_axis.real, frame.x_axis.imag
+    shrink = float32(1) / (squared(frame.x_axis) + float32(layout.SCALE_EPSILON))
+    transform(
+        Frame(scaled(point(-(a * x + b * y), b * x - a * y), shrink), scaled(point(a, -b), shrink)), shape, points
+    )
     for block in range(int32(points >> 2)):
         store(shape, 8 * block, load(shape, 8 * block, 8) - load(mean, 8 * block, 8))
-    summary = tensor_at(network, field(network, Net.SUMMARY), memory)
+    summary = tensor_at(network, network.summary, workspace)
     for block in range(int32(summary.channels >> 4)):
         store(shape, 2 * points + 16 * block, convert(convert(load(summary.first, 16 * block, 16), int32), float32))
 
-    features, outputs = feature_count(network, points), field(network, Net.OUTPUTS)
-    dense, weights = section(network, field(network, Net.DENSE_AT), float32), advance(shape, features)
-    apply_matrix(dense, advance(dense, features * outputs), shape, features, outputs, weights)
-    apply_matrix(
-        section(network, field(network, Net.BASIS_AT), float32), mean, weights, outputs, int32(2 * points), shape
-    )
-    place(frame, shape, points)
-    return weights[outputs - 1]
+    features, count = feature_count(network, points), network.outputs
+    dense, outputs = at_offset(network, network.dense_at, float32), advance(shape, features)
+    apply_matrix(dense, advance(dense, features * count), shape, features, count, outputs)
+    # The basis has rows of zeros for the outputs of the other heads.
+    apply_matrix(at_offset(network, network.basis_at, float32), mean, outputs, count, int32(2 * points), shape)
+    transform(frame, shape, points)
 
 
 @kernel
-def shape_by_network(
-    handle: Pointer, network: Pointer, image: Image, box: Placement, room: Pointer
-) -> tuple[Pointer, float32]:
-    """And its expected error, in pixels."""
-    memory, points = on_cache_line(room), padded(handle[Handle.LANDMARKS])
-    shape, levels = section(sums_of(network, memory), sums_bytes(network) >> 2, float32), crop_room(network, memory)
-    side, context = int32(tensor_record(network, 0)[TensorField.SIDE]), as_pointer(network, float32)[Net.CONTEXT]
-    frame, error = frame_of(box), float32(0)
-    for _ in range(field(network, Net.PASSES)):
+def run_network(
+    model: Model, network: NetworkHeader, image: Image, box: OrientedBox, start: Bytes
+) -> tuple[Floats, float32]:
+    """Return the planar shape, measured from the box's origin, and the scale of the last crop's frame in pixels.
+
+    The first pass crops by the box, and each later one by the frame that fits the last answer.
+    """
+    workspace, points, side = on_cache_line(start), padded(model.landmarks), layer_at(network, 0).side
+    shape, pixels = features_of(network, workspace), as_pointer(scratch_of(network, workspace), uint16)
+    frame, scale = frame_of(box), float32(0)
+    for _ in range(network.passes):
         crop(
-            image, box.left, box.top, (frame[0], frame[1], frame[2] * context, frame[3] * context), side, levels, False
+            image,
+            box.left,
+            box.top,
+            Frame(frame.centre, scaled(frame.x_axis, network.context)),
+            side,
+            pixels,
+            TAPS_BY_SIZE,
         )
-        run_layers(network, levels, memory)
-        read_heatmaps(network, memory, shape, points)
-        error = exponential(decode(network, memory, shape, points)) * length(point(frame[2], frame[3]))
-        place(frame, shape, points)
-        frame = fit_frame(section(network, field(network, Net.GAUGES_AT), float32), shape, points)
-    return shape, error
+        run_layers(network, pixels, workspace)
+        find_centroids(network, workspace, shape, points)
+        decode(network, workspace, shape, points)
+        transform(frame, shape, points)
+        scale = length(frame.x_axis)
+        frame = fit_frame(at_offset(network, network.pseudo_inverse_at, float32), shape, points)
+    return shape, scale
+
+
+@kernel
+def read_heads(model: Model, workspace: Bytes, heads: Heads) -> None:
+    """Copy the named outputs of the last `run_network` to `heads`. One that this release lacks is passed over."""
+    for index in range(_HEADS_BYTES // 4):
+        as_pointer(heads, float32)[index] = np.nan
+    if model.engine != Engine.NETWORK:
+        return
+    network = as_pointer(at_address(model.section), NetworkHeader)
+    outputs = advance(features_of(network, on_cache_line(workspace)), feature_count(network, padded(model.landmarks)))
+    if model.head_count == 0:  # A file with no table has this one head, after the shape's coefficients.
+        heads.log_error = outputs[network.outputs - 1]
+    for index in range(model.head_count):
+        head = advance(at_offset(network, model.heads_at, HeadEntry), index)
+        for each in range(int32(head.count if head.field + 4 * head.count <= _HEADS_BYTES else 0)):
+            at_offset(heads, head.field, float32)[each] = outputs[head.first + each]

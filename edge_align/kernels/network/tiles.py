@@ -1,21 +1,20 @@
-"""Tiles: 16 channels' int32 sums for as many pixels as the processor's registers hold."""
+"""Register tiles: 16 channels' int32 accumulators for as many output pixels as the processor's registers hold."""
 
 from typing import Any, TypeAlias
 
-from llvmlite import binding, ir
+from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from edge_align.kernels.layout import MULTIPLY_ADD, TILE_PIXELS
-from edge_align.kernels.primitives.pointers import WORD, Typed
+from edge_align.kernels.primitives.pointers import Typed
+from edge_align.kernels.primitives.records import WORD
+from edge_align.kernels.signatures import MULTIPLY_ADD, TILE_PIXELS
 
-Tile: TypeAlias = Any  # A tuple with something for each pixel.
+Tile: TypeAlias = Any  # A tuple with one item for each pixel: its accumulators, or a pointer to its inputs.
 
 
 def _call_primitive(builder: Any, name: str, result: Any, arguments: list[Any]) -> Any:
-    # `codegen` links in the body. Numba first links each kernel for this machine, never to run it.
-    binding.add_symbol(name, 1)
     kind = ir.FunctionType(result, [each.type for each in arguments])
     return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), arguments)
 

@@ -12,20 +12,22 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic, models, overload, register_model
 
-from edge_align.kernels.primitives.pointers import WORD, Typed
+from edge_align.kernels.primitives.decorators import kernel
+from edge_align.kernels.primitives.pointers import Typed
+from edge_align.kernels.primitives.records import WORD
 
-Lanes: TypeAlias = Any
+Vector: TypeAlias = Any  # Its lanes' type and number are a `VectorType`, which only Numba sees.
 
 
-class Vector(types.Type):
+class VectorType(types.Type):
     def __init__(self, element: Any, count: int) -> None:
         self.element, self.count = element, count
         super().__init__(f"{element}x{count}")
 
 
-@register_model(Vector)
+@register_model(VectorType)
 class VectorModel(models.PrimitiveModel):
-    def __init__(self, manager: Any, vector: Vector) -> None:
+    def __init__(self, manager: Any, vector: VectorType) -> None:
         super().__init__(manager, vector, ir.VectorType(manager.lookup(vector.element).get_value_type(), vector.count))
 
 
@@ -34,8 +36,8 @@ def _shuffle(builder: Any, first: Any, second: Any, order: Any) -> Any:
     return builder.shuffle_vector(first, second, ir.VectorType(WORD, len(order))(order))
 
 
-def _as_vector(context: Any, builder: Any, value: Any, given: Any, vector: Vector) -> Any:
-    if isinstance(given, Vector):
+def _as_vector(context: Any, builder: Any, value: Any, given: Any, vector: VectorType) -> Any:
+    if isinstance(given, VectorType):
         return value
     number = context.cast(builder, value, given, vector.element)
     single = builder.insert_element(context.get_value_type(vector)(ir.Undefined), number, WORD(0))
@@ -45,7 +47,7 @@ def _as_vector(context: Any, builder: Any, value: Any, given: Any, vector: Vecto
 @intrinsic(prefer_literal=True)
 def load(typing: Any, pointer: Any, start: Any, count: Any) -> Typed:
     """`pointer[start : start + count]`, at any alignment."""
-    vector = Vector(pointer.dtype, count.literal_value)
+    vector = VectorType(pointer.dtype, count.literal_value)
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         place = builder.bitcast(builder.gep(args[0], [args[1]]), context.get_value_type(vector).as_pointer())
@@ -68,8 +70,8 @@ def store(typing: Any, pointer: Any, start: Any, vector: Any) -> Typed | None:
 
 
 @intrinsic(prefer_literal=True)
-def repeat(typing: Any, number: Any, count: Any) -> Typed:
-    vector = Vector(types.unliteral(number), count.literal_value)
+def broadcast(typing: Any, number: Any, count: Any) -> Typed:
+    vector = VectorType(types.unliteral(number), count.literal_value)
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         return _as_vector(context, builder, args[0], signature.args[0], vector)
@@ -79,9 +81,9 @@ def repeat(typing: Any, number: Any, count: Any) -> Typed:
 
 @intrinsic
 def convert(typing: Any, vector: Any, element: Any) -> Typed:
-    """Each lane as another type. Floats are cut towards zero; one out of range gives some integer."""
+    """Each lane as another type. Floats are truncated; one out of range gives some integer."""
     old, new = vector.element, element.instance_type
-    result = Vector(new, vector.count)
+    result = VectorType(new, vector.count)
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         wanted = context.get_value_type(result)
@@ -104,8 +106,8 @@ def _freeze(builder: Any, value: Any) -> Any:
 
 
 @intrinsic
-def total(typing: Any, vector: Any) -> Typed:
-    """The sum of the lanes, by halving, so that floats add in one order everywhere."""
+def sum_lanes(typing: Any, vector: Any) -> Typed:
+    """The sum of the lanes, added pairwise, so that floats add in one order everywhere."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         add = builder.fadd if isinstance(vector.element, types.Float) else builder.add
@@ -123,12 +125,8 @@ def square_root(typing: Any, number: Any) -> Typed:
     """As an instruction, never a call to libm."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.call(
-            builder.module.declare_intrinsic(
-                "llvm.sqrt", [args[0].type], ir.FunctionType(args[0].type, [args[0].type])
-            ),
-            args,
-        )
+        kind = args[0].type
+        return builder.call(builder.module.declare_intrinsic("llvm.sqrt", [kind], ir.FunctionType(kind, [kind])), args)
 
     return number(number), emit
 
@@ -136,7 +134,7 @@ def square_root(typing: Any, number: Any) -> Typed:
 def _lanewise(emit_lanes: Callable[[Any, Any, Any, Any], Any]) -> Any:
     @intrinsic
     def apply(typing: Any, left: Any, right: Any) -> Typed | None:
-        if isinstance(right, Vector) and right != left:
+        if isinstance(right, VectorType) and right != left:
             return None
 
         def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
@@ -156,7 +154,7 @@ def _define(operation: Any, in_place: Any, signed: str, unsigned: str, floating:
     apply = _lanewise(emit_lanes)
 
     def choose(left, right):  # type: ignore[no-untyped-def]  # Numba compares this signature with the lambda's.
-        return (lambda left, right: apply(left, right)) if isinstance(left, Vector) else None
+        return (lambda left, right: apply(left, right)) if isinstance(left, VectorType) else None
 
     for each in (operation, in_place):
         overload(each, jit_options={"forceinline": True, "_nrt": False})(choose)
@@ -181,4 +179,9 @@ def _chooser(comparison: str) -> Any:
 
 
 # For integer lanes only: processors disagree about the minimum of a NaN.
-at_most, at_least = _chooser("<"), _chooser(">")
+minimum, maximum = _chooser("<"), _chooser(">")
+
+
+@kernel
+def clamp(vector: Vector, low: int, high: int) -> Vector:
+    return minimum(maximum(vector, low), high)

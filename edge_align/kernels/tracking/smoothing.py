@@ -2,26 +2,26 @@
 
 import math
 
-from numpy import complex64, float32
+from edge_align.kernels.primitives.decorators import kernel
+from edge_align.kernels.primitives.geometry import scaled, squared
+from edge_align.kernels.records import Smoothed
+from edge_align.kernels.types import complex64, float32
 
-from edge_align.kernels.landmarks.shapes import squared, times
-from edge_align.kernels.primitives.pointers import Pointer, kernel
-
-RESTING_HERTZ, SPEED_HERTZ = 0.4, 2.0
-
-
-@kernel
-def share_taken(hertz: float32, seconds: float32) -> float32:
-    """How far a low-pass filter moves towards a new value."""
-    steps = float32(2 * math.pi) * hertz * seconds
-    return steps / (float32(1) + steps)
+_MIN_CUTOFF, _SPEED_CUTOFF = 0.4, 2.0  # In hertz.
 
 
 @kernel
-def smooth(state: Pointer, new: complex64, seconds: float32, calm: float32, strength: float32) -> None:
-    """`state` is the value and its speed. `calm` is the squared speed that noise alone may give."""
-    gap = new - state[0]
-    state[1] += times(times(gap, float32(1) / seconds) - state[1], share_taken(float32(SPEED_HERTZ), seconds))
+def smoothing_factor(cutoff: float32, seconds: float32) -> float32:
+    """How far a first-order low-pass filter moves towards a new value."""
+    radians = float32(2 * math.pi) * cutoff * seconds
+    return radians / (float32(1) + radians)
+
+
+@kernel
+def smooth(state: Smoothed, new: complex64, seconds: float32, noise: float32, strength: float32) -> Smoothed:
+    """One step. `noise` is the squared speed that noise alone may give, and `strength` divides the cut-off."""
+    change, factor = new - state.value, smoothing_factor(float32(_SPEED_CUTOFF), seconds)
+    speed = state.speed + scaled(scaled(change, float32(1) / seconds) - state.speed, factor)
     # Rising with the square of the speed parts noise from movement more sharply than the original's straight line.
-    hertz = float32(RESTING_HERTZ) * (float32(1) + squared(state[1]) / calm) / strength
-    state[0] += times(gap, share_taken(min(hertz, float32(1e6)), seconds))
+    cutoff = float32(_MIN_CUTOFF) * (float32(1) + squared(speed) / noise) / strength
+    return Smoothed(state.value + scaled(change, smoothing_factor(min(cutoff, float32(1e6)), seconds)), speed)

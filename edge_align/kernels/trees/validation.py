@@ -1,59 +1,58 @@
-"""Checks of the trees' section. What passes them cannot make `trees` read or write out of bounds."""
+"""Validation of the trees' section. What passes cannot make `cascade` read or write out of bounds."""
 
-from numpy import float32, int32, int64, uint16, uint32
+from ctypes import sizeof
 
 from edge_align.kernels import layout
+from edge_align.kernels.file_records import CascadeHeader, StageRecord
 from edge_align.kernels.landmarks.shapes import padded
-from edge_align.kernels.layout import Handle, StageField, Trees
-from edge_align.kernels.model.container import counted, fits, floats_fit, modest
-from edge_align.kernels.primitives.pointers import Pointer, advance, as_pointer, kernel, section
-from edge_align.kernels.trees.cascade import stage_record, workspace_offsets
+from edge_align.kernels.model.container import MAX_FLOAT, fits, floats_fit, in_blocks
+from edge_align.kernels.primitives.decorators import kernel
+from edge_align.kernels.primitives.pointers import at_offset
+from edge_align.kernels.records import Model
+from edge_align.kernels.trees.cascade import stage_at, workspace_offsets
+from edge_align.kernels.types import float32, int32, int64, uint16, uint32
+
+_HEADER_BYTES, _STAGE_BYTES = sizeof(CascadeHeader), sizeof(StageRecord)
 
 
 @kernel
-def stage_is_sound(trees: Pointer, size: int, stage: Pointer, landmarks: int) -> bool:
-    anchors, count = int64(stage[StageField.ANCHORS]), int64(stage[StageField.TREES])
-    depth, components = int64(stage[StageField.DEPTH]), int64(stage[StageField.COMPONENTS])
-    if not (
-        counted(anchors, layout.ANCHOR_BLOCK, layout.MAX_ANCHORS)
-        and counted(count, layout.TREE_BLOCK, layout.MAX_TREES)
-        and counted(depth, 1, layout.MAX_DEPTH)
+def stage_is_valid(trees: CascadeHeader, size: uint32, stage: StageRecord, landmarks: int32) -> bool:
+    anchors, count, depth, components = stage.anchors, int64(stage.trees), stage.depth, stage.components
+    valid = (
+        in_blocks(anchors, layout.ANCHOR_BLOCK, layout.MAX_ANCHORS)
+        and in_blocks(count, layout.TREE_BLOCK, layout.MAX_TREES)
+        and 1 <= depth <= layout.MAX_DEPTH
         and count << depth <= layout.MAX_LEAVES
-        and counted(components, layout.COMPONENT_BLOCK, layout.MAX_COMPONENTS)
-        and modest(as_pointer(advance(stage, StageField.STEP.value), float32), 1)
-        and fits(stage[StageField.LANDMARKS_AT], 4 * anchors, size)
-        and floats_fit(trees, stage[StageField.BLENDS_AT], anchors, size)
-        and floats_fit(trees, stage[StageField.OFFSETS_AT], 2 * layout.PIXELS_PER_ANCHOR * anchors, size)
-        and fits(stage[StageField.SPLITS_AT], 4 * ((count << depth) - count), size)
-        and fits(stage[StageField.LEAVES_AT], (count << depth) * components, size)
-        and fits(stage[StageField.BASIS_AT], 4 * padded(landmarks) * components, size)
-    ):
-        return False
-    pairs = section(trees, stage[StageField.LANDMARKS_AT], uint16)
-    highest = uint16(0)
-    for index in range(int32(2 * anchors)):
-        highest = max(highest, pairs[index])
-    return bool(highest < landmarks)
+        and in_blocks(components, layout.COMPONENT_BLOCK, layout.MAX_COMPONENTS)
+        and abs(stage.scale) <= float32(MAX_FLOAT)
+        and fits(stage.pairs_at, 4 * anchors, size)
+        and floats_fit(trees, stage.blends_at, anchors, size)
+        and floats_fit(trees, stage.offsets_at, 2 * layout.PIXELS_PER_ANCHOR * anchors, size)
+        and fits(stage.splits_at, 4 * ((count << depth) - count), size)
+        and fits(stage.leaves_at, (count << depth) * components, size)
+        and fits(stage.basis_at, 4 * padded(landmarks) * components, size)
+    )
+    for index in range(int32(2 * anchors if valid else 0)):
+        valid &= at_offset(trees, stage.pairs_at, uint16)[index] < landmarks
+    return valid
 
 
 @kernel
-def check_trees(trees: Pointer, size: int, handle: Pointer) -> bool:
-    """Check the section against the handle's landmarks, and add the workspace it needs there."""
-    header, landmarks = as_pointer(trees, uint32), handle[Handle.LANDMARKS]
-    if size < 4 * layout.TREES_WORDS or header[Trees.STAGES] > layout.MAX_STAGES:
-        return False
-    stages, numbers = int32(header[Trees.STAGES]), 2 * padded(landmarks)
+def check_trees(trees: CascadeHeader, size: uint32, model: Model) -> bool:
+    """Validate the section against `model.landmarks`, and add the workspace that it needs to the model's."""
     if not (
-        fits(0, 4 * (layout.TREES_WORDS + layout.STAGE_WORDS * stages), size)
-        and floats_fit(trees, header[Trees.START_AT], numbers, size)
-        and floats_fit(trees, header[Trees.GAUGE_AT], numbers, size)
+        size >= _HEADER_BYTES
+        and 0 <= trees.stages <= layout.MAX_STAGES
+        and _HEADER_BYTES + _STAGE_BYTES * trees.stages <= size
+        and floats_fit(trees, trees.initial_shape_at, 2 * padded(model.landmarks), size)
+        and floats_fit(trees, trees.pseudo_inverse_at, 2 * padded(model.landmarks), size)
     ):
         return False
-    for index in range(stages):
-        stage = stage_record(trees, index)
-        if not stage_is_sound(trees, size, stage, landmarks):
+    for index in range(trees.stages):
+        stage = stage_at(trees, index)
+        if not stage_is_valid(trees, size, stage, model.landmarks):
             return False
-        handle[Handle.PIXELS] = max(handle[Handle.PIXELS], uint32(layout.PIXELS_PER_ANCHOR * stage[StageField.ANCHORS]))
-        handle[Handle.TREES] = max(handle[Handle.TREES], stage[StageField.TREES])
-    handle[Handle.WORKSPACE_BYTES] += uint32(workspace_offsets(handle)[-1])
-    return bool(handle[Handle.WORKSPACE_BYTES] <= layout.MAX_NETWORK_WORKSPACE)
+        model.max_pixels = max(model.max_pixels, int32(layout.PIXELS_PER_ANCHOR * stage.anchors))
+        model.max_trees = max(model.max_trees, stage.trees)
+    model.workspace_bytes += uint32(workspace_offsets(model)[-1])
+    return True

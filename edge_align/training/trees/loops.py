@@ -3,7 +3,7 @@
 import numpy as np
 
 from edge_align.kernels.primitives.pointers import address, advance, data_of
-from edge_align.kernels.primitives.vectors import load, repeat, store, total
+from edge_align.kernels.primitives.vectors import broadcast, load, store, sum_lanes
 from edge_align.training.compiling import loop
 
 BLOCK = 16
@@ -40,7 +40,7 @@ def gram_times(leaves: np.ndarray, weights: np.ndarray, values: np.ndarray) -> n
     sums = advance(given, len(values) * BLOCK)
     for sample in range(len(leaves)):
         reached = leaves[sample]
-        even, odd = repeat(np.float32(0), BLOCK), repeat(np.float32(0), BLOCK)
+        even, odd = broadcast(np.float32(0), BLOCK), broadcast(np.float32(0), BLOCK)
         for pair in range(len(reached) // 2):
             even += load(given, reached[2 * pair] * BLOCK, BLOCK)
             odd += load(given, reached[2 * pair + 1] * BLOCK, BLOCK)
@@ -85,12 +85,12 @@ def _add_gains(
         for node in range(nodes):
             for bit in range(TRIED_TOGETHER):
                 for side in range(2):
-                    sums, size = repeat(np.float32(0), BLOCK), _EMPTY_NODE_WEIGHT
+                    sums, size = broadcast(np.float32(0), BLOCK), _EMPTY_NODE_WEIGHT
                     for answer in range(answers):
                         if answer >> bit & 1 == side:
                             sums += load(data_of(histogram), (node * answers + answer) * BLOCK, BLOCK)
                             size += sizes[node * answers + answer]
-                    gains[bit, node] += total(sums * sums) / size
+                    gains[bit, node] += sum_lanes(sums * sums) / size
 
 
 @loop

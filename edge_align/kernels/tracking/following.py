@@ -1,0 +1,171 @@
+"""Following one face into the next video frame, and starting a track for a face that has none."""
+
+from edge_align.kernels import layout
+from edge_align.kernels.detection.detector import refine
+from edge_align.kernels.imaging.pixels import Image
+from edge_align.kernels.landmarks.alignment import assess, find_landmarks, frame_around, point_at
+from edge_align.kernels.landmarks.shapes import BOX_TO_FRAME_CENTRE, box_of
+from edge_align.kernels.primitives.decorators import kernel, separate_kernel
+from edge_align.kernels.primitives.geometry import length, perpendicular, point, scaled, squared
+from edge_align.kernels.records import Detection, Frame, Track, Tracker
+from edge_align.kernels.tracking.appearance import blend, correlation, describe_appearance
+from edge_align.kernels.tracking.tracks import (
+    NO_SLOT,
+    State,
+    begin_track,
+    current_points,
+    live_track_near,
+    move_track,
+    track_at,
+    workspace_of,
+)
+from edge_align.kernels.types import Pointer, complex64, float32, int16, int32
+
+# Under the first confidence, the refinement network verifies the face. Under the second, its box restarts the track.
+_CONFIDENT, _DRIFTED = 0.7, 0.3
+# Logits, from the threshold for a new face.
+_PROBABLY_A_FACE, SURELY_NO_FACE, _SURELY_A_FACE = -1.5, -3.0, 2.0
+_SAME_PERSON = 0.6  # A similarity to the track's template. About 1 in 100 strangers reach it.
+_OCCLUDED, _GRADUAL = 0.42, 0.7  # What a partly hidden face still reaches: with its template, and with the last frame.
+_MAX_EXTRAPOLATION_SECONDS = 0.1
+
+
+@kernel
+def on_image(image: Image, position: complex64, margin: float32) -> bool:
+    across = -margin <= position.real <= float32(image.width) + margin
+    return across and -margin <= position.imag <= float32(image.height) + margin
+
+
+@separate_kernel
+def measure(tracker: Tracker, image: Image, start: Frame) -> bool:
+    """Run the landmark model from `start`, and make its answer the current face.
+
+    Return False, with no descriptor made, if the answer is off the image or of an absurd size.
+    """
+    model, points, estimate = tracker.model, current_points(tracker), tracker.estimate
+    found, scale = find_landmarks(model, image, box_of(start), workspace_of(tracker))
+    for index in range(model.landmarks):
+        points[index] = point_at(found, index)
+    estimate.frame = frame_around(model, found)
+    assess(model, image, workspace_of(tracker), found, scale, points, True, estimate)
+    size = length(estimate.frame.x_axis)
+    if not (
+        float32(3) < size < float32(layout.MAX_BOX_SIDE) and on_image(image, estimate.frame.centre, float32(0.3) * size)
+    ):
+        return False
+    describe_appearance(image, estimate.frame, tracker.descriptor)
+    return True
+
+
+@kernel
+def frame_of_detection(detection: Detection, right: complex64) -> Frame:
+    x_axis = scaled(right, detection.size / float32(layout.BOX_WIDTH))
+    return Frame(detection.centre + scaled(perpendicular(x_axis), BOX_TO_FRAME_CENTRE), x_axis)
+
+
+@separate_kernel
+def verify(tracker: Tracker, image: Image, frame: Frame) -> tuple[Frame, float32]:
+    """Run the refinement network on a frame. Return the frame of its box, and its logit less the threshold."""
+    scale, centre = length(frame.x_axis), frame.centre - scaled(perpendicular(frame.x_axis), BOX_TO_FRAME_CENTRE)
+    box, right = (
+        Detection(centre, scale * float32(layout.BOX_WIDTH), float32(0)),
+        scaled(frame.x_axis, float32(1) / scale),
+    )
+    refined = refine(tracker.detector, image, box, right, workspace_of(tracker))
+    return frame_of_detection(refined, right), refined.logit - tracker.settings.strictness
+
+
+@kernel
+def similarity(tracker: Tracker, track: Track, descriptor: Pointer[int16]) -> float32:
+    """The current face's correlation with one of the track's descriptors, over the track's usual correlation."""
+    return correlation(descriptor, tracker.descriptor) / track.usual_correlation
+
+
+@kernel
+def learn_appearance(tracker: Tracker, track: Track, similar: float32, may_be_occluded: bool) -> None:
+    """Update the track's descriptors from the current face, whose similarity to the template is `similar`."""
+    blend(track.template, tracker.descriptor, int32(3 if may_be_occluded else 12))
+    blend(track.last_descriptor, tracker.descriptor, int32(64))
+    rate, usual = float32(0.25 if similar > float32(1) else 0.02), track.usual_correlation
+    track.usual_correlation = max(usual + rate * usual * (similar - float32(1)), float32(0.05))
+
+
+@kernel
+def lose(track: Track) -> None:
+    track.state, track.seconds_lost = State.LOST, float32(0)
+
+
+@separate_kernel
+def follow(tracker: Tracker, image: Image, slot: int32, seconds: float32) -> bool:
+    """Move a live track to its face in this video frame, or lose it. Return whether the refinement network ran."""
+    track = track_at(tracker, slot)
+    moved = scaled(track.start_velocity, min(seconds, float32(_MAX_EXTRAPOLATION_SECONDS)))
+    start = Frame(track.start.centre + moved, track.start.x_axis)
+    if not measure(tracker, image, start):
+        lose(track)
+        return False
+    track.estimate, frame, confidence = tracker.estimate, tracker.estimate.frame, tracker.estimate.confidence
+    crowded = live_track_near(tracker, Frame(start.centre, frame.x_axis), float32(2.6), slot) >= 0
+    in_place = squared(frame.centre - start.centre) < float32(0.3**2) * squared(frame.x_axis)
+    similar, confident = similarity(tracker, track, track.template), confidence >= float32(_CONFIDENT)
+    changed = similar < float32(_SAME_PERSON)
+    # A hand or a turn of the head changes a face in part and step by step, and a cut changes it all at once.
+    if changed and similar > float32(_OCCLUDED) and in_place and not crowded:
+        changed = similarity(tracker, track, track.last_descriptor) < float32(_GRADUAL)
+    # A changed face with low confidence that has not moved is more likely behind a hand than a stranger's.
+    if changed and (confident or crowded or not in_place):
+        lose(track)
+        if confident and not crowded:  # Whoever is there now gets an id at once.
+            try_new_face(tracker, image, frame)
+        return confident and not crowded
+    drifted, verified = confidence < float32(_DRIFTED), frame
+    if not confident:
+        verified, logit = verify(tracker, image, start if drifted else frame)
+        moved_off = changed and squared(verified.centre - start.centre) > float32(0.4**2) * squared(frame.x_axis)
+        if moved_off or not logit > float32(0.0 if changed else _PROBABLY_A_FACE if drifted else SURELY_NO_FACE):
+            lose(track)
+            return True
+    learn_appearance(tracker, track, similar, crowded or changed)
+    move_track(tracker, track, seconds, crowded)
+    if drifted:
+        track.start, track.start_velocity = verified, point(0, 0)
+    return not confident
+
+
+@kernel
+def admit(tracker: Tracker) -> None:
+    """Give the current face a track, unless it has one.
+
+    It takes over the nearest lost track that resembles it. Failing that it gets a new id, in a free slot or else in
+    that of the track that has been lost longest. The ranks put these three cases in order: under 1, 10, and about 20.
+    """
+    frame, best, best_rank, lost_nearby = tracker.estimate.frame, track_at(tracker, 0), float32(1e30), False
+    for slot in range(tracker.slots):
+        track, rank = track_at(tracker, slot), float32(10)
+        if track.state == State.LOST:
+            gate = length(frame.x_axis) * (float32(2) + float32(2) * track.seconds_lost)
+            distance = length(frame.centre - track.predicted) / gate
+            area_ratio = squared(frame.x_axis) / squared(track.start.x_axis)
+            near = distance < float32(1) and float32(0.4) < area_ratio < float32(2.5)
+            same = near and similarity(tracker, track, track.template) >= float32(_SAME_PERSON)
+            rank = distance if same else float32(20) - track.seconds_lost
+            lost_nearby |= near
+        if track.state != State.LIVE and rank < best_rank:
+            best, best_rank = track, rank
+    stranger = best_rank >= float32(1)
+    # A face that is coming out from behind another does not resemble its template yet, so it must be further clear.
+    if live_track_near(tracker, frame, float32(2.2 if stranger and lost_nearby else 1), NO_SLOT) < 0:
+        if stranger:
+            best.state = State.FREE
+        begin_track(tracker, best)
+
+
+@separate_kernel
+def try_new_face(tracker: Tracker, image: Image, frame: Frame) -> float32:
+    """Start a track here if both models find a face that has none. Return the logit from `verify`."""
+    frame, logit = verify(tracker, image, frame)
+    if logit > float32(0) and live_track_near(tracker, frame, float32(1), NO_SLOT) < 0:
+        needed = float32(0 if logit > float32(_SURELY_A_FACE) else _DRIFTED)
+        if measure(tracker, image, frame) and tracker.estimate.confidence >= needed:
+            admit(tracker)
+    return logit
