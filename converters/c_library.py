@@ -65,11 +65,11 @@ def export_c(
 ) -> ExportReport:
     """Everything is built before anything in `out` is touched."""
     file, target = _deployable(model), toolchain.target
-    finder, changes = load_detector(detector).file, dict[int, bytes]()
+    detector_file, changes = load_detector(detector).file, dict[int, bytes]()
     if landmarks is not None:
         kept = np.array(chosen_landmarks(file, landmarks), "<u2")
         changes = {Tag.CARD: cut_card(file.card).to_bytes(), Tag.SUBSET: kept.tobytes()}
-    models = {"model": file.deployed(changes), "detector": finder.deployed()}
+    models = {"model": file.deployed(changes), "detector": detector_file.deployed()}
     files = {path.name: path.read_bytes() for path in C_FILES.iterdir() if path.is_file()}
     files["edge_align.pc"] = files["edge_align.pc"].replace(b"@VERSION@", edge_align.__version__.encode())
     files |= {f"{name}.eam": content for name, content in models.items()}
@@ -95,7 +95,7 @@ def export_c(
     for other in set(bundled_names()) - {kind, DEFAULT_DETECTOR} if exported_before else ():
         (out / f"python/edge_align/models/{other}.eam").unlink(missing_ok=True)
     sizes = {name: len(content) for name, content in sorted(files.items())}
-    terms = tuple(dict.fromkeys((*file.card.terms, *finder.card.terms)))
+    terms = tuple(dict.fromkeys((*file.card.terms, *detector_file.card.terms)))
     return ExportReport(str(out), target.name, target.cpu, target.triple, sizes, file.workspace_size, terms)
 
 

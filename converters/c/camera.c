@@ -4,7 +4,7 @@
  *   ./camera model.eam detector.eam /dev/video0 yuyv 640 480
  *   ffmpeg -i clip.mp4 -f rawvideo -pix_fmt nv12 - | ./camera model.eam detector.eam - nv12 640 480
  *
- * A last argument of 90, 180 or 270 is the clockwise turn that would set the frames upright.
+ * A last argument of 90, 180 or 270 is the clockwise rotation that would set the frames upright.
  */
 #define _DEFAULT_SOURCE
 #include <errno.h>

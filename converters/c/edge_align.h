@@ -26,7 +26,7 @@ enum {
     EA_TRUNCATED = 5,        /* There are fewer bytes than the model says it has. */
     EA_BAD_CHECKSUM = 6,     /* The bytes were changed. */
     EA_CORRUPT = 7,          /* A count, index, offset or number in the model is out of range. */
-    EA_UNSUPPORTED = 8,      /* A sound model of a kind that does not run here, such as the teacher. */
+    EA_UNSUPPORTED = 8,      /* A valid model of a kind that does not run here, such as the teacher. */
     EA_NOT_OPEN = 9,         /* ea_open, or ea_tracker_start, has not succeeded on it. */
     EA_BAD_IMAGE = 10,       /* The width, height, stride or pixel format is out of range. */
     EA_BAD_BOX = 11,         /* The box has a NaN, an infinity or a size out of range. */
@@ -110,7 +110,7 @@ ea_status ea_align(const ea_model *model, const void *pixels, int32_t width, int
 typedef struct ea_settings {
     uint32_t most_faces;  /* That a tracker follows: 1 to EA_MAX_FACES. Default 4. */
     uint32_t interval;    /* Frames that a tracker spreads one search over: 1 to 1000. Default 12. */
-    uint32_t rotation;    /* The clockwise turn that would set the frames upright: 0, 90, 180 or 270.
+    uint32_t rotation;    /* The clockwise rotation that would set the frames upright: 0, 90, 180 or 270.
                            * Coordinates stay those of the frames as given. */
     float smallest_face;  /* In pixels, 16 or more. 0 is an eighth of the shorter side; for ea_detect
                            * at most 60, or a thirtieth of a very large picture's. */
@@ -134,7 +134,7 @@ typedef struct ea_face {
     float right_eye;  /* Height over width, of the person's own right eye, */
     float left_eye;   /*   left eye, */
     float mouth;      /*   and the opening between the lips. */
-    float crop[4];    /* The levelled crop: its centre, and from there to the middle of its right edge. */
+    float crop[4];    /* The aligned crop: its centre, and from there to the middle of its right edge. */
 } ea_face;
 
 /* ea_align, and then all of `face`. It reads the settings' rotation and camera. Trees take twice as long. */
@@ -153,7 +153,7 @@ ea_status ea_detect(const ea_model *detector, const void *pixels, int32_t width,
                     ea_pixel_format format, const ea_settings *settings, void *workspace, uint32_t workspace_size,
                     ea_detection *found, uint32_t capacity, uint32_t *count);
 
-/* A face levelled, as recognition models take it. `crop` is an ea_face's; `side` is a multiple of 16, to 1024.
+/* A face aligned as recognition models take it. `crop` is an ea_face's; `side` is a multiple of 16, to 1024.
  * `out` gets side x side pixels: the image's three colours in its own order, or for grey and YUV its luma.
  * The workspace is 2 x side x side bytes. */
 ea_status ea_crop_face(const void *pixels, int32_t width, int32_t height, int32_t stride, ea_pixel_format format,

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from edge_align.compiler.cache import SHIPPED, read_cached, sealed, write_cached
-from edge_align.compiler.targets import Target, find_target
+from edge_align.compiler.targets import Target, find_target, unsuitable
 from edge_align.errors import EdgeAlignError
 from edge_align.files import write_atomically
 
@@ -54,9 +54,8 @@ def _build(target: Target) -> bytes:
         return generate(lowered(), target)
     # In a process of its own, since LLVM's options are global, and it aborts on a processor that it cannot use.
     done = _run("codegen", pickle.dumps((lowered(), target)))
-    unsuitable = done.returncode or b"not a recognized processor" in done.stderr
-    if unsuitable and target.cpu != find_target(target.name).cpu:
-        raise EdgeAlignError(f"{target.cpu!r} is not a processor for {target.name}, {target.description}. Check --cpu.")
+    if (done.returncode or b"not a recognized" in done.stderr) and target.cpu != find_target(target.name).cpu:
+        raise unsuitable(target.cpu, target)
     return _output(done)
 
 

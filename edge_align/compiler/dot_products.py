@@ -98,7 +98,7 @@ def _neon(pixels: int, width: int, load: str, alignment: str, multiply: str, add
             step += _shuffle(f"x.{name}#.{half}", inputs, f"%x.{name}.bytes", "poison", range(first, first + 8))
             operands = f"<8 x i8> %{name}#.{half}, <8 x i8> %x.{name}#.{half}"
             step += f"%{name}.product#.{half} = call <8 x i16> @{multiply}({operands})\n"
-    # The halves take turns, so that an in-order processor has work while it waits for a product.
+    # The halves alternate, so that an in-order processor has work while it waits for a product.
     for line in ("%both$ = add <8 x i16> %first.product$, %last.product$\n", add_pairs):
         step += line.replace("$", "#.0") + line.replace("$", "#.1")
     step += _shuffle("new#", "<4 x i32>", "%added#.0", "%added#.1", range(8))

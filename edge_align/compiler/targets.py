@@ -1,6 +1,7 @@
 """The table of targets. It drives the compiler, `export`, `bench` and their help."""
 
 import os
+import re
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -21,6 +22,7 @@ class Target:
     cpu: str  # As LLVM names it.
     features: str
     dot_products: tuple[str, ...]  # Keys of `dot_products.BODIES`. The first that the processor can run is used.
+    cpus: str = ".+"  # A pattern for the processors that `--cpu` may name, where LLVM would accept unsuitable ones.
     object_format: str = "elf"
     llvm_options: tuple[str, ...] = ()
     softfp_triple: str = ""  # For `--float-abi softfp`, where the target has that choice.
@@ -44,6 +46,7 @@ _ROWS = (
     Target(
         "cortex-a9", "32-bit ARM Linux with NEON", "armv7-unknown-linux-gnueabihf", "cortex-a9", "+neon",
         dot_products=("armv7-neon",), softfp_triple="armv7-unknown-linux-gnueabi",
+        cpus=r"(cortex-[ax]|neoverse-|exynos-).+|krait|kryo|swift|generic",
         # Or LLVM overlaps products until it runs out of registers, and indexes loads that could step their pointers.
         llvm_options=("--pre-RA-sched=source", "--disable-lsr", "--replexitval=never"),
         compiler="arm-linux-{abi}-gcc", compiler_macro="__arm__", c_flags=("-mcpu=cortex-a9", "-mfpu=neon"),
@@ -66,11 +69,17 @@ def find_target(name: str, cpu: str | None = None, float_abi: str | None = None)
     if float_abi is not None and not (target.softfp_triple and float_abi in ("hard", "softfp")):
         names = ", ".join(row.name for row in _ROWS if row.softfp_triple)
         raise EdgeAlignError(f"the float ABI {float_abi!r} does not go with {name}. It is hard or softfp, for {names}.")
+    if cpu is not None and not re.fullmatch(target.cpus, cpu):
+        raise unsuitable(cpu, target)
     if not target.triple:
         return _on_this_machine(target, cpu)
     return replace(
         target, cpu=cpu or target.cpu, triple=target.softfp_triple if float_abi == "softfp" else target.triple
     )
+
+
+def unsuitable(cpu: str, target: Target) -> EdgeAlignError:
+    return EdgeAlignError(f"{cpu!r} is not a processor for {target.name} ({target.description}). Check --cpu.")
 
 
 def _on_this_machine(target: Target, cpu: str | None) -> Target:

@@ -54,7 +54,7 @@ class TfliteAligner(GraphAligner):
             raise
         except (zipfile.BadZipFile, zlib.error, ValueError, KeyError, TypeError, RuntimeError) as error:
             raise EdgeAlignError(
-                f"{origin} is not a sound TFLite file from `edge-align export` ({error}). Copy or export it again."
+                f"{origin} is not a valid TFLite file from `edge-align export` ({error}). Copy or export it again."
             ) from None
 
     def __reduce__(self) -> tuple[Any, ...]:

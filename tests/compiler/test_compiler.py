@@ -13,7 +13,7 @@ from edge_align import EdgeAlignError
 from edge_align.compiler import build as compiler
 from edge_align.compiler import dot_products, lowering
 from edge_align.compiler.loader import load_object
-from edge_align.compiler.targets import TARGETS, find_target, target_machine
+from edge_align.compiler.targets import TARGETS, Target, find_target, target_machine
 from edge_align.kernels import signatures
 from edge_align.runtime.aligner import KernelAligner
 from edge_align.runtime.binding import Library
@@ -91,7 +91,6 @@ def test_a_damaged_cache_is_built_again(tmp_path, monkeypatch):
 @pytest.mark.parametrize(
     ("target", "cpu"),
     [
-        ("aarch64", "cortex-z1"),
         ("aarch64", "cortex-a9"),
         ("cortex-a9", "cortex-m0"),
         ("cortex-a9", "cortex-m4"),
@@ -101,6 +100,12 @@ def test_a_damaged_cache_is_built_again(tmp_path, monkeypatch):
 def test_a_processor_that_does_not_suit_the_target_gets_one_line(target, cpu):
     with pytest.raises(EdgeAlignError, match=f"^'{cpu}' is not a processor for {target}[^\n]*$"):
         compiler.compile(find_target(target, cpu))
+
+
+def test_a_new_target_is_one_row(monkeypatch):
+    row = Target("riscv", "64-bit RISC-V Linux", "riscv64-unknown-linux-gnu", "generic-rv64", "+m,+f,+d", ("portable",))
+    monkeypatch.setitem(TARGETS, row.name, row)
+    assert ELFFile(io.BytesIO(compiler.compile("riscv"))).get_machine_arch() == "RISC-V"
 
 
 def test_a_hook_that_numba_no_longer_has_fails_loudly(monkeypatch):

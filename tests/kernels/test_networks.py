@@ -54,7 +54,7 @@ def plain_layers(model, crop):
 @given(networks)
 def test_the_convolutions_are_exact(random_network, shape):
     model = random_network(**shape)
-    # Levels as far above their mean as below it, so that standardising them is exact too.
+    # Pixels as far above their mean as below it, so that standardising them is exact too.
     random = np.random.default_rng(shape["seed"])
     signs = random.permutation(np.arange(model.side**2) % 2 * 2 - 1).reshape(model.side, -1)
     level = round(99 / (99 + 1) * layout.INPUT_STEPS_PER_SIGMA)

@@ -28,7 +28,7 @@ def test_a_stage_adds_the_leaves_that_its_pixels_lead_to(
 ):
     random = np.random.default_rng(seed)
     anchors, trees, components = 8 * anchor_blocks, 4 * tree_blocks, 16 * component_blocks
-    # With two grey levels and points on whole pixels, no comparison is near a tie.
+    # With two grey pixels and points on whole pixels, no comparison is near a tie.
     image = random.choice(np.array([40, 200], np.uint8), (64, 64))
     start = as_complex(random.permutation(32 * 32)[:landmarks, None] // [1, 32] % 32) / 32
     mean = (start - start.mean()) * 2
@@ -46,10 +46,10 @@ def test_a_stage_adds_the_leaves_that_its_pixels_lead_to(
 
     shape = start * 32 + (10 + 12j)
     places = 16 * probes.places(shape / 16)
-    levels = image[places.imag.round().clip(0, 63).astype(int), places.real.round().clip(0, 63).astype(int)].astype(int)
+    pixels = image[places.imag.round().clip(0, 63).astype(int), places.real.round().clip(0, 63).astype(int)].astype(int)
     nodes = np.arange(trees, 2 * trees)
     for _ in range(depth):
-        nodes = 2 * nodes + (levels[first[nodes - trees]] - levels[second[nodes - trees]] > threshold[nodes - trees])
+        nodes = 2 * nodes + (pixels[first[nodes - trees]] - pixels[second[nodes - trees]] > threshold[nodes - trees])
     values, directions = stage.regression()
     expected = shape + 16 * as_complex((values[nodes - (trees << depth)].sum(0) @ directions).reshape(2, -1).T)
 

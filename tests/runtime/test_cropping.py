@@ -16,30 +16,32 @@ reaches = st.builds(
 )
 
 
-def crop(image, centre, reach, side=32):
-    return crop_by_kernel(desktop_library(), describe_image(image, None), centre, reach, side)
+def crop(image, centre, x_axis, side=32):
+    return crop_by_kernel(desktop_library(), describe_image(image, None), centre, x_axis, side)
 
 
 @given(centres, reaches, st.sampled_from([("grey", 1), ("uyvy", 2), ("rgb", 3), ("bgra", 4)]))
-def test_numpy_takes_the_kernels_taps(face, centre, reach, kind):
-    view = describe_image(np.dstack([face.colour, face.image])[..., : kind[1]].copy(), kind[0])
-    gaps = abs(crop_by_kernel(desktop_library(), view, centre, reach, 32) - crop_by_numpy(view, centre, reach, 32))
+def test_numpy_takes_the_kernels_taps(face, centre, x_axis, kind):
+    pixels = describe_image(np.dstack([face.colour, face.image])[..., : kind[1]].copy(), kind[0])
+    gaps = abs(
+        crop_by_kernel(desktop_library(), pixels, centre, x_axis, 32) - crop_by_numpy(pixels, centre, x_axis, 32)
+    )
     assert (gaps > 0.05).mean() < 0.05 and gaps.mean() < 0.2  # A tap on the line between two pixels may fall to either.
 
 
 @given(st.builds(cmath.rect, st.floats(4, 70), st.floats(0, 6.3)))
-def test_a_ramp_shows_that_the_crop_lies_on_its_frame(reach):
+def test_a_ramp_shows_that_the_crop_lies_on_its_frame(x_axis):
     ramp, ticks = np.tile(np.arange(256, dtype=np.uint8), (256, 1)), (np.arange(32) + 0.5) / 16 - 1
-    places = 128.3 + 120.6j + reach * (ticks + 1j * ticks[:, None])
+    places = 128.3 + 120.6j + x_axis * (ticks + 1j * ticks[:, None])
     for image, along in ((ramp, places.real), (ramp.T.copy(), places.imag)):
-        gaps = crop(image, 128.3 + 120.6j, reach) - along
+        gaps = crop(image, 128.3 + 120.6j, x_axis) - along
         assert abs(gaps.mean()) < 0.07 and abs(gaps).max() < 0.4
 
 
-@pytest.mark.parametrize(("reach", "taps"), [(64, 8), (160, 16), (600, 32)])
-def test_a_large_faces_noise_is_averaged(reach, taps):
+@pytest.mark.parametrize(("x_axis", "taps"), [(64, 8), (160, 16), (600, 32)])
+def test_a_large_faces_noise_is_averaged(x_axis, taps):
     noise = np.random.default_rng(0).normal(128, 30, (1300, 1300)).astype(np.uint8)
-    assert crop(noise, 650 + 650j, reach).std() < 1.15 * 30 / taps**0.5
+    assert crop(noise, 650 + 650j, x_axis).std() < 1.15 * 30 / taps**0.5
 
 
 def test_it_is_close_to_averaging_by_area(face):

@@ -47,15 +47,15 @@ def test_without_them_a_face_at_the_edge_seems_turned():
 
 
 def test_the_axes_are_as_documented(slim, face):
-    level, ys, xs = slim.measure(face.image, face.box), *np.mgrid[:270, :320].astype(np.float32)
-    x, y = level.points[30]
+    upright, ys, xs = slim.measure(face.image, face.box), *np.mgrid[:270, :320].astype(np.float32)
+    x, y = upright.points[30]
     bump = 9 * np.exp(-((xs - x) ** 2 + (ys - y) ** 2) / 45**2)
     nose_right, nose_up = (
         cv2.remap(face.image, *maps, cv2.INTER_LINEAR) for maps in ((xs - bump, ys), (xs, ys + bump))
     )
     clockwise = cv2.warpAffine(face.image, cv2.getRotationMatrix2D((float(x), float(y)), -15, 1), (320, 270))
     changes = [
-        np.subtract(slim.measure(image, face.box).pose, level.pose) for image in (nose_right, nose_up, clockwise)
+        np.subtract(slim.measure(image, face.box).pose, upright.pose) for image in (nose_right, nose_up, clockwise)
     ]
     assert (np.diagonal(changes) > 4).all() and np.abs(changes).argmax(1).tolist() == [0, 1, 2]
 
@@ -142,7 +142,7 @@ def test_a_turned_faces_crop_is_the_least_squares_fit_of_its_points_to_the_templ
     face = max((each for faces in found for each in faces), key=lambda face: abs(face.pose.yaw))
     five = [face.points[[36, 39]].mean(0), face.points[[42, 45]].mean(0), *face.points[[30, 48, 54]]]
     design = np.column_stack([np.ones(5), np.array(five) @ (1, 1j)])
-    shift, turn = np.linalg.lstsq(design, template @ (1, 1j), rcond=None)[0]
+    shift, x_axis = np.linalg.lstsq(design, template @ (1, 1j), rcond=None)[0]
     centre, to_edge = np.reshape(face.crop_frame, (2, 2)) @ (1, 1j)
     assert abs(face.pose.yaw) > 30
-    np.testing.assert_allclose([shift + turn * centre, turn * to_edge], [55.5 + 55.5j, 56], atol=0.02)
+    np.testing.assert_allclose([shift + x_axis * centre, x_axis * to_edge], [55.5 + 55.5j, 56], atol=0.02)
