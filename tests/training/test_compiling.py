@@ -21,7 +21,7 @@ def module(tmp_path, monkeypatch):
 
 def test_an_edit_or_an_upgrade_moves_the_cache_and_the_users_own_setting_stays(module, monkeypatch, tmp_path):
     before, first, edited = numba.config.CACHE_DIR, module(1), module(2)
-    monkeypatch.setattr(compiling, "fingerprint", lambda key: "of-other-kernels")
+    monkeypatch.setattr(numba, "__version__", "99")
     paths = {each.stats.cache_path for each in (first, edited, module(2))}
     assert len(paths) == 3 and all(path.startswith(str(tmp_path / "cache")) for path in paths)
     assert before == numba.config.CACHE_DIR

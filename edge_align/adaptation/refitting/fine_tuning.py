@@ -45,8 +45,8 @@ def fine_tune(
 def _pull_back(network: SlimNetwork, prior: NetworkPrior) -> Callable[[float], None]:
     """Return a step that shrinks each layer's change most in the directions in which its training inputs varied."""
     pulls = []
-    for layer, convolution in zip(network.architecture.layers, network.convolutions, strict=True):
-        gram = torch.tensor(prior.layers[layer.source - 1] if layer.source else [[1.0]])
+    for convolution in network.convolutions:
+        gram = torch.tensor([[[1.0]], *prior.layers][convolution.layer.source])  # The input has one channel.
         variances, directions = (each.to(convolution.matrix) for each in torch.linalg.eigh(gram))
         variances = variances.clamp(min=0) / (variances.mean() + 1e-12)
         pulls.append((convolution.matrix, convolution.matrix.detach().clone(), variances, directions))

@@ -4,24 +4,34 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from edge_align.kernels.layout import INPUT_SIGMAS
+from edge_align.converters.network import Layer
+from edge_align.kernels.layout import INPUT_SIGMAS, Opcode
 from edge_align.training.networks.architectures import Architecture
 from edge_align.training.networks.base import Network, reduced_precision, standardise
 
 
 class Convolution(nn.Module):
-    """With batch norm. Weights are (outputs, rows x columns x inputs), as the engine and Muon want them."""
+    """A convolution, its batch norm, an optional skip and a ReLU."""
 
-    def __init__(self, inputs: int, outputs: int, rows: int, columns: int, gain: float) -> None:
+    def __init__(self, layer: Layer, inputs: int) -> None:
         super().__init__()
-        self.shape = (outputs, rows, columns, inputs)
-        self.matrix = nn.Parameter(torch.randn(outputs, rows * columns * inputs) / (3 * rows * columns * inputs) ** 0.5)
-        self.norm = nn.BatchNorm2d(outputs)
-        nn.init.constant_(self.norm.weight, gain)
+        self.layer, self.shape = layer, (layer.channels, layer.rows, layer.columns, inputs)
+        fan_in = layer.rows * layer.columns * inputs  # The engine and Muon both want one row for each output.
+        self.matrix = nn.Parameter(torch.randn(layer.channels, fan_in) / (3 * fan_in) ** 0.5)
+        self.norm = nn.BatchNorm2d(layer.channels)
+        nn.init.constant_(self.norm.weight, 0.3 if layer.skip else 1)
 
-    def forward(self, tensor: Tensor, stride: int, padding: tuple[int, int]) -> Tensor:
-        weights = self.matrix.view(self.shape).permute(0, 3, 1, 2)
-        return self.norm(functional.conv2d(tensor, weights, None, stride, padding))
+    def forward(self, tensors: list[Tensor]) -> Tensor:
+        """`tensors` are the input and the outputs of all earlier layers."""
+        layer, weights = self.layer, self.matrix.view(self.shape).permute(0, 3, 1, 2)
+        output = self.norm(functional.conv2d(tensors[layer.source], weights, None, layer.stride, layer.padding))
+        if layer.skip:
+            skip = tensors[layer.skip]
+            output += skip if skip.shape == output.shape else functional.interpolate(skip, output.shape[2:])
+        return output.relu_()
+
+
+OPERATIONS: dict[int, type[Convolution]] = {Opcode.CONVOLUTION: Convolution}
 
 
 class ConvNetwork(Network):
@@ -30,22 +40,15 @@ class ConvNetwork(Network):
     def __init__(self, architecture: Architecture) -> None:
         super().__init__()
         self.architecture, channels = architecture, [1, *(layer.channels for layer in architecture.layers)]
-        self.convolutions = [
-            Convolution(channels[layer.source], layer.channels, layer.rows, layer.columns, 0.3 if layer.skip else 1)
-            for layer in architecture.layers
-        ]
+        self.convolutions = [OPERATIONS[each.opcode](each, channels[each.source]) for each in architecture.layers]
         self.body = nn.ModuleList(self.convolutions)
 
     def activations(self, inputs: Tensor) -> list[Tensor]:
         """Return the standardised input, and then each layer's output."""
         tensors = [standardise(inputs).clamp(-INPUT_SIGMAS, INPUT_SIGMAS)]
         with reduced_precision(inputs):
-            for layer, convolution in zip(self.architecture.layers, self.body, strict=True):
-                output = convolution(tensors[layer.source], layer.stride, layer.padding)
-                if layer.skip:
-                    skip = tensors[layer.skip]
-                    output += skip if skip.shape == output.shape else functional.interpolate(skip, output.shape[2:])
-                tensors.append(output.relu_())
+            for operation in self.body:
+                tensors.append(operation(tensors))
         return tensors
 
     @torch.no_grad()

@@ -22,8 +22,8 @@ _CLIPPED_SHARE = 0.02  # The share of samples in which a channel may saturate so
 def folded_filters(network: ConvNetwork) -> tuple[Filters, ...]:
     """Return each layer's filters, with its batch norm folded into them."""
     filters = []
-    for layer, convolution in zip(network.architecture.layers, network.convolutions, strict=True):
-        norm = convolution.norm
+    for convolution in network.convolutions:
+        layer, norm = convolution.layer, convolution.norm
         assert norm.running_mean is not None and norm.running_var is not None
         gain = norm.weight / (norm.running_var + norm.eps).sqrt()
         weights = (convolution.matrix * gain[:, None]).view(convolution.shape).double().numpy()
@@ -46,9 +46,8 @@ def fold(network: SlimNetwork, passes: int, ranges: list[np.ndarray]) -> SlimMod
 @torch.no_grad()
 def channel_ranges(network: ConvNetwork, pixels: np.ndarray) -> list[np.ndarray]:
     """Measure each channel's range on (count, side, side) pixels. Saturation matters less in a larger tensor."""
-    peaks = zip(
-        *([tensor.amax((2, 3)) for tensor in tensors] for tensors in _activations(network, pixels)), strict=True
-    )
+    batches = ([tensor.amax((2, 3)) for tensor in tensors] for tensors in _activations(network, pixels))
+    peaks = zip(*batches, strict=True)
     shares = [1 - _CLIPPED_SHARE * min(layer.side / 8, 1) ** 2 for layer in network.architecture.layers]
     return [np.quantile(torch.cat(each).numpy(), share, axis=0) for each, share in zip(peaks, shares, strict=True)]
 
@@ -62,9 +61,8 @@ def estimate_prior(model: SlimModel, pixels: np.ndarray) -> NetworkPrior:
         quantised = [(each * gain).permute(0, 2, 3, 1) for each, gain in zip(tensors, gains, strict=True)]
         for gram, cells in zip(grams, (each.flatten(0, 2) for each in quantised), strict=True):
             gram += (cells.T @ cells).numpy() / len(cells)
-        features.append(
-            model.decoder.features(quantised[-1].numpy(), quantised[model.summary - 1].flatten(1).numpy())[0]
-        )
+        last, summary = quantised[-1].numpy(), quantised[model.summary - 1].numpy()
+        features.append(model.decoder.features(last, summary)[0])
     inputs = np.concatenate(features).astype(float)
     return NetworkPrior(grams, inputs.T @ inputs / len(inputs))
 

@@ -32,9 +32,8 @@ def to_onnx_model(
         if network.quantisable_layers:
             _quantise(path, network.quantisable_layers, calibration)
         model = onnx.load(path)
-    convention = Convention(
-        network.context, passes, network.mean.numpy(), mirror if network.averages_mirror_image else None
-    )
+    mirror = mirror if network.averages_mirror_image else None
+    convention = Convention(network.context, passes, network.mean.numpy(), mirror)
     onnx.helper.set_model_props(model, {METADATA_KEY: convention.to_json()})
     return pack_model(Engine.ONNX, len(network.mean), {Tag.CARD: card.to_bytes(), Tag.GRAPH: model.SerializeToString()})
 

@@ -8,9 +8,10 @@ from edge_align.runtime.binding import desktop_library
 from edge_align.runtime.cropping import crop_by_kernel
 from edge_align.runtime.frames import as_complex, as_points, box_frame
 from edge_align.runtime.pixels import describe_image
+from edge_align.training.networks.architectures import slim_architecture
 from edge_align.training.networks.deployed import run_layers
-from edge_align.training.networks.folding import unfold
-from edge_align.training.networks.slim import head_columns
+from edge_align.training.networks.folding import channel_ranges, fold, unfold
+from edge_align.training.networks.slim import SlimNetwork, head_columns
 
 
 def test_the_kernels_compute_the_heads_that_pytorch_trained(slim, face):
@@ -32,3 +33,16 @@ def test_the_kernels_compute_the_heads_that_pytorch_trained(slim, face):
 @pytest.mark.parametrize(("landmarks", "outputs"), [(2, 16), (5, 16), (8, 32), (68, 80), (400, 80)])
 def test_the_heads_fill_whole_blocks_and_the_error_is_last(landmarks, outputs):
     assert head_columns(landmarks) == {"shape": slice(0, outputs - 1), "log_error": slice(outputs - 1, outputs)}
+
+
+def test_a_further_head_goes_through_folding_by_its_name(face):
+    mean, columns = (
+        np.exp(1j * np.arange(5)),
+        {"shape": slice(0, 10), "extra": slice(10, 15), "log_error": slice(15, 16)},
+    )
+    basis, inputs = as_complex(np.eye(10).reshape(10, 5, 2)), torch.from_numpy(face.image[:64, :64]).float()[None, None]
+    network = SlimNetwork(slim_architecture(0.1), mean, basis, 1.3, columns).eval()
+    torch.nn.init.normal_(network.from_summary), torch.nn.init.normal_(network.bias)
+    model = fold(network, 1, channel_ranges(network, inputs[0].numpy()))
+    assert model.decoder.heads == columns
+    torch.testing.assert_close(unfold(model).heads(inputs), network.heads(inputs), atol=1e-3, rtol=0)

@@ -69,6 +69,7 @@ def test_an_initialiser_leaves_a_dan_one_run_and_passes_on_its_terms(houses, cli
 def test_every_kind_trains_and_then_teaches_without_pytorch(
     houses, trained_dsn, cli, error_left, tmp_path, kind, options, most
 ):
+    # A network that goes on from the trained dsn need only keep its gain here; test_dsn.py shows that each learns.
     options = [trained_dsn if word == "START" else word for word in options.split()]
     assert cli("train", kind, houses / "train", *options, "--out", "model.eam").status == 0
     assert error_left("model.eam") < most
