@@ -11,14 +11,14 @@ from setuptools.command.build_py import build_py
 
 class BuildWithKernels(build_py):
     def run(self) -> None:
+        package = Path(self.build_lib, "edge_align")
+        shutil.rmtree(package, ignore_errors=True)  # An earlier build's modules would change the bitcode's name.
         super().run()
         # A checkout lowers them on first use, as they may change. A 32-bit board has no Numba, and uses an export.
         if not self.editable_mode and platform.machine() not in ("armv7l", "armv8l"):
             sys.path.insert(0, str(Path(__file__).parent.absolute()))
-            from edge_align.compiler.build import SHIPPED, ship_lowered
+            from edge_align.compiler.build import ship_lowered
 
-            package = Path(self.build_lib, "edge_align")
-            shutil.rmtree(package / SHIPPED.name, ignore_errors=True)  # An earlier build's.
             ship_lowered(package)
 
 

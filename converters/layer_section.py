@@ -19,13 +19,13 @@ _BLOCK = layout.CHANNEL_BLOCK
 class LayerWriter(SectionWriter):
     """Quantises a network's layers. `residuals` holds the rounding errors, from which the float weights come back."""
 
-    def __init__(self, model: ConvNet, weights: np.ndarray, biases: np.ndarray, kept: Sequence[int] = ()) -> None:
-        """`weights` (channels, outputs) and `biases` are the output layer's. `kept` tensors must outlast the run."""
+    def __init__(self, model: ConvNet, weights: np.ndarray, biases: np.ndarray, live_after: Sequence[int] = ()) -> None:
+        """`weights` (channels, outputs) and `biases` are the output layer's. `live_after` tensors outlast a run."""
         outputs = rounded_up(len(biases), _BLOCK)
         layers = [*model.layers, Layer(len(model.layers), 0, 1, 1, 1, model.layers[-1].side, outputs)]
         filters = [*model.filters, Filters(padded(weights.T, 0, outputs)[:, None, None], padded(biases, 0, outputs))]
         super().__init__(sizeof(NetworkHeader) + sizeof(LayerRecord) * (len(layers) + 1))
-        offsets, tensor_bytes = _plan_workspace(model, kept)
+        offsets, tensor_bytes = _plan_workspace(model, live_after)
         self.header = NetworkHeader(layers=len(layers) + 1, tensor_bytes=tensor_bytes)
         self._records, self.residuals = [LayerRecord(side=model.side, channels=1)], b""
         for layer, each, offset in zip(layers, filters, [*offsets[1:], 0], strict=True):
@@ -77,12 +77,12 @@ def layer_records(section: bytes) -> list[LayerRecord]:
     return LayerRecord.read(section, sizeof(NetworkHeader), NetworkHeader.read(section)[0].layers)
 
 
-def _plan_workspace(model: ConvNet, kept: Sequence[int]) -> tuple[list[int], int]:
+def _plan_workspace(model: ConvNet, live_after: Sequence[int]) -> tuple[list[int], int]:
     """Return each tensor's offset in the workspace, and their total size. A dead tensor's space is reused."""
     sizes = [(model.side + 2 * layout.CROP_BORDER) ** 2, *((one.side + 2) ** 2 * one.channels for one in model.layers)]
     sizes, numbered = [aligned(size + layout.TENSOR_SLACK) for size in sizes], list(enumerate(model.layers, 1))
     last_read = {tensor: index for index, layer in numbered for tensor in (layer.source, layer.skip or None)}
-    last_read |= dict.fromkeys((*kept, len(model.layers)), len(sizes))
+    last_read |= dict.fromkeys((*live_after, len(model.layers)), len(sizes))
     offsets = [0]
     for index, layer in numbered:
         live = [(offsets[one], offsets[one] + sizes[one]) for one in range(index) if last_read.get(one, 0) >= index]

@@ -35,9 +35,8 @@ def write_network(model: SlimModel, card: Card, prior: bytes = b"") -> bytes:
     header.basis_at = writer.add(_in_columns(_planar(decoder.basis, points)), "<f4")
     sections = {Tag.CARD: card.to_bytes(), Tag.NETWORK: writer.section(), Tag.WEIGHT_RESIDUALS: writer.residuals}
     # Without the table, a file with the default heads stays the size of its parent, and fits the same partition.
-    sections |= (
-        {Tag.HEADS: _head_table(decoder.heads)} if decoder.heads not in ({}, _heads(b"", header.outputs)) else {}
-    )
+    if decoder.heads not in ({}, _heads(b"", header.outputs)):
+        sections[Tag.HEADS] = _head_table(decoder.heads, header.outputs)
     return pack_model(Engine.NETWORK, landmarks, sections | ({Tag.NETWORK_PRIOR: prior} if prior else {}))
 
 
@@ -60,8 +59,11 @@ def read_network(file: ModelFile) -> SlimModel:
     return SlimModel(side, layers, filters, header.passes, header.summary, decoder)
 
 
-def _head_table(heads: dict[str, slice]) -> bytes:
+def _head_table(heads: dict[str, slice], outputs: int) -> bytes:
+    # Libraries that were exported before the table existed read the last output as the error.
+    assert heads["log_error"] == slice(outputs - 1, outputs), "in format 1, log_error must be the last head"
     named = {name: run for name, run in heads.items() if name != "shape"}
+    assert all(4 * (run.stop - run.start) == getattr(Heads, name).size for name, run in named.items())
     entries = (HeadEntry(run.start, run.stop - run.start, getattr(Heads, name).offset) for name, run in named.items())
     return b"".join(map(bytes, entries))
 

@@ -73,7 +73,7 @@ def find_toolchain(
     except ValueError as error:
         raise EdgeAlignError(f"--cc {cc} is not a command ({error}).") from None
     macros = run_tool([*compiler, "-dM", "-E", "-x", "c", "-"]).split()
-    if target.compiler_macro not in macros:
+    if target.compiler_macro and target.compiler_macro not in macros:
         raise EdgeAlignError(f"{compiler[0]} does not compile for {target.name}. Check --cc and --target.")
     if target.softfp_triple:
         its_abi = "hard" if "__ARM_PCS_VFP" in macros else "softfp"

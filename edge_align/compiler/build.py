@@ -3,10 +3,13 @@
 import hashlib
 import os
 import pickle
+import re
 import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
+
+import llvmlite
 
 from edge_align.compiler.cache import SHIPPED, read_cached, sealed, write_cached
 from edge_align.compiler.targets import Target, find_target, unsuitable
@@ -40,8 +43,8 @@ def _cached(name: str, make: Callable[[], bytes]) -> bytes:
 
 
 def fingerprint(key: object) -> str:
-    """A digest of `key`, and of the kernels' and the compiler's sources."""
-    digest = hashlib.sha256(repr(key).encode())
+    """A digest of `key`, the kernels' and the compiler's sources, and the release of llvmlite, and so of Numba."""
+    digest = hashlib.sha256(repr((key, llvmlite.__version__.split(".")[:2])).encode())
     for source in sorted([*_PACKAGE.glob("kernels/**/*.py"), *_PACKAGE.glob("compiler/*.py")], key=Path.as_posix):
         digest.update(source.read_bytes())
     return digest.hexdigest()[:24]
@@ -54,7 +57,7 @@ def _build(target: Target) -> bytes:
         return generate(lowered(), target)
     # In a process of its own, since LLVM's options are global, and it aborts on a processor that it cannot use.
     done = _run("codegen", pickle.dumps((lowered(), target)))
-    if (done.returncode or b"not a recognized" in done.stderr) and target.cpu != find_target(target.name).cpu:
+    if re.search(b"not a recognized|LLVM ERROR|Assertion", done.stderr) and target.cpu != find_target(target.name).cpu:
         raise unsuitable(target.cpu, target)
     return _output(done)
 

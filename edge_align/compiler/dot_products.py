@@ -14,7 +14,7 @@ _SUMS = "<16 x i32>"
 
 
 class Body(NamedTuple):
-    pixels: int  # How many pixels' sums fit in the registers at once.
+    pixels: int  # How many pixels' sums fit in the registers at once: 2, 4 or 8.
     code: str  # From %sums, %weights and %inputs to %result.
     declarations: str
 
@@ -172,7 +172,8 @@ def definitions(machine: Any, candidates: Sequence[str]) -> str:
 
     probe = llvm.parse_assembly(_PROBE.replace("SIGNEDNESS", "zext" if machine.triple.startswith("x86") else "sext"))
     listing = f"{machine.triple}\n{machine.emit_assembly(probe)}"
-    body = next(write() for pattern, write in map(BODIES.__getitem__, candidates) if re.search(pattern, listing))
+    usable = [name for name in candidates if re.search(BODIES[name][0], listing)]
+    body = BODIES[usable[0] if usable else "portable"][1]()
     return (
         f"{body.declarations}\n"
         f"define linkonce_odr i32 @{TILE_PIXELS}() alwaysinline {{ ret i32 {body.pixels} }}\n"

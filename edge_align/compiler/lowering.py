@@ -1,7 +1,7 @@
 """The first step of `compile`: Numba lowers every kernel to LLVM bitcode, for no target yet.
 
 It runs as a program that writes the bitcode to standard output, when a wheel is built or a checkout's kernels change.
-Only this module uses Numba's private hooks.
+Only this module patches Numba.
 """
 
 import gc

@@ -21,13 +21,15 @@ class Target:
     triple: str  # Empty for this machine's, which `find_target` fills in with its processor and features.
     cpu: str  # As LLVM names it.
     features: str
-    dot_products: tuple[str, ...]  # Keys of `dot_products.BODIES`. The first that the processor can run is used.
+    dot_products: tuple[
+        str, ...
+    ]  # Keys of `dot_products.BODIES`. The first that runs there is used, or else "portable".
     cpus: str = ".+"  # A pattern for the processors that `--cpu` may name, where LLVM would accept unsuitable ones.
     object_format: str = "elf"
     llvm_options: tuple[str, ...] = ()
     softfp_triple: str = ""  # For `--float-abi softfp`, where the target has that choice.
     compiler: str = "cc"  # The usual name of its C compiler. "{abi}" is the triple's last part.
-    compiler_macro: str = ""  # One that its C compilers define.
+    compiler_macro: str = ""  # One that its C compilers define, by which a wrong `--cc` is noticed.
     c_flags: tuple[str, ...] = ()  # What makes C++ peers fastest.
     zig_flags: tuple[str, ...] = ()
     # The kernels call nothing, so one shared library suits glibc and musl alike.
@@ -40,7 +42,7 @@ class Target:
 _ROWS = (
     Target(
         "host", "this machine", "", "", "",
-        dot_products=("avx512-vnni", "avx-vnni", "avx2", "sdot", "armv8-neon", "armv7-neon", "portable"),
+        dot_products=("avx512-vnni", "avx-vnni", "avx2", "sdot", "armv8-neon", "armv7-neon"),
         c_flags=("-march=native",),
     ),
     Target(
@@ -91,7 +93,7 @@ def _on_this_machine(target: Target, cpu: str | None) -> Target:
         features = ""
     triple = llvm.get_process_triple()
     object_format, cpu = llvm.get_object_format(triple).lower(), cpu or llvm.get_host_cpu_name()
-    macro = "__arm__" if triple.startswith("armv") else f"__{triple.partition('-')[0]}__"
+    macro = next((f"__{name}__" for name in ("x86_64", "aarch64", "arm") if triple.startswith(name)), "")
     return replace(target, triple=triple, cpu=cpu, features=features, object_format=object_format, compiler_macro=macro)
 
 

@@ -44,7 +44,7 @@ class StageRecord(Record):
     pairs_at: uint32  # uint16 (anchors, 2): the two landmarks.
     blends_at: uint32  # float32 (anchors,): 0 at the first landmark, 1 at the second.
     offsets_at: uint32  # float32 (anchors / 8, PIXELS_PER_ANCHOR, 2, 8), in the face's frame.
-    splits_at: uint32  # uint32 (trees x (2^depth - 1),)
+    splits_at: uint32  # uint32 (trees x (2^depth - 1),): every tree's root, then every tree's next depth, and so on.
     leaves_at: uint32  # int8 (trees x 2^depth, components)
     basis_at: uint32  # int16 (padded landmarks / 8, components, 2, 8)
 

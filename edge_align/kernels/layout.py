@@ -13,7 +13,7 @@ BUFFER_ALIGNMENT = 4  # What a model's bytes and a workspace must have; 64 is fa
 MAX_FILE_BYTES, MAX_SECTIONS, MAX_LANDMARKS, MAX_COMPONENTS = 1 << 30, 32, 1024, 128
 MAX_STAGES, MAX_ANCHORS, MAX_TREES, MAX_DEPTH = 64, 512, 2048, 8
 MAX_LEAVES = 1 << 16  # In one stage.
-MAX_LAYERS, MAX_CHANNELS, MAX_TENSOR_SIDE, MAX_PASSES, MAX_NETWORK_WORKSPACE = 64, 512, 64, 4, 1 << 20
+MAX_LAYERS, MAX_CHANNELS, MAX_LAYER_SIDE, MAX_PASSES, MAX_NETWORK_WORKSPACE = 64, 512, 64, 4, 1 << 20
 MAX_IMAGE_SIDE, MAX_IMAGE_BYTES, MAX_BOX_SIDE, MAX_CROP_SIDE = 16384, (1 << 31) - 1, 16384, 1024
 MAX_FACES, MAX_INTERVAL, DEFAULT_MOST_FACES, DEFAULT_INTERVAL = 64, 1000, 4, 12  # The tracker's.
 
@@ -44,7 +44,7 @@ class Tag(IntEnum):
     PROPOSAL_NETWORK = int.from_bytes(b"SCAN", "little")
     REFINEMENT_NETWORK = int.from_bytes(b"LOOK", "little")
     SUBSET = int.from_bytes(b"KEPT", "little")
-    DENOISE = int.from_bytes(b"MEAN", "little")
+    DENOISE = int.from_bytes(b"MEAN", "little")  # If it is not empty, trees always read through a blur.
 
 
 # Counts come in whole blocks, so that no vector loop has a tail.
@@ -87,7 +87,7 @@ LOG_OFFSET = 6  # Grey levels added before the logarithm that both networks take
 # These are (midpoint, power) where the error, in eye distances, is a network's own estimate, or else the distance to
 # a second answer from a perturbed start.
 OWN_ERROR_CURVE, SECOND_ANSWER_CURVE = (0.093, 6), (0.08, 5)
-PERTURBATION_SHIFT, PERTURBATION_SCALE = 0.1 + 0.05j, 1.04
+PERTURBATION_SHIFT, PERTURBATION_SCALE = 0.1 + 0.05j, 1.04  # In the face's frame.
 
 
 class PixelFormat(IntEnum):

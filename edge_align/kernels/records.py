@@ -58,7 +58,7 @@ class Model(Record):
     max_trees: int32
     min_blur: int32
     subset_at: int32  # uint16 (output_landmarks,)
-    trees_at: int32  # The trees that refine a network's answer.
+    trees_at: int32  # The trees that refine a network's answer. It is 0 too where the trees are the main section.
     refinement_at: int32  # The detector's second network.
     heads_at: int32
     head_count: int32

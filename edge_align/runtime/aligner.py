@@ -21,7 +21,7 @@ from edge_align.runtime.settings import Camera, Settings
 
 Box = Sequence[float] | np.ndarray
 CBox: TypeAlias = "ctypes.Array[ctypes.c_float]"
-c_box = ctypes.c_float * 4
+c_float4 = ctypes.c_float * 4
 
 _FLOATS, _FORMAT_NAMES = np.dtype(np.float32), tuple(FORMAT_TABLES)
 _FEWEST_FOR_A_THREAD = 16
@@ -69,7 +69,7 @@ class Aligner(ABC):
 
     def _align_some(self, descriptors: list[ImageDescriptor], boxes: np.ndarray, points: np.ndarray) -> None:
         for index, (pixels, box) in enumerate(zip(descriptors, boxes.tolist(), strict=True)):
-            points[index] = self._align(pixels, c_box(*box))
+            points[index] = self._align(pixels, c_float4(*box))
 
     def measure(
         self,
@@ -103,10 +103,10 @@ class Aligner(ABC):
 def _as_c_box(box: Box, framing: str | None, rotation: int = 0) -> CBox:
     try:
         left, top, width, height = box.tolist() if isinstance(box, np.ndarray) else box
-        corners = c_box(left, top, width, height)
+        corners = c_float4(left, top, width, height)
     except (TypeError, ValueError, OverflowError):
         raise EdgeAlignError(f"the box must be 4 numbers (left, top, width, height), not {box!r}.") from None
-    return corners if framing is None else c_box(*reframed(list(corners), framing, rotation))
+    return corners if framing is None else c_float4(*reframed(list(corners), framing, rotation))
 
 
 def _as_box_array(boxes: Sequence[Box] | np.ndarray, framing: str | None) -> np.ndarray:

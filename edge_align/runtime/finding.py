@@ -8,7 +8,7 @@ import numpy as np
 
 from edge_align.errors import EdgeAlignError
 from edge_align.files import PathLike
-from edge_align.runtime.aligner import Aligner, c_box
+from edge_align.runtime.aligner import Aligner, c_float4
 from edge_align.runtime.detector import Detector
 from edge_align.runtime.face import Face
 from edge_align.runtime.loading import DEFAULT_DETECTOR, load, load_aligner, load_detector, model_path
@@ -37,7 +37,7 @@ def find_faces(
     )
     aligner, pixels = load_aligner(cached_model(model)), describe_image(image, pixel_format)  # type: ignore[arg-type]
     found = load_detector(cached_model(detector)).detect_in(pixels, settings)[:most_faces]  # type: ignore[arg-type]
-    return [aligner.measure_in(pixels, c_box(*each.box), settings, number) for number, each in enumerate(found, 1)]
+    return [aligner.measure_in(pixels, c_float4(*each.box), settings, number) for number, each in enumerate(found, 1)]
 
 
 def cached_model(model: PathLike | Aligner | Detector | None) -> Aligner | Detector:

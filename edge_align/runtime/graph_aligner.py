@@ -11,7 +11,7 @@ import numpy as np
 from edge_align.errors import EdgeAlignError
 from edge_align.kernels import layout, records
 from edge_align.kernels.layout import Status
-from edge_align.runtime.aligner import Aligner, CBox, c_box
+from edge_align.runtime.aligner import Aligner, CBox, c_float4
 from edge_align.runtime.binding import desktop_library, has_compiler
 from edge_align.runtime.card import Card
 from edge_align.runtime.cropping import crop_by_kernel, crop_by_numpy
@@ -96,7 +96,7 @@ class GraphAligner(Aligner):
         centre, x_axis = map(complex, fit_frame(self._mean, shape))
         second = self._shape(pixels, centre + x_axis * layout.PERTURBATION_SHIFT, x_axis * layout.PERTURBATION_SCALE)
         points, face = as_points(shape), records.Face()
-        frame = c_box(centre.real, centre.imag, x_axis.real, x_axis.imag)
+        frame = c_float4(centre.real, centre.imag, x_axis.real, x_axis.imag)
         ibug = self._ibug and len(points) == 68
         eyes = abs(shape[45] - shape[36]) if ibug else layout.USUAL_EYE_DISTANCE * abs(x_axis)
         settled = self._initialiser or self.convention.passes > 1

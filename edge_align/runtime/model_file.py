@@ -103,7 +103,7 @@ class ModelFile:
         return ModelFile, (self._bytes.tobytes(), self.library, self.origin)
 
     def borrow_workspace(self) -> ctypes.Array[ctypes.c_uint32]:
-        """The caller appends it to `idle_workspaces` afterwards, since ctypes must zero each new one."""
+        """Return it to `idle_workspaces` afterwards. Reusing it saves zeroing a new one."""
         try:
             return self.idle_workspaces.pop()
         except IndexError:

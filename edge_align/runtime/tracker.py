@@ -11,7 +11,7 @@ import numpy as np
 from edge_align.errors import EdgeAlignError
 from edge_align.files import PathLike
 from edge_align.kernels import records
-from edge_align.kernels.layout import DEFAULT_INTERVAL, DEFAULT_MOST_FACES
+from edge_align.kernels.layout import DEFAULT_INTERVAL, DEFAULT_MOST_FACES, MAGIC_HIGH
 from edge_align.runtime.aligner import Aligner, KernelAligner
 from edge_align.runtime.detector import Detector
 from edge_align.runtime.face import Face, read_face
@@ -64,8 +64,8 @@ class Tracker:
     def __setstate__(self, state: tuple[Any, ...]) -> None:
         self.settings, self.aligner, self.detector, content = state
         self._allocate()
-        if len(content) != ctypes.sizeof(self._buffer):
-            raise EdgeAlignError("this tracker was pickled by another release of edge-align. Make a new one.")
+        if len(content) != ctypes.sizeof(self._buffer) or records.Tracker.read(content)[0].magic != MAGIC_HIGH:
+            raise EdgeAlignError("this tracker, or its library, is from another release of edge-align. Make a new one.")
         ctypes.memmove(self._buffer, content, len(content))
         self._state.model, self._state.detector, _ = self._parts  # The original's held its own addresses.
 

@@ -103,7 +103,7 @@ def test_a_processor_that_does_not_suit_the_target_gets_one_line(target, cpu):
 
 
 def test_a_new_target_is_one_row(monkeypatch):
-    row = Target("riscv", "64-bit RISC-V Linux", "riscv64-unknown-linux-gnu", "generic-rv64", "+m,+f,+d", ("portable",))
+    row = Target("riscv", "64-bit RISC-V Linux", "riscv64-unknown-linux-gnu", "generic-rv64", "+m,+f,+d", ())
     monkeypatch.setitem(TARGETS, row.name, row)
     assert ELFFile(io.BytesIO(compiler.compile("riscv"))).get_machine_arch() == "RISC-V"
 

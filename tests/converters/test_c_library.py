@@ -67,6 +67,7 @@ def test_the_example_runs_with_glibc(need, exported, check_example, tmp_path, ta
     check_example([*emulator, tmp_path / "example"], folder)
 
 
+@pytest.mark.slow
 def test_the_example_runs_with_musl_and_the_soft_float_abi(need, check_example, tmp_path):
     need("qemu-arm")
     toolchain, folder = find_toolchain("cortex-a9", cc="zig", float_abi="softfp"), tmp_path / "soft"
@@ -125,6 +126,7 @@ def test_python_runs_an_exported_library(exported, ert, face):
 
 
 @pytest.mark.parametrize("route", ["exported folder", "pip"])
+@pytest.mark.slow
 def test_a_32_bit_boards_python_needs_only_numpy(board_python, exported, ert, face, tmp_path, route):
     folder = exported("cortex-a9")
     environment = {"PATH": os.environ["PATH"], "PYTHONPATH": str(folder / "python")}

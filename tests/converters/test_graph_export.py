@@ -55,6 +55,7 @@ def test_the_tflite_graph_is_wholly_int8(exports):
     assert {tensor["dtype"] for tensor in tensors} == {np.int8, np.int32}
 
 
+@pytest.mark.slow
 def test_a_board_runs_tflite_with_our_package_and_by_the_docs_without_it(exports, board_python, face, tmp_path):
     expected, box = edge_align.load(exports / "int8.tflite").align(face.image, face.box), [*map(float, face.box)]
     np.save(tmp_path / "face.npy", face.image)

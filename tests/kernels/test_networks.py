@@ -95,27 +95,36 @@ def test_a_file_gives_back_its_float_network(random_network, shape):
         np.testing.assert_allclose(getattr(again.decoder, name), getattr(model.decoder, name), atol=1e-5)
 
 
-def with_error_head(model, output, log_error):
-    """The dense layer then gives that constant there. It gives 0 in the last output, which has no name."""
+def with_heads(model, *entries):
+    """Output 12 of the dense layer is then always -6, and the last is always 1."""
     dense = model.decoder.dense.copy()
-    dense[:, [output, -1]], dense[-1, output] = 0, log_error
-    heads = {"shape": slice(0, output), "log_error": slice(output, output + 1)}
-    return replace(model, decoder=replace(model.decoder, dense=dense, heads=heads))
+    dense[:, [12, -1]], dense[-1, [12, -1]] = 0, (-6, 1)
+    file, table = opened(replace(model, decoder=replace(model.decoder, dense=dense))), b"".join(map(bytes, entries))
+    return ModelFile(pack_model(file.engine, file.landmarks, file.sections() | {layout.Tag.HEADS: table}), file.library)
 
 
-def test_a_head_is_found_by_its_name_and_not_its_place(random_network, face):
-    sure, unsure = (with_error_head(random_network(0), 12, log_error) for log_error in (-6, 1))
-    confidences = [KernelAligner(opened(each)).measure(face.image, face.box).confidence for each in (sure, unsure)]
-    assert confidences == pytest.approx([1, 0], abs=1e-3)
-    assert read_network(opened(sure)).decoder.heads == sure.decoder.heads
+def test_a_head_is_found_by_its_name_and_not_its_position(random_network, face):
+    default, named = with_heads(random_network(0)), with_heads(random_network(0), HeadEntry(12, 1, 0))
+    confidences = [KernelAligner(each).measure(face.image, face.box).confidence for each in (default, named)]
+    assert confidences == pytest.approx([0, 1], abs=1e-3)
+    assert read_network(named).decoder.heads == {"shape": slice(0, 12), "log_error": slice(12, 13)}
+
+
+def test_the_table_of_heads_is_written_only_where_it_is_not_the_default(random_network):
+    model = read_network(opened(random_network(0)))
+    other = replace(model.decoder, heads={"shape": slice(0, 10), "log_error": slice(15, 16)})
+    assert layout.Tag.HEADS not in opened(model).sections()
+    assert opened(replace(model, decoder=other)).section(layout.Tag.HEADS) == bytes(HeadEntry(15, 1, 0))
+
+
+@pytest.mark.parametrize("entry", [(12, 2, 0), (12, 0, 0), (12, 1, 400), (16, 1, 0), (2**32 - 1, 1, 0)])
+def test_a_table_that_does_not_name_the_error_is_corrupt(random_network, entry):
+    with pytest.raises(EdgeAlignError, match="corrupt"):
+        with_heads(random_network(0), HeadEntry(*entry))
 
 
 def test_a_later_releases_head_is_passed_over_in_running_and_never_dropped_in_rewriting(random_network, face):
-    file = opened(with_error_head(random_network(0), 12, -6))
-    table = file.section(layout.Tag.HEADS) + bytes(HeadEntry(13, 3, 4000))
-    later = ModelFile(
-        pack_model(file.engine, file.landmarks, file.sections() | {layout.Tag.HEADS: table}), file.library
-    )
+    later = with_heads(random_network(0), HeadEntry(12, 1, 0), HeadEntry(13, 3, 4000))
     assert KernelAligner(later).measure(face.image, face.box).confidence > 0.99
     with pytest.raises(EdgeAlignError, match="Upgrade"):
         read_network(later)

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 import edge_align
 from edge_align import Camera, EdgeAlignError, find_faces
 from edge_align.data.images import read_image
-from edge_align.kernels.landmarks.pose import HEAD
+from edge_align.kernels.landmarks.pose import AVERAGE_HEAD
 from edge_align.kernels.records import Face
 from edge_align.runtime.binding import desktop_library
 from edge_align.runtime.settings import Settings
@@ -23,7 +23,7 @@ def pose_of(angles, place, camera=None):
     """Of the average head at that place, in millimetres, seen through a wide lens."""
     yaw, pitch, roll = np.radians(angles)
     head = np.zeros((68, 3))
-    head[list(HEAD)] = list(HEAD.values())
+    head[list(AVERAGE_HEAD)] = list(AVERAGE_HEAD.values())
     for rotation in ((-pitch, 0, 0), (0, -yaw, 0), (0, 0, roll)):
         head = head @ cv2.Rodrigues(np.array(rotation, float))[0].T
     seen = head + place

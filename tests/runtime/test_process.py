@@ -78,6 +78,7 @@ def test_models_and_a_tracker_in_mid_flight_go_to_another_process(models, face, 
 
 
 @pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="needs glibc")
+@pytest.mark.slow
 def test_fine_tuning_leaves_the_allocator_and_the_random_numbers_as_they_were(make_pictures, tmp_path):
     program = """
 import os, sys, numpy as np, torch, edge_align

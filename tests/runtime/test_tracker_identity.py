@@ -47,6 +47,7 @@ def ids_at(faces, place):
 
 @pytest.mark.parametrize("model", ["dsn-slim", "ert"])
 @pytest.mark.parametrize(("speed", "most_faces"), [(7, 4), (10, 4), (14, 4), (10, 1)])
+@pytest.mark.slow
 def test_someone_who_walks_in_front_takes_no_id(people, draw, model, speed, most_faces):
     """With room for one face, the walker is not being tracked when they meet."""
     random, swapped, kept = np.random.default_rng(speed), 0, 0

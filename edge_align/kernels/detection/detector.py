@@ -31,7 +31,7 @@ Sums = Pointer[int32]
 
 
 @separate_kernel
-def run_stage(network: NetworkHeader, image: Image, centre: complex64, step: complex64, workspace: Bytes) -> Sums:
+def run_on_crop(network: NetworkHeader, image: Image, centre: complex64, step: complex64, workspace: Bytes) -> Sums:
     """Run either network on the crop at `centre` whose pixels are `step` apart. Return its (cells, 16) accumulators.
 
     The input is the logarithm of the grey levels, which keeps a dark face's contrast.
@@ -100,7 +100,7 @@ def propose(
     network, (centre, scale, _) = as_pointer(at_address(detector.section), NetworkHeader), find_tile(pyramid, tile)
     step, threshold = scaled(upright_x_axis(settings), scale), min(settings.strictness, float32(0))
     cell, logit_scale = (
-        run_stage(network, image, centre, step, workspace),
+        run_on_crop(network, image, centre, step, workspace),
         at_offset(network, output_layer(network).scales_at, float32)[_LOGIT],
     )
     for row in range(int32(_CELLS)):
@@ -120,7 +120,7 @@ def refine(detector: Model, image: Image, proposal: Detection, right: complex64,
     """The refinement network's box and logit for a proposal. `right` is the unit vector along the face's x axis."""
     network = at_offset(at_address(detector.section), detector.refinement_at, NetworkHeader)
     anchor = scaled(right, proposal.size)
-    cell = run_stage(network, image, proposal.centre, scaled(anchor, 1 / layout.REFINEMENT_FACE_SIZE), workspace)
+    cell = run_on_crop(network, image, proposal.centre, scaled(anchor, 1 / layout.REFINEMENT_FACE_SIZE), workspace)
     return decode_cell(network, cell, proposal.centre, anchor)
 
 

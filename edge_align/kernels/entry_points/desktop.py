@@ -8,13 +8,14 @@ from edge_align.kernels.file_records import CascadeHeader, NetworkHeader
 from edge_align.kernels.imaging.cropping import TAPS_BY_SIZE, crop
 from edge_align.kernels.imaging.pixels import check_box, check_image, describe_image
 from edge_align.kernels.landmarks.alignment import confidence_curve, find_landmarks, paired, write_points
-from edge_align.kernels.landmarks.face import describe_geometry
+from edge_align.kernels.landmarks.face import describe_estimate, describe_geometry
 from edge_align.kernels.landmarks.shapes import padded, upright
 from edge_align.kernels.layout import PixelFormat, Status
+from edge_align.kernels.network.decoding import clear_heads
 from edge_align.kernels.network.layers import run_layers
 from edge_align.kernels.primitives.decorators import kernel
-from edge_align.kernels.primitives.pointers import address, advance, as_pointer, at_address
-from edge_align.kernels.records import Box, Face, Frame, Model, Settings
+from edge_align.kernels.primitives.pointers import address, advance, as_pointer, at_address, on_stack
+from edge_align.kernels.records import Box, Estimate, Face, Frame, Model, Settings
 from edge_align.kernels.trees.cascade import divide_workspace, run_stage, stage_at
 from edge_align.kernels.types import Bytes, Floats, Pointer, complex64, float64, int32, int64, uint16, uint64
 
@@ -59,7 +60,10 @@ def ea_describe(
     status = check_settings(settings, Status.OK)
     if status == Status.OK:
         describe_geometry(paired(points), is_ibug != 0, frame[0], settings, face)
-        face.confidence = confidence_curve(error_ratio, power)
+        estimate = on_stack(Estimate, 1)
+        estimate.confidence = confidence_curve(error_ratio, power)
+        clear_heads(estimate.heads)
+        describe_estimate(estimate, 0, face)
     return status.value
 
 
@@ -72,22 +76,22 @@ def ea_trace(
     Shape i lies on the grey (side, side) image `image_of[i]`. For the last stage, write each shape's x axis, its
     standardised pixels and the leaves that it reached. `pixels` and `leaves` may be null.
     """
-    trees, work = as_pointer(at_address(model.section), CascadeHeader), divide_workspace(model, workspace)
-    last, points, zero = stage_at(trees, trees.stages - 1), padded(model.landmarks), int32(0)
+    cascade, work = as_pointer(at_address(model.section), CascadeHeader), divide_workspace(model, workspace)
+    last, points, zero = stage_at(cascade, cascade.stages - 1), padded(model.landmarks), int32(0)
     features = layout.PIXELS_PER_ANCHOR * last.anchors
     for sample in range(count):
         image = describe_image(
             advance(images, image_of[sample] * side * side), side, side, side, PixelFormat.GREY.value
         )
         copy(advance(shapes, 2 * points * sample), work.shape, 2 * points)
-        for index in range(trees.stages):
-            x_axes[sample] = run_stage(trees, index, points, image, zero, zero, zero, work)
+        for index in range(cascade.stages):
+            x_axes[sample] = run_stage(cascade, index, points, image, zero, zero, zero, work)
         copy(work.shape, advance(shapes, 2 * points * sample), 2 * points)
         if address(pixels) != 0:
             copy(work.pixels, advance(pixels, features * sample), features)
         if address(leaves) != 0:
             for tree in range(last.trees):
-                leaves[last.trees * sample + tree] = work.leaves[tree] - (last.trees << last.depth)
+                leaves[last.trees * sample + tree] = work.reached[tree] - (last.trees << last.depth)
     return Status.OK.value
 
 

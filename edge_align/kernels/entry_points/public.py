@@ -123,11 +123,11 @@ def ea_detect(
         return Status.BUFFER_TOO_SMALL.value
     # Detections are gathered in the caller's array, and then widened to its records in place, from the last back.
     detections = as_pointer(found, Detection)
-    left = detect_all(detector, image, settings, workspace, detections, int32(min(int64(capacity), int64(1 << 20))))
-    count[0] = left
-    while left:
-        left = int32(left - 1)
-        (centre, size, logit), out = detections[left], advance(found, left)
+    index = detect_all(detector, image, settings, workspace, detections, int32(min(int64(capacity), int64(1 << 20))))
+    count[0] = index
+    while index:
+        index = int32(index - 1)
+        (centre, size, logit), out = detections[index], advance(found, index)
         out.box = Box(centre.real - size * float32(0.5), centre.imag - size * float32(0.5), size, size)
         out.score = float32(1) / (float32(1) + exp(-logit))
     return Status.OK.value

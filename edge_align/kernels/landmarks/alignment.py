@@ -62,15 +62,15 @@ def find_landmarks(model: Model, image: Image, box: OrientedBox, workspace: Byte
     Return the landmarks, which last until the workspace is used again, and the scale of the network's last crop frame.
     """
     section = at_address(model.section)
-    trees = at_offset(section, model.trees_at, CascadeHeader)
+    cascade = at_offset(section, model.trees_at, CascadeHeader)
     if model.engine == Engine.TREES:
-        shape, scale = initial_shape(model, trees, box, workspace), float32(0)
+        shape, scale = initial_shape(model, cascade, box, workspace), float32(0)
     else:
         shape, scale = run_network(model, as_pointer(section, NetworkHeader), image, box, workspace)
     if model.engine == Engine.TREES or model.trees_at:
         # The trees' part of the workspace comes last.
         workspace = advance(workspace, int32(model.workspace_bytes - workspace_offsets(model)[-1]))
-        run_cascade(model, trees, image, box, shape, workspace)
+        run_cascade(model, cascade, image, box, shape, workspace)
     return planar(model, shape, point(float32(box.left), float32(box.top))), scale
 
 

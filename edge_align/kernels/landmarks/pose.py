@@ -41,13 +41,13 @@ _HALF_HEAD = {
     (48, 54): (29, 52, 6),
     (51, 51): (0, 46, -19),
 }
-HEAD = {
+AVERAGE_HEAD = {
     index: (side * x, y, z) for pair, (x, y, z) in _HALF_HEAD.items() for index, side in zip(pair, (-1, 1), strict=True)
 }
-_CENTRED = np.array(list(HEAD.values())) - np.mean(list(HEAD.values()), 0)
-HEAD_POINTS = len(HEAD)
+_CENTRED = np.array(list(AVERAGE_HEAD.values())) - np.mean(list(AVERAGE_HEAD.values()), 0)
+HEAD_POINTS = len(AVERAGE_HEAD)
 head_points = constant_table(
-    np.column_stack([list(HEAD), _CENTRED, np.linalg.pinv(_CENTRED).T]).astype("<f4").tobytes(), HeadPoint
+    np.column_stack([list(AVERAGE_HEAD), _CENTRED, np.linalg.pinv(_CENTRED).T]).astype("<f4").tobytes(), HeadPoint
 )
 
 

@@ -14,9 +14,9 @@ from edge_align.kernels.primitives.pointers import advance, as_pointer, at_offse
 from edge_align.kernels.primitives.vectors import Vector, clamp, convert, load, store
 from edge_align.kernels.types import Bytes, Floats, Pointer, float32, int8, int16, int32, uint8
 
-BAND_PIXELS = layout.MAX_TENSOR_SIDE  # A band holds at least one row.
-MAX_TILE_PIXELS = 8
-_MAX_STARTS = BAND_PIXELS + MAX_TILE_PIXELS
+BAND_PIXELS = layout.MAX_LAYER_SIDE  # A band holds at least one row.
+MAX_REGISTER_TILE = 8
+_MAX_STARTS = BAND_PIXELS + MAX_REGISTER_TILE
 
 Ints = Pointer[int32]
 Weights = Pointer[int8]
@@ -53,7 +53,7 @@ def window_of(network: NetworkHeader, layer: LayerRecord, workspace: Bytes, star
     for row in range(band_rows):
         for column in range(side):
             starts[row * side + column] = stride * (row * source.pitch + column * source.channels)
-    for spare in range(MAX_TILE_PIXELS):  # The last tile may hang over the band's end.
+    for spare in range(MAX_REGISTER_TILE):  # The last tile may hang over the band's end.
         starts[band_rows * side + spare] = 0
     padding = padding_of(layer.rows, stride) * source.pitch + padding_of(layer.columns, stride) * source.channels
     row_bytes, band_step = row_bytes_of(layer.columns, source.channels), int32(band_rows * stride * source.pitch)
@@ -122,7 +122,7 @@ def requantise_rows(sums: Ints, scales: Floats, rows: int32, target: Tensor, out
 
 
 @separate_kernel
-def requantise_with_skip(
+def requantise_skip_row(
     sums: Ints, scales: Floats, target: Tensor, out: Bytes, skip: Bytes, skip_weights: Pointer[int16], shift: int32
 ) -> None:
     """One row, after adding a row of an earlier tensor. `shift` is 1 if that has half the side, and else 0."""
@@ -158,7 +158,7 @@ def convolve(network: NetworkHeader, index: int32, workspace: Bytes, sums: Ints)
                 for row in range(window.band_rows):
                     earlier = advance(skip.first, (int32(top + row) >> shift) * skip.pitch + 16 * block)
                     row_sums, row_out = advance(sums, 16 * row * target.side), advance(out, row * target.pitch)
-                    requantise_with_skip(row_sums, scales, target, row_out, earlier, skip_weights, shift)
+                    requantise_skip_row(row_sums, scales, target, row_out, earlier, skip_weights, shift)
             corner, top = advance(corner, window.band_step), int32(top + window.band_rows)
         weights = advance(weights, 16 * window.rows * window.row_bytes)
         biases, scales = advance(biases, 16), advance(scales, 16)

@@ -112,13 +112,13 @@ def decode(network: NetworkHeader, workspace: Bytes, shape: Floats, points: int3
 
 @kernel
 def run_network(
-    model: Model, network: NetworkHeader, image: Image, box: OrientedBox, start: Bytes
+    model: Model, network: NetworkHeader, image: Image, box: OrientedBox, workspace: Bytes
 ) -> tuple[Floats, float32]:
     """Return the planar shape, measured from the box's origin, and the scale of the last crop's frame in pixels.
 
     The first pass crops by the box, and each later one by the frame that fits the last answer.
     """
-    workspace, points, side = on_cache_line(start), padded(model.landmarks), layer_at(network, 0).side
+    workspace, points, side = on_cache_line(workspace), padded(model.landmarks), layer_at(network, 0).side
     shape, pixels = features_of(network, workspace), as_pointer(scratch_of(network, workspace), uint16)
     frame, scale = frame_of(box), float32(0)
     for _ in range(network.passes):
@@ -141,10 +141,15 @@ def run_network(
 
 
 @kernel
-def read_heads(model: Model, workspace: Bytes, heads: Heads) -> None:
-    """Copy the named outputs of the last `run_network` to `heads`. One that this release lacks is passed over."""
+def clear_heads(heads: Heads) -> None:
     for index in range(_HEADS_BYTES // 4):
         as_pointer(heads, float32)[index] = np.nan
+
+
+@kernel
+def read_heads(model: Model, workspace: Bytes, heads: Heads) -> None:
+    """Copy the named outputs of the last `run_network` to `heads`. One that this release lacks is passed over."""
+    clear_heads(heads)
     if model.engine != Engine.NETWORK:
         return
     network = as_pointer(at_address(model.section), NetworkHeader)

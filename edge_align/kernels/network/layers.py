@@ -6,7 +6,7 @@ From its first cache line, the workspace holds the tensors and then a scratch ar
 from edge_align.kernels import layout
 from edge_align.kernels.file_records import NetworkHeader
 from edge_align.kernels.layout import Opcode
-from edge_align.kernels.network.convolution import BAND_PIXELS, MAX_TILE_PIXELS, convolve
+from edge_align.kernels.network.convolution import BAND_PIXELS, MAX_REGISTER_TILE, convolve
 from edge_align.kernels.network.tensors import Tensor, fill, layer_at, output_layer, tensor_at
 from edge_align.kernels.primitives.decorators import kernel, separate_kernel
 from edge_align.kernels.primitives.pointers import address, advance, at_offset
@@ -20,7 +20,7 @@ _CACHE_LINE = 64
 def scratch_bytes(network: NetworkHeader) -> int32:
     """Enough for the crop, for a band's accumulators, or for 16 channels of the output layer's."""
     side, cells = layer_at(network, 0).side, output_layer(network).side
-    pixels = max(int64(cells * cells), int64(BAND_PIXELS)) + MAX_TILE_PIXELS
+    pixels = max(int64(cells * cells), int64(BAND_PIXELS)) + MAX_REGISTER_TILE
     return int32(max(4 * layout.CHANNEL_BLOCK * pixels, int64(2 * side * side)))
 
 

@@ -1,4 +1,7 @@
-"""A network's tensors in the workspace: square, uint8 from 0 to 127, with channels innermost, inside a zero border."""
+"""A network's tensors in the workspace: square, uint8 from 0 to 127, with channels innermost.
+
+Each lies inside a border that holds its zero point, so that a convolution needs no tests at the edges.
+"""
 
 from typing import NamedTuple
 

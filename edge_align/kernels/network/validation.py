@@ -13,11 +13,11 @@ from edge_align.kernels.network.layers import layers_bytes
 from edge_align.kernels.network.tensors import border_of, layer_at, output_layer
 from edge_align.kernels.primitives.decorators import kernel, separate_kernel
 from edge_align.kernels.primitives.pointers import advance
-from edge_align.kernels.records import Model
+from edge_align.kernels.records import Heads, Model
 from edge_align.kernels.types import float32, int32, int64, uint32
 
 _HEADER_BYTES, _LAYER_BYTES, _HEAD_BYTES = sizeof(NetworkHeader), sizeof(LayerRecord), sizeof(HeadEntry)
-_MAX_FILTER_SIDE = 16
+_MAX_FILTER_SIDE, _LOG_ERROR = 16, Heads.log_error.offset  # type: ignore[attr-defined]
 
 
 @kernel
@@ -56,8 +56,8 @@ def layer_is_valid(network: NetworkHeader, size: uint32, index: int) -> bool:
     return (
         layer.source < index
         and layer.skip < index
-        and 1 <= layer.side <= layout.MAX_TENSOR_SIDE
-        and in_blocks(layer.channels, layout.CHANNEL_BLOCK, layout.MAX_LANDMARKS)
+        and 1 <= layer.side <= layout.MAX_LAYER_SIDE
+        and in_blocks(layer.channels, layout.CHANNEL_BLOCK, layout.MAX_LANDMARKS)  # The output has a heatmap for each.
         and (layer.opcode == Opcode.CONVOLUTION and convolution_is_valid(network, size, layer))
     )
 
@@ -69,8 +69,9 @@ def layers_are_valid(network: NetworkHeader, size: uint32) -> bool:
         and 3 <= network.layers <= layout.MAX_LAYERS
         and _HEADER_BYTES + _LAYER_BYTES * network.layers <= size
         and in_blocks(network.tensor_bytes, layout.SECTION_ALIGNMENT, layout.MAX_NETWORK_WORKSPACE)
+        and output_layer(network).opcode == Opcode.CONVOLUTION
         and layer_at(network, 0).channels == 1
-        and in_blocks(layer_at(network, 0).side, layout.CROP_BLOCK, 2 * layout.MAX_TENSOR_SIDE)
+        and in_blocks(layer_at(network, 0).side, layout.CROP_BLOCK, 2 * layout.MAX_LAYER_SIDE)
     )
     for index in range(1, network.layers if valid else 0):  # The output layer has no tensor to fit.
         valid = valid and tensor_fits(network, index - 1) and layer_is_valid(network, size, index)
@@ -120,9 +121,11 @@ def check_network(network: NetworkHeader, size: uint32, model: Model) -> bool:
 
 @kernel
 def check_heads(network: NetworkHeader, heads: HeadEntry, size: uint32, model: Model) -> bool:
-    """Validate the table of a valid network's heads, and count them."""
+    """Validate the table of a valid network's heads, and count them. A table must name the error."""
+    has_error = size == 0
     while size >= _HEAD_BYTES:
         if heads.field & 3 or int64(heads.first) + int64(heads.count) > network.outputs:
             return False
+        has_error |= heads.field == _LOG_ERROR and heads.count == 1
         heads, size, model.head_count = advance(heads, 1), uint32(size - _HEAD_BYTES), int32(model.head_count + 1)
-    return size == 0
+    return has_error and size == 0

@@ -62,7 +62,7 @@ def data_of(typing: Any, array: Any) -> Typed | None:
 
 @intrinsic(prefer_literal=True)
 def on_stack(typing: Any, element: Any, count: Any) -> Typed:
-    """Uninitialised space for `count` elements, until the kernel returns. `count` is a module's constant."""
+    """Uninitialised space for `count` elements, until the kernel returns. `count` is a compile-time constant."""
     result = _pointer_to(element)
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:

@@ -23,11 +23,13 @@ from edge_align.kernels.types import Pointer, complex64, float32, int16, int32
 
 # Under the first confidence, the refinement network verifies the face. Under the second, its box restarts the track.
 _CONFIDENT, _DRIFTED = 0.7, 0.3
-# Logits, from the threshold for a new face.
-_PROBABLY_A_FACE, SURELY_NO_FACE, _SURELY_A_FACE = -1.5, -3.0, 2.0
+# Logits, relative to the threshold for a new face.
+_KEEP_IF_DRIFTED, SURELY_NO_FACE, _SURELY_A_FACE = -1.5, -3.0, 2.0
 _SAME_PERSON = 0.6  # A similarity to the track's template. About 1 in 100 strangers reach it.
 _OCCLUDED, _GRADUAL = 0.42, 0.7  # What a partly hidden face still reaches: with its template, and with the last frame.
 _MAX_EXTRAPOLATION_SECONDS = 0.1
+_CROWD_MARGIN = 2.6  # Faces crowd each other if they would overlap at this many times their size.
+_IN_PLACE, _MOVED_OFF = 0.3, 0.4  # Distances from where the landmark model started, in the face's frame.
 
 
 @kernel
@@ -37,7 +39,7 @@ def on_image(image: Image, position: complex64, margin: float32) -> bool:
 
 
 @separate_kernel
-def measure(tracker: Tracker, image: Image, start: Frame) -> bool:
+def align_current_face(tracker: Tracker, image: Image, start: Frame) -> bool:
     """Run the landmark model from `start`, and make its answer the current face.
 
     Return False, with no descriptor made, if the answer is off the image or of an absurd size.
@@ -82,12 +84,12 @@ def similarity(tracker: Tracker, track: Track, descriptor: Pointer[int16]) -> fl
 
 
 @kernel
-def learn_appearance(tracker: Tracker, track: Track, similar: float32, may_be_occluded: bool) -> None:
-    """Update the track's descriptors from the current face, whose similarity to the template is `similar`."""
+def learn_appearance(tracker: Tracker, track: Track, to_template: float32, may_be_occluded: bool) -> None:
+    """Update the track's descriptors from the current face, whose similarity to the template is `to_template`."""
     blend(track.template, tracker.descriptor, int32(3 if may_be_occluded else 12))
     blend(track.last_descriptor, tracker.descriptor, int32(64))
-    rate, usual = float32(0.25 if similar > float32(1) else 0.02), track.usual_correlation
-    track.usual_correlation = max(usual + rate * usual * (similar - float32(1)), float32(0.05))
+    rate, usual = float32(0.25 if to_template > float32(1) else 0.02), track.usual_correlation
+    track.usual_correlation = max(usual + rate * usual * (to_template - float32(1)), float32(0.05))
 
 
 @kernel
@@ -101,16 +103,16 @@ def follow(tracker: Tracker, image: Image, slot: int32, seconds: float32) -> boo
     track = track_at(tracker, slot)
     moved = scaled(track.start_velocity, min(seconds, float32(_MAX_EXTRAPOLATION_SECONDS)))
     start = Frame(track.start.centre + moved, track.start.x_axis)
-    if not measure(tracker, image, start):
+    if not align_current_face(tracker, image, start):
         lose(track)
         return False
     track.estimate, frame, confidence = tracker.estimate, tracker.estimate.frame, tracker.estimate.confidence
-    crowded = live_track_near(tracker, Frame(start.centre, frame.x_axis), float32(2.6), slot) >= 0
-    in_place = squared(frame.centre - start.centre) < float32(0.3**2) * squared(frame.x_axis)
-    similar, confident = similarity(tracker, track, track.template), confidence >= float32(_CONFIDENT)
-    changed = similar < float32(_SAME_PERSON)
+    crowded = live_track_near(tracker, Frame(start.centre, frame.x_axis), float32(_CROWD_MARGIN), slot) >= 0
+    in_place = squared(frame.centre - start.centre) < float32(_IN_PLACE**2) * squared(frame.x_axis)
+    to_template, confident = similarity(tracker, track, track.template), confidence >= float32(_CONFIDENT)
+    changed = to_template < float32(_SAME_PERSON)
     # A hand or a turn of the head changes a face in part and step by step, and a cut changes it all at once.
-    if changed and similar > float32(_OCCLUDED) and in_place and not crowded:
+    if changed and to_template > float32(_OCCLUDED) and in_place and not crowded:
         changed = similarity(tracker, track, track.last_descriptor) < float32(_GRADUAL)
     # A changed face with low confidence that has not moved is more likely behind a hand than a stranger's.
     if changed and (confident or crowded or not in_place):
@@ -121,11 +123,11 @@ def follow(tracker: Tracker, image: Image, slot: int32, seconds: float32) -> boo
     drifted, verified = confidence < float32(_DRIFTED), frame
     if not confident:
         verified, logit = verify(tracker, image, start if drifted else frame)
-        moved_off = changed and squared(verified.centre - start.centre) > float32(0.4**2) * squared(frame.x_axis)
-        if moved_off or not logit > float32(0.0 if changed else _PROBABLY_A_FACE if drifted else SURELY_NO_FACE):
+        moved_off = changed and squared(verified.centre - start.centre) > float32(_MOVED_OFF**2) * squared(frame.x_axis)
+        if moved_off or not logit > float32(0.0 if changed else _KEEP_IF_DRIFTED if drifted else SURELY_NO_FACE):
             lose(track)
             return True
-    learn_appearance(tracker, track, similar, crowded or changed)
+    learn_appearance(tracker, track, to_template, crowded or changed)
     move_track(tracker, track, seconds, crowded)
     if drifted:
         track.start, track.start_velocity = verified, point(0, 0)
@@ -166,6 +168,6 @@ def try_new_face(tracker: Tracker, image: Image, frame: Frame) -> float32:
     frame, logit = verify(tracker, image, frame)
     if logit > float32(0) and live_track_near(tracker, frame, float32(1), NO_SLOT) < 0:
         needed = float32(0 if logit > float32(_SURELY_A_FACE) else _DRIFTED)
-        if measure(tracker, image, frame) and tracker.estimate.confidence >= needed:
+        if align_current_face(tracker, image, frame) and tracker.estimate.confidence >= needed:
             admit(tracker)
     return logit

@@ -39,7 +39,7 @@ class Workspace(NamedTuple):
     coefficients: Shorts  # The sum of the leaves, one for each basis shape.
     shape: Floats  # Planar.
     offsets: Ints  # Each feature's byte offset in the image.
-    leaves: Ints  # The node that each tree ends at.
+    reached: Ints  # The node that each tree ends at.
 
 
 @kernel
@@ -53,15 +53,15 @@ def workspace_offsets(model: Model) -> tuple[int, int, int, int, int]:
 
 
 @kernel
-def divide_workspace(model: Model, start: Bytes) -> Workspace:
+def divide_workspace(model: Model, base: Bytes) -> Workspace:
     ends = workspace_offsets(model)
-    coefficients, shape = at_offset(start, ends[0], int16), at_offset(start, ends[1], float32)
-    return Workspace(start, coefficients, shape, at_offset(start, ends[2], int32), at_offset(start, ends[3], int32))
+    coefficients, shape = at_offset(base, ends[0], int16), at_offset(base, ends[1], float32)
+    return Workspace(base, coefficients, shape, at_offset(base, ends[2], int32), at_offset(base, ends[3], int32))
 
 
 @kernel
-def stage_at(trees: CascadeHeader, index: int) -> StageRecord:
-    return advance(as_pointer(advance(trees, 1), StageRecord), index)
+def stage_at(cascade: CascadeHeader, index: int) -> StageRecord:
+    return advance(as_pointer(advance(cascade, 1), StageRecord), index)
 
 
 @separate_kernel
@@ -185,16 +185,26 @@ def move_shape(basis: Shorts, weights: Shorts, count: int32, x_axis: complex64, 
 
 @kernel
 def run_stage(
-    trees: CascadeHeader, index: int, points: int32, image: Image, left: int32, top: int32, blur: int32, work: Workspace
+    cascade: CascadeHeader,
+    index: int,
+    points: int32,
+    image: Image,
+    left: int32,
+    top: int32,
+    blur: int32,
+    work: Workspace,
 ) -> complex64:
-    """Move `work.shape`, whose origin is (left, top), by one stage. Return the x axis of the frame it had before."""
-    stage = stage_at(trees, index)
-    anchors, count, depth, components = stage.anchors, stage.trees, stage.depth, stage.components
-    x_axis = inner_product(at_offset(trees, trees.pseudo_inverse_at, float32), work.shape, points)
+    """Move `work.shape`, whose origin is (left, top), by one stage. Return the x axis of the frame it had before.
 
-    pairs, blends = at_offset(trees, stage.pairs_at, uint16), at_offset(trees, stage.blends_at, float32)
+    `points` is the padded number of landmarks, and `blur` a radius in pixels, for which `run_cascade` trims the image.
+    """
+    stage = stage_at(cascade, index)
+    anchors, count, depth, components = stage.anchors, stage.trees, stage.depth, stage.components
+    x_axis = inner_product(at_offset(cascade, cascade.pseudo_inverse_at, float32), work.shape, points)
+
+    pairs, blends = at_offset(cascade, stage.pairs_at, uint16), at_offset(cascade, stage.blends_at, float32)
     place_anchors(work.shape, points, pairs, blends, anchors, as_pointer(work.offsets, float32))
-    place_pixels(image, left, top, x_axis, at_offset(trees, stage.offsets_at, float32), anchors, work.offsets)
+    place_pixels(image, left, top, x_axis, at_offset(cascade, stage.offsets_at, float32), anchors, work.offsets)
     pixels = int32(layout.PIXELS_PER_ANCHOR * anchors)
     if blur:
         gather_blurred(image, work.offsets, pixels, int32(2 * blur + 1), work.pixels)
@@ -203,20 +213,20 @@ def run_stage(
     standardise(work.pixels, pixels)
 
     # Both arrays are indexed by node. The first split is node `count`, and the first leaf is node `count << depth`.
-    splits = advance(at_offset(trees, stage.splits_at, uint32), -count)
-    leaves = advance(at_offset(trees, stage.leaves_at, int8), -(count << depth) * components)
-    walk_trees(splits, work.pixels, count, depth, work.leaves)
-    sum_leaves(leaves, components, work.leaves, count, work.coefficients)
-    basis = at_offset(trees, stage.basis_at, int16)
+    splits = advance(at_offset(cascade, stage.splits_at, uint32), -count)
+    leaves = advance(at_offset(cascade, stage.leaves_at, int8), -(count << depth) * components)
+    walk_trees(splits, work.pixels, count, depth, work.reached)
+    sum_leaves(leaves, components, work.reached, count, work.coefficients)
+    basis = at_offset(cascade, stage.basis_at, int16)
     move_shape(basis, work.coefficients, components, scaled(x_axis, stage.scale), work.shape, points)
     return x_axis
 
 
 @kernel
-def initial_shape(model: Model, trees: CascadeHeader, box: OrientedBox, workspace: Bytes) -> Floats:
+def initial_shape(model: Model, cascade: CascadeHeader, box: OrientedBox, workspace: Bytes) -> Floats:
     """The stored initial shape, stretched over the box. It is planar, and lies in the workspace."""
     shape, points = divide_workspace(model, workspace).shape, padded(model.landmarks)
-    stored = at_offset(trees, trees.initial_shape_at, float32)
+    stored = at_offset(cascade, cascade.initial_shape_at, float32)
     for block in range(int32(points >> 3)):
         x, y = load(stored, 8 * block, 8), load(stored, points + 8 * block, 8)
         store(shape, 8 * block, x * box.across.real + y * box.down.real + box.corner.real)
@@ -226,14 +236,14 @@ def initial_shape(model: Model, trees: CascadeHeader, box: OrientedBox, workspac
 
 @kernel
 def run_cascade(
-    model: Model, trees: CascadeHeader, image: Image, box: OrientedBox, shape: Floats, start: Bytes
+    model: Model, cascade: CascadeHeader, image: Image, box: OrientedBox, shape: Floats, workspace: Bytes
 ) -> None:
     """Move `shape` through every stage. On a very large face, or for a noisy camera, pixels are read through a blur."""
-    own, points = divide_workspace(model, start), padded(model.landmarks)
-    work = Workspace(own.pixels, own.coefficients, shape, own.offsets, own.leaves)
+    own, points = divide_workspace(model, workspace), padded(model.landmarks)
+    work = Workspace(own.pixels, own.coefficients, shape, own.offsets, own.reached)
     widest = min(int32(layout.MAX_BLUR), int32(min(image.width, image.height) - 1 >> 1))
     blur = int32(min(max(to_int32(length(box.across) * float32(1 / layout.BOX_PER_BLUR)), model.min_blur), widest))
     # The blur's window is addressed by its top-left pixel, and must lie wholly in the image.
     image, left, top = subimage(image, int32(0), int32(2 * blur)), int32(box.left - blur), int32(box.top - blur)
-    for index in range(trees.stages):
-        run_stage(trees, index, points, image, left, top, blur, work)
+    for index in range(cascade.stages):
+        run_stage(cascade, index, points, image, left, top, blur, work)
