@@ -9,7 +9,6 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-import llvmlite
 import numba
 
 from edge_align.compiler.build import fingerprint
@@ -34,7 +33,7 @@ def _cache_folder(source: Path) -> Path | None:
     root = writable_cache()
     if root is None or not source.is_file() or shutil.disk_usage(root).free < _LEAST_FREE_BYTES:
         return None
-    key = source.read_bytes(), Path(__file__).read_bytes(), numba.__version__, llvmlite.__version__
+    key = source.read_bytes(), Path(__file__).read_bytes(), numba.__version__
     folder = root / f"loops-{fingerprint(key)}"
     # Numba would run a damaged file, so only those whose digests an earlier process recorded as it exited are kept.
     entry = f"{folder.name}.digests"

@@ -27,7 +27,7 @@ _CLOSE = 0.122  # Landmarks that are nearer than this in the mean shape form a p
 
 def head_columns(landmarks: int) -> dict[str, slice]:
     """Lay out the heads of a new network's dense layer. The "shape" head grows to fill the last block of columns."""
-    others = {"log_error": 1}
+    others = {"log_error": 1}  # The file format keeps this one last.
     shape = min(_MOST_SHAPE_COLUMNS, 2 * landmarks)
     widths = {"shape": shape + -(shape + sum(others.values())) % _COLUMN_BLOCK, **others}
     ends = pairwise(accumulate(widths.values(), initial=0))
