@@ -94,7 +94,7 @@ def _from_data(choice: FaceChoice, tally: Tally) -> Iterator[Labelled]:
 
     def work(opened: OpenPicture) -> list[Labelled]:
         if not opened.picture.has_labels:
-            return [(opened.image, box, None) for box in opened.boxes]
+            return [(opened.image, box, None) for box in opened.confident_boxes()]
         labels = [label for label in opened.labels if label.box is not None and not label.doubtful]
         taught.extend(label.teacher is not None for label in labels)
         return [(opened.image, label.some_box, label.points) for label in labels]

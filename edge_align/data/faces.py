@@ -50,7 +50,12 @@ class OpenPicture:
 
     @cached_property
     def boxes(self) -> list[np.ndarray]:
+        """The given boxes, or else the detected ones. The caller must verify these, as one may be a weak detection."""
         return [self._given(row) for row in self.picture.rows] or self.finder.find(self.image)
+
+    def confident_boxes(self) -> list[np.ndarray]:
+        """Return the given boxes, or else the ones that `find_faces` finds."""
+        return self.boxes if self.picture.rows else self.finder.find(self.image, accept_weak=False)
 
     def _given(self, row: BoxRow) -> np.ndarray:
         return np.array(reframed(row.box(self.image.shape).tolist(), self.finder.framing))

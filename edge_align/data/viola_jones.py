@@ -1,4 +1,4 @@
-"""Finding faces with OpenCV's Viola-Jones, which needs help in the dark and with tilted heads."""
+"""OpenCV's Viola-Jones detector, with the preprocessing that it needs in the dark and for tilted heads."""
 
 import threading
 from collections.abc import Callable
@@ -10,84 +10,81 @@ import numpy as np
 
 from edge_align.data.boxes import same_face
 from edge_align.data.images import to_grey
+from edge_align.runtime.detector import Detection
+from edge_align.runtime.pixels import ImageDescriptor
+from edge_align.runtime.settings import Settings
 
-SEARCH_SIDE = 640  # Larger pictures are searched at this size, and then at twice it.
-SMALLEST_FACE = 32
-_MARGIN = 0.08  # Lets the window reach a face that touches the edge.
-
+SEARCH_SIDE, _SMALLEST_FACE = 640, 32
+_MARGIN = 0.08  # Padding lets the window reach a face that touches the edge.
 _per_thread = threading.local()
 
 
-class _Look(NamedTuple):
-    prepare: Callable[[np.ndarray], np.ndarray]
-    votes: int  # Overlapping finds beyond the first that a face needs.
+class _Pass(NamedTuple):
+    preprocess: Callable[[np.ndarray], np.ndarray]
+    min_neighbours: int
     degrees: int = 0
     zoom: int = 1
-    smallest: float = 0  # As a share of the picture. Small windows are where false finds come from.
+    smallest: float = 0  # As a share of the shorter side. Small windows cause most false positives.
 
 
 def _smoothed(grey: np.ndarray) -> np.ndarray:
     return cv2.GaussianBlur(grey.astype(np.float32), (0, 0), 1.5)
 
 
-def _lifted(grey: np.ndarray) -> np.ndarray:
+def _logarithm(grey: np.ndarray) -> np.ndarray:
     return np.log(_smoothed(grey) + 4)
 
 
-def _evenly_lit(grey: np.ndarray) -> np.ndarray:
+def _self_quotient(grey: np.ndarray) -> np.ndarray:
     smooth = _smoothed(grey)
     return smooth / (cv2.blur(smooth, (min(grey.shape) // 10 * 2 + 1,) * 2) + 4)
 
 
-_SURE_LOOKS = (
-    _Look(np.asarray, 3),
-    _Look(_lifted, 3, smallest=0.1),
-    _Look(np.asarray, 6, zoom=2),
-    _Look(_evenly_lit, 3, smallest=0.1),
-    *(_Look(_smoothed, 4, degrees, smallest=0.1) for degrees in (20, -20)),
+_PASSES = (
+    _Pass(np.asarray, 3),
+    _Pass(_logarithm, 3, smallest=0.1),
+    _Pass(np.asarray, 6, zoom=2),
+    _Pass(_self_quotient, 3, smallest=0.1),
+    *(_Pass(_smoothed, 4, degrees, smallest=0.1) for degrees in (20, -20)),
 )
-_HOPEFUL_LOOKS = tuple(_Look(prepare, 1, smallest=0.2) for prepare in (_smoothed, _lifted, _evenly_lit))
+_WEAK_PASSES = tuple(_Pass(preprocess, 1, smallest=0.2) for preprocess in (_smoothed, _logarithm, _self_quotient))
 
 
-def detect_faces(image: np.ndarray, sure: bool = False, search_side: int = SEARCH_SIDE) -> list[np.ndarray]:
-    """Boxes, largest first, from the first of several ever more helpful looks that finds any.
+class ViolaJones(NamedTuple):
+    """A detector for `runtime.finding.search`. It takes only grey and BGR images, and gives no scores."""
 
-    Unless it must be `sure`, the last looks make do with the best of some weak finds.
-    """
-    whole = to_grey(image)
-    for look in _SURE_LOOKS if sure else _SURE_LOOKS + _HOPEFUL_LOOKS:
-        scale = min(1.0, look.zoom * search_side / max(whole.shape))
-        if min(whole.shape) * scale < 16 or (look.zoom > 1 and max(whole.shape) <= search_side):
-            continue
-        grey = cv2.resize(whole, None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA)
-        margin = round(_MARGIN * min(grey.shape))
-        smallest = max(SMALLEST_FACE, round(look.smallest * min(grey.shape)))
-        grey = cv2.copyMakeBorder(grey, margin, margin, margin, margin, cv2.BORDER_REPLICATE)
-        if boxes := _search(_stretch(look.prepare(grey)), look.degrees, look.votes, smallest):
-            return [(box - (margin, margin, 0, 0)) / scale for box in boxes]
-    return []
+    search_side: int = SEARCH_SIDE  # Larger images are shrunk to this, or to twice this for the zoomed pass.
 
-
-def _stretch(levels: np.ndarray) -> np.ndarray:
-    """The cascade passes over any window of little contrast."""
-    low, high = np.percentile(levels[::4, ::4], (1, 99))
-    return ((levels - np.float32(low)) * np.float32(255 / max(high - low, 1e-3))).clip(0, 255).astype(np.uint8)
+    def detect_in(self, image: ImageDescriptor, settings: Settings) -> list[Detection]:
+        """Run passes until one yields boxes. The usual ones cover small faces, so a stricter search has none."""
+        whole = to_grey(image[0])
+        for each in _WEAK_PASSES if settings.strictness < 0 else () if settings.strictness else _PASSES:
+            scale = min(1.0, each.zoom * self.search_side / max(whole.shape))
+            if min(whole.shape) * scale < 16 or (each.zoom > 1 and max(whole.shape) <= self.search_side):
+                continue
+            if boxes := _run_pass(cv2.resize(whole, None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA), each):
+                least = (settings.smallest_face or 0) * scale
+                return [Detection(tuple(box / scale), 1.0) for box in boxes if box[2] >= least]
+        return []
 
 
-def _search(look: np.ndarray, degrees: int, votes: int, smallest: int) -> list[np.ndarray]:
+def _run_pass(grey: np.ndarray, how: _Pass) -> list[np.ndarray]:
     if not hasattr(_per_thread, "cascade"):
         folder = Path(cv2.__file__).parent / "data"
         _per_thread.cascade = cv2.CascadeClassifier(str(folder / "haarcascade_frontalface_alt2.xml"))
-    height, width = look.shape
-    back = cv2.getRotationMatrix2D((width / 2, height / 2), degrees, 1)
-    if degrees:
-        look = cv2.warpAffine(look, back, (width, height), flags=cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP)
-    found, support = _per_thread.cascade.detectMultiScale2(look, 1.1, votes, minSize=(smallest, smallest))
+    margin, smallest = round(_MARGIN * min(grey.shape)), max(_SMALLEST_FACE, round(how.smallest * min(grey.shape)))
+    pixels = how.preprocess(np.pad(grey, margin, "edge"))
+    low, high = np.percentile(pixels[::4, ::4], (1, 99))  # The cascade skips windows of low contrast, so stretch it.
+    pixels = ((pixels - np.float32(low)) * np.float32(255 / max(high - low, 1e-3))).clip(0, 255).astype(np.uint8)
+    height, width = pixels.shape
+    back = cv2.getRotationMatrix2D((width / 2, height / 2), how.degrees, 1)
+    if how.degrees:
+        pixels = cv2.warpAffine(pixels, back, (width, height), flags=cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP)
+    found, votes = _per_thread.cascade.detectMultiScale2(pixels, 1.1, how.min_neighbours, minSize=(smallest, smallest))
+    ranked = sorted(zip(np.ravel(votes).tolist(), np.reshape(found, (-1, 4)).tolist(), strict=True), reverse=True)
     boxes: list[np.ndarray] = []
-    # A lone vote counts only for the best find.
-    ranked = sorted(zip(np.ravel(support).tolist(), np.reshape(found, (-1, 4)).tolist(), strict=True), reverse=True)
-    for _, (left, top, side, _) in ranked[: 1 if votes < 3 else None]:
-        box = np.array([*(back @ (left + side / 2, top + side / 2, 1) - side / 2), side, side])
+    for _, (left, top, side, _) in ranked[: 1 if how in _WEAK_PASSES else None]:
+        box = np.array([*(back @ (left + side / 2, top + side / 2, 1) - side / 2 - margin), side, side])
         if same_face(box, boxes) is None:
             boxes.append(box)
     return sorted(boxes, key=lambda box: -box[2])

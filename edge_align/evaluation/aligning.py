@@ -43,9 +43,7 @@ def align_pictures(
     scheme, opened_paths = scheme_named(aligner.card.scheme), set()
 
     def work(opened: OpenPicture) -> list[AlignedFace]:
-        picture, drawing = opened.picture, None
-        # Nothing checks these finds, as the teacher's doubt does for labels, so the detector must be sure.
-        boxes = opened.boxes if picture.rows else finder.find(opened.image, sure=True)
+        picture, boxes, drawing = opened.picture, opened.confident_boxes(), None
         faces = [aligner.measure(opened.image, box) for box in boxes]
         if draw and faces:
             canvas = in_colour(opened.image)

@@ -1,19 +1,51 @@
-"""`find_faces`: the detector and a landmark model, for one picture."""
+"""The face-finding policy that the API and every command share, and `find_faces`, which adds the landmarks."""
 
 import os
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import lru_cache
+from typing import Protocol
 
 import numpy as np
 
 from edge_align.errors import EdgeAlignError
 from edge_align.files import PathLike
 from edge_align.runtime.aligner import Aligner, CBox
-from edge_align.runtime.detector import Detector
+from edge_align.runtime.detector import Detection, Detector
 from edge_align.runtime.face import Face
 from edge_align.runtime.loading import DEFAULT_DETECTOR, load, load_aligner, load_detector, model_path
-from edge_align.runtime.pixels import describe_image
+from edge_align.runtime.pixels import ImageDescriptor, describe_image
 from edge_align.runtime.settings import Settings
+
+_SMALL_FACE_PIXELS, _SMALL_FACE_SHARE = 24, 1 / 60  # The share is of the image's shorter side.
+_MAX_STRICTNESS, _WEAK_STRICTNESS = 10, -2.5
+
+
+class FaceDetector(Protocol):
+    def detect_in(self, image: ImageDescriptor, settings: Settings, /) -> list[Detection]: ...
+
+
+def search(
+    detector: FaceDetector, image: ImageDescriptor, settings: Settings, accept_weak: bool = False
+) -> list[Detection]:
+    """Return the detections, largest first, of the first of these searches that yields any.
+
+    1. A search with `settings`.
+    2. Unless `settings` names a smallest face, a search for smaller faces. Its threshold is one logit higher, because
+       small windows cause most false positives.
+    3. With `accept_weak`, the best detection below the threshold. Most images without a face have one, so this is only
+       for callers that verify the box, against a label or by a teacher's uncertainty.
+    """
+    found = detector.detect_in(image, settings)
+    if not found and settings.smallest_face is None:
+        _, _, width, height, _, _ = image
+        smallest = max(_SMALL_FACE_PIXELS, _SMALL_FACE_SHARE * min(width, height))
+        stricter = min(settings.strictness + 1, _MAX_STRICTNESS)
+        found = detector.detect_in(image, replace(settings, smallest_face=smallest, strictness=stricter))
+    if not found and accept_weak:
+        weak = detector.detect_in(image, replace(settings, strictness=_WEAK_STRICTNESS))
+        found = sorted(weak, key=lambda each: -each.score)[:1]
+    return found
 
 
 def find_faces(
@@ -29,27 +61,30 @@ def find_faces(
     camera: Sequence[float] | None = None,
     strictness: float = 0.0,
 ) -> list[Face]:
-    """Every face in the picture, largest first, with ids from 1."""
+    """Return every face in a uint8 image, largest first, with ids from 1.
+
+    If the image yields no face, it is searched again for smaller ones. Give `smallest_face` to search only once.
+    """
     if most_faces is not None and not (isinstance(most_faces, int) and most_faces > 0):
         raise EdgeAlignError(f"most_faces must be a whole number of 1 or more, not {most_faces!r}.")
     settings = Settings(
         rotation=rotation, smallest_face=smallest_face, strictness=strictness, region=region, camera=camera
     )
-    aligner, view = load_aligner(cached_model(model)), describe_image(image, pixel_format)  # type: ignore[arg-type]
-    found = load_detector(cached_model(detector)).detect_in(view, settings)[:most_faces]  # type: ignore[arg-type]
-    return [aligner.measure_in(view, CBox(*each.box), settings, number) for number, each in enumerate(found, 1)]
+    aligner, descriptor = load_aligner(cached_model(model)), describe_image(image, pixel_format)  # type: ignore[arg-type]
+    found = search(load_detector(cached_model(detector)), descriptor, settings)[:most_faces]  # type: ignore[arg-type]
+    return [aligner.measure_in(descriptor, CBox(*each.box), settings, number) for number, each in enumerate(found, 1)]
 
 
 def cached_model(model: PathLike | Aligner | Detector | None) -> Aligner | Detector:
-    """So that a call for each picture does not read the model each time. A file that has changed is read anew."""
+    """Load a model, or reuse the one that an earlier call loaded. A file that has changed is read again."""
     if isinstance(model, Aligner | Detector):
         return model
     if model is None or model == DEFAULT_DETECTOR:
-        return _opened(None if model is None else DEFAULT_DETECTOR, ())
-    about = model_path(model).stat()
-    return _opened(os.fspath(model), (about.st_dev, about.st_ino, about.st_mtime_ns, about.st_size))
+        return _load_once(None if model is None else DEFAULT_DETECTOR, ())
+    stat = model_path(model).stat()
+    return _load_once(os.fspath(model), (stat.st_dev, stat.st_ino, stat.st_mtime_ns, stat.st_size))
 
 
 @lru_cache(8)
-def _opened(model: str | None, version: tuple[int, ...]) -> Aligner | Detector:
+def _load_once(model: str | None, version: tuple[int, ...]) -> Aligner | Detector:
     return load(model)
