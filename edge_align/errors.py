@@ -16,7 +16,7 @@ class EdgeAlignError(ValueError):
 
 
 def without_secrets(text: str) -> str:
-    """URLs lose their name and password, and their parameters, where some cameras take those."""
+    """Remove the user name, password and query values from each URL, as some cameras take credentials in the query."""
 
     def masked(url: re.Match[str]) -> str:
         # After a parameter, an @ may be part of a password, and then so is what follows it.
@@ -27,7 +27,7 @@ def without_secrets(text: str) -> str:
 
 @contextmanager
 def needing(what: str, packages: str, extra: str | None = None) -> Iterator[None]:
-    """Around the imports of something optional."""
+    """Turn a failed import of an optional dependency into an error that says what to install."""
     try:
         yield
     except ModuleNotFoundError as error:

@@ -1,6 +1,7 @@
-"""Reading files within a limit, and writing them so that an interruption or a slip loses nothing."""
+"""Reading files within a size limit, and writing them atomically so that an interruption loses nothing."""
 
 import errno
+import io
 import os
 import stat
 from collections.abc import Iterable, Iterator, Mapping
@@ -15,20 +16,32 @@ PLOT_SUFFIXES = (".png", ".svg", ".pdf")
 
 
 def read_bytes(path: Path, most_megabytes: int, way_out: str) -> bytes:
+    """Read a file, or raise EdgeAlignError. `way_out` is the advice for a file that is too large."""
     try:
-        about = path.stat()
-        if stat.S_ISCHR(about.st_mode):
+        info = path.stat()
+        if stat.S_ISCHR(info.st_mode):
             raise EdgeAlignError(f"{path} is a device, not a file. For a camera, use `edge-align track`.")
-        if about.st_size > most_megabytes << 20:
+        if info.st_size > most_megabytes << 20:
             raise EdgeAlignError(f"{path} is over the limit of {most_megabytes:,} MB for such a file. {way_out}.")
         return path.read_bytes()
     except OSError as error:
         raise EdgeAlignError(f"{path} cannot be read: {error.strerror}.") from None
 
 
+def read_text(path: Path, most_megabytes: int) -> str:
+    """Read a UTF-8 file, with or without a byte order mark, and with any line endings."""
+    try:
+        text = io.TextIOWrapper(io.BytesIO(read_bytes(path, most_megabytes, "Split it or move it")), "utf-8-sig").read()
+    except UnicodeDecodeError:
+        text = "\0"
+    if "\0" in text:
+        raise EdgeAlignError(f"{path} is not UTF-8 text. Save it as UTF-8.")
+    return text
+
+
 @contextmanager
 def replacing(path: Path, durable: bool = True) -> Iterator[Path]:
-    """A scratch path that takes the place of `path` if the block finishes. A durable file also outlasts a power cut."""
+    """Yield a scratch path that replaces `path` if the block succeeds. A durable file also survives a power cut."""
     make_folder(path.parent)
     scratch = path.with_name(f".{os.urandom(6).hex()}{path.suffix}")
     try:
@@ -52,14 +65,14 @@ def write_atomically(path: Path, content: bytes, durable: bool = True) -> None:
 
 
 def rename_durably(file: Path, path: Path) -> None:
-    """Within one folder. After a power cut, `path` holds its old content or all of the new."""
+    """Rename `file` within its folder. After a power cut, `path` holds its old content or all of the new."""
     sync(file)
     file.replace(path)
     sync(path.parent)
 
 
 def make_folder(folder: Path) -> None:
-    """With its parents, so that they outlast a power cut."""
+    """Make a folder and its parents so that they survive a power cut."""
     if not folder.is_dir():
         new = list(takewhile(lambda each: not each.exists(), (folder, *folder.parents)))
         folder.mkdir(parents=True, exist_ok=True)
@@ -84,14 +97,14 @@ def sync(path: Path) -> None:
 
 
 def write_together(files: Mapping[Path, bytes]) -> None:
-    """All are written before any takes its name, so that a full disk leaves no mixture of old and new."""
+    """Write every file before renaming any, so that a full disk leaves no mixture of old and new."""
     with ExitStack() as stack:
         for path, content in reversed(list(files.items())):
             stack.enter_context(replacing(path)).write_bytes(content)
 
 
 def unfinished_path(out: Path, what: str) -> Path:
-    """Where long work keeps what it needs to resume."""
+    """Return the hidden file beside `out` in which a long job keeps the state that it resumes from."""
     return out.with_name(f".{out.name}.unfinished-{what}")
 
 

@@ -11,14 +11,14 @@ Result = TypeVar("Result")
 
 
 def thread_count() -> int:
-    """As Numba counts them, so that NUMBA_NUM_THREADS governs everything."""
+    """Count the usable cores as Numba does, so that NUMBA_NUM_THREADS governs every thread pool."""
     usable = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     asked = os.environ.get("NUMBA_NUM_THREADS", "").strip()
     return max(1, int(asked) if asked.isdecimal() else usable or 1)
 
 
 def in_threads(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
-    """`map`, in order, with only a few results waiting at a time."""
+    """Map `work` over `items` in threads. Results come in order, and only a few are held at a time."""
     from concurrent.futures import Future, ThreadPoolExecutor  # It would add a tenth to importing the package.
 
     threads = thread_count()
@@ -36,22 +36,23 @@ def in_threads(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterato
 
 
 def over_slices(work: Callable[[slice], Result], count: int, size: int) -> list[Result]:
+    """Run `work` in threads on the consecutive slices of `size` items that cover `range(count)`."""
     return list(in_threads(work, (slice(start, min(start + size, count)) for start in range(0, count, size))))
 
 
 def share_out(work: Callable[[slice], None], count: int, fewest: int) -> None:
-    """An equal slice for each thread, this one included. The others are kept, as the work may be very short."""
+    """Give each thread, this one included, an equal slice of `range(count)` with at least `fewest` items."""
     threads = max(min(thread_count(), count // fewest), 1)
     own, *others = (slice(index * count // threads, (index + 1) * count // threads) for index in range(threads))
-    waiting = [_kept_pool(os.getpid()).submit(work, some) for some in others]
+    waiting = [_shared_pool(os.getpid()).submit(work, some) for some in others]
     work(own)
     for each in waiting:
         each.result()
 
 
 @cache
-def _kept_pool(process: int) -> Any:
-    """A forked process has none of its parent's threads."""
+def _shared_pool(process: int) -> Any:
+    """Return a lasting pool, as `share_out`'s work may be very short. A forked process needs one of its own."""
     from concurrent.futures import ThreadPoolExecutor
 
     return ThreadPoolExecutor(thread_count())

@@ -23,12 +23,12 @@ def progress(items: Iterable[Item], description: str, total: int | None = None) 
 
 
 def announced(items: Sequence[Item], name: Callable[[Item], str]) -> Iterator[Item]:
-    """A line for each, terminal or not, for long steps that have bars of their own."""
+    """Print a line before each item, even off a terminal. This suits long steps that have bars of their own."""
     for number, item in enumerate(items, 1):
         print(f"{number}/{len(items)} {name(item)}", file=sys.stderr, flush=True)
         yield item
 
 
 def working(description: str) -> AbstractContextManager[object]:
-    """A spinner, for work whose length is not known."""
+    """Show a spinner during work of unknown length."""
     return Console(stderr=True).status(description)

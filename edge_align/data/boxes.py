@@ -9,8 +9,8 @@ from pathlib import Path
 
 import numpy as np
 
-from edge_align.data.text import read_text
 from edge_align.errors import EdgeAlignError
+from edge_align.files import read_text
 from edge_align.kernels.layout import MAX_BOX_SIDE
 
 BOXES_FILE = "boxes.csv"
@@ -26,14 +26,15 @@ _HEADER_WITHIN = 20  # Lines.
 
 @dataclass(frozen=True)
 class BoxRow:
-    """A box as it was written, so that a bad one spoils only its own picture."""
+    """A box as text. It is parsed on use, so that a bad one spoils only its own picture."""
 
     image: str
     fields: tuple[str, ...]
     origin: str
-    doubtful_marks: str = ","  # Those that may group thousands in its file.
+    ambiguous_marks: str = ","  # The characters that may be thousands separators in its file.
 
     def box(self, image_shape: tuple[int, ...]) -> np.ndarray:
+        """Parse the box, and check that it overlaps an image of that (height, width)."""
         box = np.array([self._number(field) for field in self.fields])
         shown = f"{self.origin}: the box ({', '.join(self.fields)}) of {self.image}"
         if not np.isfinite(box).all():
@@ -45,7 +46,7 @@ class BoxRow:
         return box
 
     def _number(self, field: str) -> float:
-        if re.fullmatch(rf"-?([1-9]|1[0-6])[{self.doubtful_marks}]\d{{3}}", field):
+        if re.fullmatch(rf"-?([1-9]|1[0-6])[{self.ambiguous_marks}]\d{{3}}", field):
             raise EdgeAlignError(
                 f"{self.origin}: the mark in {field} may be for thousands or decimals. Write it without."
             )
@@ -60,7 +61,7 @@ def read_boxes(path: Path) -> list[BoxRow]:
 
 
 def parse_boxes(text: str, origin: str) -> list[BoxRow]:
-    """The header may follow a title. It shows which separator the file uses."""
+    """Parse CSV text. The header may follow a title, and shows which separator the file uses."""
     try:
         for separator in ",;\t| ":
             rows = _rows(text, separator)
@@ -69,7 +70,7 @@ def parse_boxes(text: str, origin: str) -> list[BoxRow]:
                     break
                 if columns := _columns(row):
                     found = [_box_row(row, columns, f"{origin}, line {at}") for at, row in rows if not _columns(row)]
-                    return _with_doubtful_marks(found, separator)
+                    return _with_ambiguous_marks(found, separator)
     except csv.Error as error:
         raise EdgeAlignError(f"{origin} is not a CSV file ({error}). Fix it or move it out of the folder.") from None
     raise EdgeAlignError(f"{origin} has no header with the columns {', '.join(_COLUMNS)}. Add one.")
@@ -93,17 +94,17 @@ def _box_row(row: list[str], columns: list[int], origin: str) -> BoxRow:
     return BoxRow(image.replace("\\", "/"), tuple(fields), origin)
 
 
-def _with_doubtful_marks(rows: list[BoxRow], separator: str) -> list[BoxRow]:
-    """Where semicolons separate or commas mark decimals, a point may group thousands, unless some other cannot."""
+def _with_ambiguous_marks(rows: list[BoxRow], separator: str) -> list[BoxRow]:
+    """In a file with semicolons or decimal commas, treat points as ambiguous if all could be thousands separators."""
     fields = [field for row in rows for field in row.fields]
     continental = separator == ";" or any("," in field for field in fields)
     if continental and all(re.fullmatch(r"-?\d\d?\.\d{3}(,\d*)?", field) for field in fields if "." in field):
-        return [replace(row, doubtful_marks=",.") for row in rows]
+        return [replace(row, ambiguous_marks=",.") for row in rows]
     return rows
 
 
 def same_face(box: np.ndarray, others: Sequence[np.ndarray]) -> int | None:
-    """The index of the box among `others` that frames the same face, if one does."""
+    """Return the index of the box among `others` that frames the same face as `box`, or None."""
     if not len(others):
         return None
     table = np.array(others)

@@ -25,18 +25,22 @@ Result = TypeVar("Result")
 
 @dataclass(frozen=True)
 class Label:
-    points: np.ndarray
+    points: np.ndarray  # (landmarks, 2), in pixels from 0.
     box: np.ndarray | None = None  # None where no box was given and the detector missed the face.
     file: Path | None = None
-    teacher: str | None = None  # None for the user's own.
+    teacher: str | None = None  # The teacher's identity, or None for the user's own label.
     terms: tuple[str, ...] = ()
-    doubt: float = 0.0
-    doubtful: bool = False
+    uncertainty: float = 0.0  # How far the teacher's two predictions lie apart, in % of the box's size.
+    uncertain: bool = False  # Such a label is left out of training and scoring.
 
     @property
     def some_box(self) -> np.ndarray:
-        """Good enough to learn from, but not to score with: a box made from the points gives the answer away."""
-        return np.array(box_around(self.points)) if self.box is None else self.box
+        """The box, or else one around the points. That will do for training, but leaks the truth into a score."""
+        return self.points_box if self.box is None else self.box
+
+    @property
+    def points_box(self) -> np.ndarray:
+        return np.array(box_around(self.points))
 
 
 class OpenPicture:
@@ -62,11 +66,11 @@ class OpenPicture:
 
     @cached_property
     def digest(self) -> str:
-        return file_digest(self.picture.path)
+        return self.picture.digest or file_digest(self.picture.path)
 
     @cached_property
     def record(self) -> Record | None:
-        """What labelling last did for this very picture."""
+        """The journal's record of this picture, or None if it has none or the picture has changed since."""
         journal = self.picture.journal
         record = journal.done.get(self.picture.journal_name) if journal else None
         return record if record and self._is_picture_of(record) else None
@@ -76,12 +80,13 @@ class OpenPicture:
 
     @cached_property
     def labels(self) -> list[Label]:
+        """The labels, each with its given or detected box where there is one."""
         labels = self.unboxed_labels
         return labels if self.picture.annotations else [self._with_box(each, alone=len(labels) == 1) for each in labels]
 
     @cached_property
     def unboxed_labels(self) -> list[Label]:
-        """Where labels share a face, a correction wins over a `.pts` beside the picture, and that over a teacher's."""
+        """One label a face: a correction comes before a `.pts` beside the picture, and that before a teacher's."""
         picture = self.picture
         if picture.annotations:
             return [Label(each.points(), self._given(each.row)) for each in picture.annotations if each.parts]
@@ -89,8 +94,8 @@ class OpenPicture:
         beside = [Label(read_pts(path), file=path) for path in picture.pts_files]
         labels = [label for label in stored if label.teacher is None]
         for group in (beside, [label for label in stored if label.teacher is not None]):
-            taken = [np.array(box_around(label.points)) for label in labels]
-            labels += [label for label in group if same_face(np.array(box_around(label.points)), taken) is None]
+            taken = [label.points_box for label in labels]
+            labels += [label for label in group if same_face(label.points_box, taken) is None]
         return labels
 
     def _stored_label(self, path: Path) -> Label | None:
@@ -98,9 +103,8 @@ class OpenPicture:
         points = read_pts(path)
         if known := self.picture.journal.teacher_of(self.picture.journal_name, path.name, points):
             record, face = known
-            label = Label(
-                points, np.array(face.box), path, record.teacher, tuple(record.terms), face.doubt, face.doubtful
-            )
+            box, terms = np.array(face.box), tuple(record.terms)
+            label = Label(points, box, path, record.teacher, terms, face.doubt, face.doubtful)
             return label if self._is_picture_of(record) else None
         if self.record is None and self.picture.journal_name in self.picture.journal.done:
             raise EdgeAlignError(
@@ -126,7 +130,7 @@ class OpenPicture:
         return label if index is None else replace(label, box=boxes[index], terms=terms)
 
     def _boxes_near(self, box: np.ndarray) -> list[np.ndarray]:
-        """What the detector finds around a labelled face, which may be a small one in a large picture."""
+        """Detect in a crop around a labelled face, which may be a small one in a large picture."""
         left, top = np.maximum(box[:2] - box[2:] / 2, 0).astype(int)
         right, bottom = np.maximum(box[:2] + 1.5 * box[2:], 0).astype(int) + 1
         found = self.finder.find(self.image[top : max(bottom, top + 1), left : max(right, left + 1)], search_side=240)
@@ -135,7 +139,7 @@ class OpenPicture:
 
 @dataclass
 class Tally:
-    """What a user should know of the pictures behind a result."""
+    """The pictures behind a result, and which of them could not be used."""
 
     pictures: int = 0
     no_face: list[str] = field(default_factory=list)
@@ -144,16 +148,9 @@ class Tally:
     scored_against_model: int = 0  # Faces whose truth was a teacher's uncorrected label.
 
     def why_so_few(self) -> str:
-        """For an error about too few faces."""
-        reasons = [
-            f"{len(paths)} {what} (first: {paths[0].rstrip('.')})"
-            for paths, what in (
-                (self.no_face, "showed no face"),
-                (self.unlabelled, "had no label"),
-                (self.skipped, "were skipped"),
-            )
-            if paths
-        ]
+        """Return a sentence, with a leading space, to append to an error about too few faces."""
+        causes = {"showed no face": self.no_face, "had no label": self.unlabelled, "were skipped": self.skipped}
+        reasons = [f"{len(paths)} {cause} (first: {paths[0].rstrip('.')})" for cause, paths in causes.items() if paths]
         return f" Of {self.pictures} pictures, {'; '.join(reasons)}." if reasons else ""
 
 
@@ -164,7 +161,7 @@ def each_picture(
     description: str,
     finder: Finder = DEFAULT_FINDER,
 ) -> Iterator[tuple[Picture, Result]]:
-    """`work` on every picture, in threads. A bad picture is noted in the tally and passed over."""
+    """Run `work` on every picture in threads, in order. One that raises EdgeAlignError is tallied and skipped."""
 
     def attempt(picture: Picture) -> Result | EdgeAlignError:
         try:
@@ -173,15 +170,14 @@ def each_picture(
             return error
 
     if finder is not DEFAULT_FINDER:
-        _ = finder.model  # A detector that cannot be opened is no picture's fault.
+        _ = finder.model  # Load it now, so that a bad detector is not blamed on each picture.
     pictures = []
     for data in data_sets:
         pictures += data.pictures
         tally.skipped += data.problems
     tally.pictures += len(pictures)
-    for result, picture in zip(
-        progress(in_threads(attempt, pictures), description, len(pictures)), pictures, strict=True
-    ):
+    results = progress(in_threads(attempt, pictures), description, len(pictures))
+    for result, picture in zip(results, pictures, strict=True):
         if isinstance(result, EdgeAlignError):
             named = picture.path.name in str(result) or f"{picture.stem}.pts" in str(result)
             tally.skipped.append(str(result) if named else f"{picture.path}: {result}")

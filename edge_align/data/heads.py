@@ -8,13 +8,12 @@ import numpy as np
 from edge_align.data.boxes import BoxRow, read_boxes
 from edge_align.data.faces import OpenPicture
 from edge_align.data.pictures import DataSet, loosely, stray_row
-from edge_align.runtime.frames import box_around
 
 HEADS_FILE = "faces.csv"
 
 
 class MarkedFaces:
-    """The faces that a data set marks: as heads, by their points, or by their boxes. No detector is asked."""
+    """The ground-truth boxes of a data set, from `faces.csv`, the points or `boxes.csv`, and never from a detector."""
 
     def __init__(self, data: DataSet) -> None:
         """Rows that name no picture are added to the data set's problems."""
@@ -31,5 +30,5 @@ class MarkedFaces:
         if self.as_heads:
             return [row.box(opened.image.shape) for row in self._heads.get(loosely(opened.picture.name), ())]
         if labels := opened.unboxed_labels:
-            return [label.some_box if label.doubtful else np.array(box_around(label.points)) for label in labels]
+            return [label.some_box if label.uncertain else label.points_box for label in labels]
         return opened.boxes if opened.picture.rows else []

@@ -2,6 +2,7 @@
 
 import io
 import re
+from collections.abc import Sequence
 from pathlib import Path
 
 import cv2
@@ -36,21 +37,21 @@ def looks_like_picture(path: Path) -> bool:
 
 
 def read_image(path: Path, labelled_by_dlib: bool = False) -> np.ndarray:
-    """Grey or BGR uint8, upright by its EXIF tag."""
+    """Return the picture as grey (H, W) or BGR (H, W, 3) uint8, rotated upright by its EXIF tag."""
     return decode_image(read_bytes(path, MAX_PICTURE_MEGABYTES, "Shrink it"), path, labelled_by_dlib)
 
 
 def decode_image(content: bytes, path: Path, labelled_by_dlib: bool = False) -> np.ndarray:
-    """`path` is for messages."""
-    # By its header first, as a small file can unpack to gigabytes.
+    """Decode a file's content as `read_image` does. `path` only names it in errors."""
+    # Check the header first, as a small file can unpack to gigabytes.
     _check_size(path, imagesize.get(io.BytesIO(content), exif_rotation=False))
     image = _decode(path, content, oriented=True)
     _check_size(path, image.shape[:2])
-    may_be_turned = labelled_by_dlib and b"exif" in content[:_TAGS_WITHIN].lower()
-    if may_be_turned and not np.array_equal(image, _decode(path, content, oriented=False)):
+    may_be_rotated = labelled_by_dlib and b"exif" in content[:_TAGS_WITHIN].lower()
+    if may_be_rotated and not np.array_equal(image, _decode(path, content, oriented=False)):
         raise EdgeAlignError(
             f"{path} has an EXIF rotation, which dlib ignores and other tools apply, so its labels could mean either. "
-            "Save it without that tag, turned as it was when it was labelled."
+            "Save it without that tag, oriented as it was when it was labelled."
         )
     return image if image.dtype == np.uint8 else _in_eight_bits(image)
 
@@ -91,23 +92,40 @@ def _check_size(path: Path, sides: tuple[int, ...]) -> None:
 
 
 def _in_eight_bits(image: np.ndarray) -> np.ndarray:
-    """Cameras put 10 or 12 bits in a 16-bit file, where the top byte alone is nearly black."""
-    levels = np.nan_to_num(image.astype(np.float32), copy=False, posinf=0, neginf=0)
-    sound = cv2.medianBlur(levels, 3)  # Hot and dead pixels must not set the scale.
-    low, high = float(sound.min()), float(sound.max())
-    low = low if low > high / 2 else min(low, 0)  # A thermal camera's levels lie far above 0.
-    span = min(float(levels.max()) - low, 1.25 * (high - low)) or 1
-    levels -= low
-    levels *= 1 / span
-    np.clip(levels, 0, 1, out=levels)
+    """Scale an image to its own range. Cameras put 10 or 12 bits in a 16-bit file, whose top byte is nearly black."""
+    pixels = np.nan_to_num(image.astype(np.float32), copy=False, posinf=0, neginf=0)
+    filtered = cv2.medianBlur(pixels, 3)  # Hot and dead pixels must not set the scale.
+    low, high = float(filtered.min()), float(filtered.max())
+    low = low if low > high / 2 else min(low, 0)  # A thermal camera's values lie far above 0.
+    span = min(float(pixels.max()) - low, 1.25 * (high - low)) or 1
+    pixels -= low
+    pixels *= 1 / span
+    np.clip(pixels, 0, 1, out=pixels)
     # A small bright patch is a lamp in a dim scene, or a lit face in a dark one. A curve keeps the contrast of both.
-    if np.quantile(levels.ravel()[:: levels.size // 100_000 | 1], 0.99) < 0.25:
-        np.sqrt(levels, out=levels)
-    return cv2.convertScaleAbs(levels, alpha=255)
+    if np.quantile(pixels.ravel()[:: pixels.size // 100_000 | 1], 0.99) < 0.25:
+        np.sqrt(pixels, out=pixels)
+    return cv2.convertScaleAbs(pixels, alpha=255)
 
 
 def to_grey(image: np.ndarray) -> np.ndarray:
     return image if image.ndim == 2 else cv2.cvtColor(image, cv2.COLOR_BGR2GRAY)
+
+
+def in_colour(image: np.ndarray) -> np.ndarray:
+    """Return a BGR copy of a grey or BGR image."""
+    return cv2.cvtColor(image, cv2.COLOR_GRAY2BGR) if image.ndim == 2 else image.copy()
+
+
+def resample(
+    image: np.ndarray, origin: complex, step: complex, size: Sequence[int], extend: bool = False
+) -> np.ndarray:
+    """Return the (width, height) image whose pixel x + iy is read, bilinearly, at `origin + step * (x + iy)`.
+
+    What lies outside `image` is black, or with `extend` repeats its edge.
+    """
+    matrix = np.array([[step.real, -step.imag, origin.real], [step.imag, step.real, origin.imag]], float)
+    border = cv2.BORDER_REPLICATE if extend else cv2.BORDER_CONSTANT
+    return cv2.warpAffine(image, matrix, size, flags=cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP, borderMode=border)
 
 
 def write_image(path: Path, image: np.ndarray) -> None:

@@ -33,7 +33,7 @@ class Annotation:
 
 
 def read_imglab(path: Path) -> dict[str, list[Annotation]]:
-    """Each image's boxes, leaving out those marked `ignore`."""
+    """Return the annotations by image name, leaving out the boxes marked `ignore`."""
     stored = read_bytes(path, MAX_XML_MEGABYTES, "Split it").removeprefix(codecs.BOM_UTF8).lstrip()
     content: bytes | str = stored
     with suppress(UnicodeDecodeError):  # dlib writes UTF-8, and declares it to be Latin-1.
@@ -60,6 +60,6 @@ def _wanted_boxes(within: ElementTree.Element) -> list[ElementTree.Element]:
 
 
 def _part_name(part: ElementTree.Element) -> str:
-    """So that 7 and 07 are one part."""
+    """Return the name without leading zeros, so that 7 and 07 are one part."""
     name = part.get("name", "").strip()
     return name.lstrip("0") or "0" if name.isdigit() else name

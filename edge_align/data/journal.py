@@ -6,16 +6,17 @@ It is how we tell a teacher's label from a user's correction, and where labellin
 import hashlib
 import json
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from edge_align.data.pts import face_suffix, read_pts
-from edge_align.data.text import read_text
 from edge_align.errors import EdgeAlignError
-from edge_align.files import sync, write_atomically
+from edge_align.files import read_text, sync, write_atomically
 
 JOURNAL_FILE = "labels.jsonl"
 JOURNAL_VERSION = 1
@@ -24,13 +25,13 @@ _RENAMING_FILE = ".renaming.json"  # While labels are being renamed: every file 
 
 @dataclass(frozen=True)
 class Written:
-    """One `.pts` file as the teacher wrote it."""
+    """One `.pts` file as the teacher wrote it. Here and in `Record`, the field names are the stored JSON keys."""
 
     file: str
     digest: str
     box: list[float]
-    doubt: float
-    doubtful: bool
+    doubt: float  # `Label.uncertainty`.
+    doubtful: bool  # `Label.uncertain`.
 
 
 @dataclass(frozen=True)
@@ -46,7 +47,7 @@ class Record:
 
 
 def points_digest(points: np.ndarray) -> str:
-    """Of points as read from a `.pts`, so that saving the file with other line ends is no correction."""
+    """Hash the parsed points of a `.pts`, so that saving the file with other line endings is not a correction."""
     return hashlib.sha256(points.astype("<f4").tobytes()).hexdigest()[:16]
 
 
@@ -60,7 +61,7 @@ def file_digest(path: Path) -> str:
 
 
 class Journal:
-    """A record is added before its files are written, and marked as done after."""
+    """A write-ahead log: a picture's record is appended before its files are written, and marked as done after."""
 
     def __init__(self, folder: Path, pictures: Path) -> None:
         self.folder, self.pictures = folder, pictures
@@ -80,7 +81,7 @@ class Journal:
             if header["edge_align_labels"] > JOURNAL_VERSION:
                 raise EdgeAlignError(f"{path} was written by a newer edge-align. Upgrade edge-align.")
             journal = cls(folder, (folder / header["pictures"]).resolve())
-            for entry in _entries(lines):
+            for entry in json_lines(lines):
                 journal._take(entry)
         except (KeyError, TypeError, json.JSONDecodeError):
             raise EdgeAlignError(f"{path} is damaged. Restore it, or label into a new folder.") from None
@@ -97,7 +98,7 @@ class Journal:
 
     @classmethod
     def open(cls, folder: Path, pictures: Path) -> "Journal":
-        """The folder's journal for these pictures; a new one if it has none."""
+        """Read the folder's journal of these pictures, or start one if it has none."""
         pictures, path = pictures.resolve(), folder / JOURNAL_FILE
         kept = ""
         if path.exists():
@@ -112,7 +113,7 @@ class Journal:
         return cls.read(folder)
 
     def teacher_of(self, picture: str, file: str, points: np.ndarray) -> tuple[Record, Written] | None:
-        """None if these points are not what a teacher wrote, which makes them the user's."""
+        """Return the record of the teacher that wrote exactly these points, or None if they are the user's."""
         return self._written.get((picture, face_suffix(file), points_digest(points)))
 
     def wrote(self, picture: str, path: Path) -> bool:
@@ -123,13 +124,13 @@ class Journal:
             return False
 
     def records(self) -> dict[str, Record]:
-        """Each picture's last."""
+        """Return each picture's latest record, finished or not."""
         return self.done | self._begun
 
     def rename(self, pictures: Mapping[str, tuple[str, str]], files: Mapping[Path, Path]) -> None:
-        """Give pictures new names and stems in the journal, and move files, all or nothing. Then read it anew."""
+        """Atomically give records their new (name, stem) and move `files`. The journal must then be read again."""
         header, *lines = read_text(self.folder / JOURNAL_FILE, 1024).split("\n")
-        entries = list(_entries(lines))
+        entries = list(json_lines(lines))
         for entry in entries:
             key = "done" if "done" in entry else "picture"
             if entry[key] in pictures:
@@ -168,11 +169,11 @@ class Journal:
 
 
 def finish_renaming(folder: Path) -> None:
-    """The plan holds every file's content, so it can be carried out again after an interruption."""
+    """Carry out a pending rename. Its plan holds every file's content, so it can be repeated after an interruption."""
     path = folder / _RENAMING_FILE
     if not path.exists():
         return
-    plan = _parsed(read_text(path, 4096)) or {}
+    plan: dict = next(json_lines([read_text(path, 4096)]), {})
     names = [*plan.get("delete", ()), *plan.get("write", ())]
     if not names or any(".." in Path(name).parts or Path(name).anchor for name in names):
         raise EdgeAlignError(f"{path} is damaged. Restore the folder, or label into a new one.")
@@ -184,13 +185,9 @@ def finish_renaming(folder: Path) -> None:
     sync(folder)
 
 
-def _entries(lines: list[str]) -> Iterator[dict]:
-    """A line that an interruption cut short stands for nothing."""
-    return (entry for line in lines if line.rstrip().endswith("}") and (entry := _parsed(line)))
-
-
-def _parsed(line: str) -> dict | None:
-    try:
-        return dict(json.loads(line))
-    except json.JSONDecodeError:
-        return None
+def json_lines(lines: Iterable[str | bytes], kind: type = dict) -> Iterator[Any]:
+    """Yield the entries of an append-only log that are of that type. A line that an interruption cut is skipped."""
+    for line in lines:
+        with suppress(ValueError):
+            if isinstance(entry := json.loads(line), kind):
+                yield entry

@@ -20,7 +20,7 @@ class CorruptJpegError(ValueError):
 
 
 def decode_jpeg(content: bytes, oriented: bool) -> np.ndarray | None:
-    """Grey or BGR. None for a sound file that only a lenient decoder takes, such as one in CMYK or with padding."""
+    """Return grey or BGR uint8, or None for an undamaged file that only a lenient decoder takes, as with padding."""
     if _has_zeroed_sector(content):
         raise CorruptJpegError
     try:
@@ -30,8 +30,6 @@ def decode_jpeg(content: bytes, oriented: bool) -> np.ndarray | None:
         if _means_damage(str(warning), content):
             raise CorruptJpegError from None
         return None
-    if colours in ("CMYK", "YCCK"):
-        return None
     image = image[..., 0] if colours == "Gray" else image
     transposed, flip = _UPRIGHT.get(_orientation(content) if oriented else 1, (False, None))
     image = cv2.transpose(image) if transposed else image
@@ -39,7 +37,7 @@ def decode_jpeg(content: bytes, oriented: bool) -> np.ndarray | None:
 
 
 def _has_zeroed_sector(content: bytes) -> bool:
-    """Zeros are valid Huffman codes, and may even give the right number of blocks, so the decoder can miss them.
+    """Whether a disk sector of the scan is all zeros. Zeros are valid Huffman codes, so the decoder can miss that.
 
     An encoder writes a sector of them only for a flat area, and only if the all-zero code means "end of block".
     """

@@ -7,6 +7,7 @@ from edge_align.errors import EdgeAlignError
 
 _PARTS = {"afw": "train", "trainset": "train", "testset": "common", "ibug": "challenging"}
 _PARTS |= {"01_indoor": "private", "02_outdoor": "private"}
+_TEST_PARTS = ("common", "challenging", "private")
 
 
 def _part_of(picture: Picture) -> str | None:
@@ -14,7 +15,7 @@ def _part_of(picture: Picture) -> str | None:
 
 
 def training_set(source: Path) -> DataSet:
-    """The pictures of `source`, less 300W's test sets."""
+    """Return the pictures of `source` that are not in 300W's test sets."""
     data = find_pictures(source)
     data.pictures = [picture for picture in data.pictures if _part_of(picture) in (None, "train")]
     if not data.pictures:
@@ -23,12 +24,9 @@ def training_set(source: Path) -> DataSet:
 
 
 def test_sets(source: Path) -> dict[str, DataSet]:
-    """300W's test sets by name, or `source` whole if it has none."""
+    """Return 300W's test sets in `source` by name, or all of `source` if it holds none of them."""
     data = find_pictures(source)
-    parts = {
-        part: [each for each in data.pictures if _part_of(each) == part]
-        for part in ("common", "challenging", "private")
-    }
+    parts = {part: [each for each in data.pictures if _part_of(each) == part] for part in _TEST_PARTS}
     found = {f"{source} ({part})": DataSet(source, pictures) for part, pictures in parts.items() if pictures}
     if not found:
         return {str(source): data}

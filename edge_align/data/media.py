@@ -29,7 +29,7 @@ class Kind(Enum):
 
 
 def kind_of(path: Path) -> Kind:
-    """By its name where that tells, and otherwise by its content."""
+    """Classify a file by its name where that is enough, and otherwise by its content."""
     suffix = path.suffix.lower()
     if _COMPANIONS.fullmatch(path.name):
         return Kind.COMPANION

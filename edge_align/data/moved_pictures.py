@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from functools import cache, cached_property
+from functools import cache
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
@@ -35,7 +35,7 @@ class _Places(NamedTuple):
 
 
 def set_aside(folder: Path) -> Path:
-    """Where a clip's frames go, with their labels, when the clip or the way of reading it changes."""
+    """Return the hidden folder that takes a clip's frames and labels when the clip, or how it is read, changes."""
     return folder.parent / f".{folder.name}"
 
 
@@ -48,7 +48,9 @@ class LabelIndex:
     def __init__(self, journal: Journal, stems: Mapping[str, str]) -> None:
         self.journal, self._stems, self._records = journal, stems, journal.records()
         self._pts_in = cache(lambda folder: pts_by_stem(folder, [path.name for path in folder.glob("*")]))
-        self._moves = self._find_moves() if self._records else {}  # From each new name to the recorded one.
+        # Of each picture's file. With no records nothing can have moved, so none is hashed.
+        self.digests = dict(zip(stems, in_threads(self._file_digest, stems), strict=True)) if self._records else {}
+        self._moves = self._find_moves()  # From each new name to the recorded one.
         self._moved_files = self._files_of_moved()
         self._left_names = set(self._moves.values())
         self._claimed = {path for files in self._moved_files.values() for path in files}
@@ -62,17 +64,18 @@ class LabelIndex:
         return bool(self._unclaimed(name, stem))
 
     def orphans(self) -> list[str]:
-        """A line for each correction whose picture is nowhere to be found."""
+        """Return a message for each corrected label whose picture no longer exists."""
+        in_use = {PurePosixPath(name).with_name(stem) for name, stem in self._stems.items()}
         return [
             f"{path} was corrected for {self.journal.pictures / name}, which is gone. Put that back, or delete this."
             for name in self._records.keys() - self._stems.keys() - self._left_names
-            if not (self.journal.pictures / name).exists() and PurePosixPath(name).stem not in self._stems_beside(name)
+            if not (self.journal.pictures / name).exists() and PurePosixPath(name).with_suffix("") not in in_use
             for path in self._unclaimed(name, self._recorded_stem(name))
             if not self.journal.wrote(name, path)
         ]
 
     def move_labels(self) -> bool:
-        """Give the files and records their pictures' present names. False if they all have them."""
+        """Rename the files and records after their pictures' present names, and return whether any had to be."""
         moves = [(old, new, self._stems[new], self._moved_files[new]) for new, old in self._moves.items()]
         for name in self._moves.keys() & self._records.keys() - self._left_names:
             aside = f"{_REPLACED}/{self._records[name].file_digest}/{PurePosixPath(name).name}"
@@ -89,17 +92,12 @@ class LabelIndex:
         return bool(moves)
 
     def _find_moves(self) -> dict[str, str]:
-        digests = dict(zip(self._stems, in_threads(self._file_digest, self._stems), strict=True))
-        unknown = [
-            name for name in digests if name not in self._records or self._records[name].file_digest != digests[name]
-        ]
+        digests, records = self.digests, self._records
+        unknown = [name for name in digests if name not in records or records[name].file_digest != digests[name]]
         if not unknown:
             return {}
-        gone = [
-            each
-            for name, each in self._records.items()
-            if each.file_digest != (digests.get(name) or self._file_digest(name))
-        ]
+        present = {name: digests.get(name) or self._file_digest(name) for name in records}
+        gone = [each for name, each in records.items() if each.file_digest != present[name]]
         # Frames that were set aside took their labels with them, so a new copy of one starts afresh.
         gone = [each for each in gone if not set_aside((self.journal.pictures / each.picture).parent.parent).is_dir()]
         moves = _match({name: digests[name] for name in unknown}, gone, lambda record: record.file_digest)
@@ -112,7 +110,7 @@ class LabelIndex:
         return {new: old for new, old in moves.items() if new != old}
 
     def _files_of_moved(self) -> dict[str, tuple[Path, ...]]:
-        """A user may have moved the `.pts` files along with the pictures, or left them."""
+        """Find each moved picture's `.pts` files, which the user may have moved with it or left behind."""
         found, contested = {}, {}
         for new, old in self._moves.items():
             places = _Places(old, self._files(old, self._recorded_stem(old)), self._files(new, self._stems[new]))
@@ -124,12 +122,11 @@ class LabelIndex:
         # Files that bear no sign go with the majority.
         undecided = [places for new, places in contested.items() if not votes[new]]
         majority = sum(votes.values()) or self._vote_by_position(undecided)
-        return found | {
-            new: each.moved if (votes[new] or majority) > 0 else each.left for new, each in contested.items()
-        }
+        found |= {new: each.moved if (votes[new] or majority) > 0 else each.left for new, each in contested.items()}
+        return found
 
     def _signs_of_moving(self, new: str, places: _Places) -> int:
-        """Above 0 if the files moved. The teacher's are known by their digests, and a name may have only one owner."""
+        """Return a positive vote if the files moved, judging by the teacher's digests and by names with one owner."""
         for_moved = sum(self.journal.wrote(places.old, path) for path in places.moved)
         for_left = sum(self.journal.wrote(places.old, path) for path in places.left)
         for_moved += bool(places.moved) and new not in self._records
@@ -137,7 +134,7 @@ class LabelIndex:
         return for_moved - for_left
 
     def _vote_by_position(self, contested: list[_Places]) -> int:
-        """For names that went round in a ring, with every label corrected: which files lie on the recorded boxes."""
+        """Vote by which files fit the recorded boxes. This decides if names were permuted and all labels corrected."""
 
         def misfit(old: str, files: tuple[Path, ...]) -> list[float]:
             boxes = {face_suffix(face.file): np.array(face.box) for face in self._records[old].faces}
@@ -166,16 +163,6 @@ class LabelIndex:
         path = PurePosixPath(name)
         return path.name if self._files(name, path.name) else path.stem
 
-    def _stems_beside(self, name: str) -> set[str]:
-        return self._stems_by_folder.get(PurePosixPath(name).parent, set())
-
-    @cached_property
-    def _stems_by_folder(self) -> dict[PurePosixPath, set[str]]:
-        found = defaultdict(set)
-        for name, stem in self._stems.items():
-            found[PurePosixPath(name).parent].add(stem)
-        return found
-
     def _file_digest(self, name: str) -> str | None:
         with suppress(OSError):
             path = self.journal.pictures / name
@@ -189,7 +176,7 @@ class LabelIndex:
 
 
 def _match(digests: Mapping[str, str | None], records: list[Record], key: Callable[[Record], str]) -> dict[str, str]:
-    """Pairs each picture with a record of its digest. Among copies, those with the same path or file name go first."""
+    """Pair each picture with a record that has its digest. Among copies, prefer the same path, then the same name."""
     pairs: dict[str, str] = {}
     for part_of_name in (str, lambda name: PurePosixPath(name).name, lambda _: ""):
         free, taken = defaultdict(list), set(pairs.values())

@@ -34,6 +34,7 @@ class Picture:
     journal_name: str = ""  # As the journal has it, which is its former name if it has been moved since.
     journal_files: tuple[Path, ...] = ()  # Its `.pts` files in the journal's folder.
     content: Callable[[], bytes] | None = None  # For a video's frame that is in no file. Its path is then only a name.
+    digest: str | None = None  # Of its file, if finding its labels has already hashed that.
 
     def read(self) -> np.ndarray:
         if self.content:
@@ -56,23 +57,15 @@ class DataSet:
     unread: list[Path] = field(default_factory=list)  # Videos, and files that are neither those nor pictures.
     label_index: LabelIndex | None = None  # Of the journal that `find_pictures` was given.
 
-    def unread_problems(self) -> list[str]:
-        return [
-            f"{path} is a video, which this command does not read. `track`, `label` and `distill` do."
-            if path.suffix.lower() in VIDEO_SUFFIXES
-            else f"{path} is not a picture in a format that we read."
-            for path in self.unread
-        ]
-
     @property
     def name(self) -> str:
         return self.source.resolve().name
 
 
 def find_pictures(source: Path, journal: Journal | None = None, videos: Collection[Path] = ()) -> DataSet:
-    """`source` is a folder of pictures, a folder that `label` wrote, an imglab XML file or one picture.
+    """List a folder of pictures, a folder that `label` wrote, an imglab XML file or one picture, decoding nothing.
 
-    `videos` are the files in it that the caller reads itself. With any, there need be no pictures.
+    `videos` are the files in it that the caller reads itself. If there are any, there need be no pictures.
     """
     if not source.exists():
         raise EdgeAlignError(f"{source} does not exist.")
@@ -96,7 +89,12 @@ def find_pictures(source: Path, journal: Journal | None = None, videos: Collecti
     else:
         data = _from_files([source])
     data.unread = sorted(set(data.unread) - set(videos))
-    data.problems += data.unread_problems()
+    data.problems += [
+        f"{path} is a video, which this command does not read. `track`, `label` and `distill` do."
+        if path.suffix.lower() in VIDEO_SUFFIXES
+        else f"{path} is not a picture in a format that we read."
+        for path in data.unread
+    ]
     if not data.pictures and not videos:
         reason = data.problems[0] if data.problems else f"Pictures end in {', '.join(IMAGE_SUFFIXES)}."
         raise EdgeAlignError(f"{source} holds no pictures. {reason}")
@@ -104,7 +102,7 @@ def find_pictures(source: Path, journal: Journal | None = None, videos: Collecti
 
 
 def find_all_pictures(sources: Sequence[Path], problems: list[str]) -> list[DataSet]:
-    """Single pictures from one folder make one data set, so that the folder is read once. Bad sources are noted."""
+    """List several sources, adding bad ones to `problems`. Single pictures from one folder make one data set."""
     data_sets, singles = [], defaultdict(list)
     for source in dict.fromkeys(sources):
         try:
@@ -165,6 +163,8 @@ def _from_folder(root: Path, journal: Journal | None) -> DataSet:
 
 
 def walk(root: Path, problems: list[str]) -> Iterator[tuple[Path, list[str]]]:
+    """Yield each folder once with its file names, in natural order, following links and skipping hidden entries."""
+
     def unreadable(error: OSError) -> None:
         problems.append(f"{error.filename} cannot be read: {error.strerror}.")
 
@@ -179,7 +179,7 @@ def walk(root: Path, problems: list[str]) -> Iterator[tuple[Path, list[str]]]:
 
 
 def _natural(name: str) -> tuple[list[str | int], str]:
-    """So that frame 10 follows frame 9."""
+    """Return a sort key under which frame 10 follows frame 9."""
     return [int(part) if index % 2 else part for index, part in enumerate(re.split(r"(\d+)", name))], name
 
 
@@ -204,7 +204,7 @@ def _boxes_files(folder: Path, names: list[str]) -> list[Path]:
 
 
 def loosely(name: str) -> str:
-    """Systems differ in case, in their spaces, and in whether an accent is part of its letter."""
+    """Normalise a file name for comparison, as systems differ in case, spaces and how they store accents."""
     return unicodedata.normalize("NFKC", name).lower()
 
 
@@ -228,12 +228,12 @@ def _with_boxes(pictures: list[Picture], boxes_files: list[Path], problems: list
 
 def _tie_to_journals(data: DataSet, journals: list[Journal]) -> None:
     """Tie each picture to the first journal that covers it."""
-    root, covering, seen = data.source.resolve(), defaultdict(list), set()
+    root, covering = data.source.resolve(), defaultdict(list)
     places = {each.path: (root / each.name, each.stem) for each in data.pictures} if journals else {}
+    by_folder: dict[Path, Journal] = {}
     for journal in journals:
-        if journal.folder.resolve() in seen:
-            continue
-        seen.add(journal.folder.resolve())
+        by_folder.setdefault(journal.folder.resolve(), journal)
+    for journal in by_folder.values():
         names = {
             path: place.relative_to(journal.pictures).as_posix()
             for path, (place, _) in places.items()
@@ -245,9 +245,7 @@ def _tie_to_journals(data: DataSet, journals: list[Journal]) -> None:
             data.problems += sorted(index.orphans())
         for path, name in names.items():
             covering[path].append((index, name))
-    data.pictures = [
-        tied for each in data.pictures if (tied := _tied(each, covering[each.path], data.problems)) is not None
-    ]
+    data.pictures = [tied for each in data.pictures if (tied := _tied(each, covering[each.path], data.problems))]
 
 
 def _tied(picture: Picture, covering: list[tuple[LabelIndex, str]], problems: list[str]) -> Picture | None:
@@ -263,4 +261,5 @@ def _tied(picture: Picture, covering: list[tuple[LabelIndex, str]], problems: li
             recorded_as, files = other.stored(other_name)
             beside = tuple(path for path in files if not other.journal.wrote(recorded_as, path))
     recorded_as, files = index.stored(name)
-    return replace(picture, pts_files=beside, journal=index.journal, journal_name=recorded_as, journal_files=files)
+    picture = replace(picture, pts_files=beside, digest=index.digests.get(name))
+    return replace(picture, journal=index.journal, journal_name=recorded_as, journal_files=files)

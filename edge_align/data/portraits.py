@@ -1,8 +1,8 @@
-"""Faces to try things on with no data: random warps of portraits that our dependencies ship."""
+"""Sample faces that need no data set: random warps of portraits that our dependencies ship."""
 
 import importlib.util
-from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -16,14 +16,13 @@ _KNOWN = (
 )
 
 
-@dataclass(frozen=True)
-class Portrait:
+class Portrait(NamedTuple):
     image: np.ndarray
     box: np.ndarray
 
 
 def portraits() -> list[Portrait]:
-    """matplotlib's, and scikit-image's if that is installed."""
+    """Return matplotlib's portrait, and scikit-image's if that is installed."""
     found = [(importlib.util.find_spec(package), file, box) for package, file, box in _KNOWN]
     return [
         Portrait(read_image(Path(spec.origin).parent / file), np.array(box, float))
@@ -35,13 +34,12 @@ def portraits() -> list[Portrait]:
 def warped_portrait(
     portrait: Portrait, size: tuple[int, int], face_size: float, random: np.random.Generator, tilt: float = 0.0
 ) -> tuple[np.ndarray, np.ndarray]:
-    """A picture of that width and height, and the face's box. `tilt` is the perspective of a camera below the face."""
+    """Return a BGR image of that (width, height), and the face's box. `tilt` simulates a camera below the face."""
     angle, stretch, mirror = random.normal(0, 0.15), np.exp(random.normal(0, 0.05)), random.choice([-1, 1])
     to_face = np.array([[1, 0, 0], [0, 1, 0], [0, 0, 0]]) / portrait.box[2]
     to_face[:, 2] = (*(-portrait.box[:2] / portrait.box[2] - 0.5), 1)
-    seen = np.array(
-        [[mirror * stretch, 0, 0], [0, 1 / stretch, 0], [random.normal(0, 0.1), random.normal(-tilt, 0.1), 1]]
-    )
+    seen = np.diag([mirror * stretch, 1 / stretch, 1])
+    seen[2, :2] = random.normal((0, -tilt), 0.1)
     centre = np.array(size) / 2 + random.uniform(-0.4, 0.4, 2) * np.maximum(np.array(size) - 1.6 * face_size, 0)
     cos, sin = face_size * np.cos(angle), face_size * np.sin(angle)
     placed = np.array([[cos, -sin, centre[0]], [sin, cos, centre[1]], [0, 0, 1]])

@@ -7,8 +7,8 @@ from pathlib import Path
 
 import numpy as np
 
-from edge_align.data.text import read_text
 from edge_align.errors import EdgeAlignError
+from edge_align.files import read_text
 from edge_align.kernels.layout import MAX_LANDMARKS
 
 FURTHEST_POINT = 1e6
@@ -19,13 +19,13 @@ _NAME = re.compile(r"(.*?)(\.face\d+)?\.pts", re.IGNORECASE | re.DOTALL)
 
 
 def face_suffix(name: str) -> str:
-    """Which of its picture's faces a file holds: ".face2" for `a.face2.pts`, and nothing for `a.pts`."""
+    """Return the part of a file name that numbers the face: ".face2" for `a.face2.pts`, and "" for `a.pts`."""
     match = _NAME.fullmatch(name)
     return (match[2] or "").lower() if match else ""
 
 
 def pts_by_stem(folder: Path, names: Iterable[str]) -> dict[str, tuple[Path, ...]]:
-    """The `.pts` files among a folder's names, in the order of their faces."""
+    """Group the `.pts` files among a folder's `names` by their picture's stem, in the order of their faces."""
     found: dict[str, tuple[Path, ...]] = defaultdict(tuple)
     for name in sorted(names, key=lambda name: (len(name), name)):
         if match := _NAME.fullmatch(name):
@@ -43,6 +43,7 @@ def read_pts(path: Path) -> np.ndarray:
 
 
 def parse_pts(text: str, origin: str) -> np.ndarray:
+    """Return float32 (landmarks, 2) points that count from 0. `origin` names the text in errors."""
     head, brace, body = text.partition("{")
     if not brace:
         # Without braces the points begin at the first line of two numbers, after any title or count.

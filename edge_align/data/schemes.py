@@ -18,12 +18,12 @@ class Scheme:
     parts: tuple[tuple[int, ...], ...] = ()  # What a cascade refits, each with a network of its own.
 
     def mirrored(self, shapes: np.ndarray) -> np.ndarray:
-        """Complex shapes reflected about x = 0, with left and right points exchanged."""
+        """Reflect complex (..., landmarks) shapes about x = 0, and exchange their left and right points."""
         assert self.mirror is not None
         return -shapes[..., list(self.mirror)].conj()
 
     def flipped(self, points: np.ndarray, width: int) -> np.ndarray:
-        """The same, for (x, y) rows in a picture of that width."""
+        """Return (landmarks, 2) points as they lie once an image of that width is flipped left to right."""
         assert self.mirror is not None
         return (points * (-1, 1) + (width - 1, 0))[list(self.mirror)]
 
@@ -57,16 +57,13 @@ def scheme_named(name: str) -> Scheme:
 
 
 def recognise_scheme(shapes: np.ndarray) -> Scheme:
-    """iBUG's scheme if there are 68 points in its order, which shows as symmetry under its mirror."""
-    count = shapes.shape[1]
-    if count == len(IBUG_68.mirror or ()):
-        given = as_complex(shapes[:500])
-        misfits = []
-        for shape in given:
-            mirrored = IBUG_68.mirrored(shape)
-            centre, turn = fit_frame(mirrored, shape)
-            misfits.append(abs(centre + turn * mirrored - shape).mean() / abs(shape - shape.mean()).mean())
-        # Even a face in half profile stays under this; points in another order come near 1.
-        if np.median(misfits) < 0.5:
-            return IBUG_68
-    return Scheme(f"custom-{count}")
+    """Return iBUG's scheme if the (faces, landmarks, 2) shapes are symmetric under its mirror, or else a custom one."""
+
+    def asymmetry(shape: np.ndarray) -> float:
+        mirrored = IBUG_68.mirrored(shape)
+        centre, x_axis = fit_frame(mirrored, shape)
+        return float(abs(centre + x_axis * mirrored - shape).mean() / abs(shape - shape.mean()).mean())
+
+    # Even a face in half profile stays under 0.5; points in another order come near 1.
+    is_ibug = shapes.shape[1] == 68 and np.median([asymmetry(each) for each in as_complex(shapes[:500])]) < 0.5
+    return IBUG_68 if is_ibug else Scheme(f"custom-{shapes.shape[1]}")

@@ -17,7 +17,7 @@ DEMO_FRAMES = 160
 
 
 def simulated_frame(portrait: Portrait, random: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-    """A grey frame, and the face's box."""
+    """Return a grey frame and the face's box."""
     image, box = warped_portrait(portrait, FRAME_SIZE, random.uniform(95, 130), random, tilt=0.35)
     across = (np.arange(FRAME_SIZE[0]) - box[0]) / box[2] - random.uniform(0.45, 0.65)
     lamp = 0.06 + 0.94 / (1 + np.exp(14 * across))

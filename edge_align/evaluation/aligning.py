@@ -1,48 +1,33 @@
 """Aligning every face in some pictures, and writing the points and drawings."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import cv2
-import numpy as np
 
-from edge_align.data.detection import DEFAULT_FINDER, Finder
+from edge_align.data.detection import Finder
 from edge_align.data.faces import OpenPicture, Tally, each_picture
+from edge_align.data.images import in_colour
 from edge_align.data.pictures import find_all_pictures
 from edge_align.data.pts import format_pts
 from edge_align.data.schemes import scheme_named
 from edge_align.errors import EdgeAlignError
-from edge_align.evaluation.drawing import GREEN, draw_points, in_colour
+from edge_align.evaluation.drawing import GREEN, draw_points
 from edge_align.evaluation.output_folder import OutputFolder
-from edge_align.evaluation.rounding import named_numbers
+from edge_align.evaluation.records import named_numbers, rounded_array
 from edge_align.runtime.aligner import Aligner
 
 
-@dataclass(frozen=True)
-class AlignedFace:
-    image: str
-    box: list[float]
-    points: list[list[float]]
-    pts: str | None
-    confidence: float
-    pose: dict[str, float | None]
-
-
 def align_pictures(
-    aligner: Aligner,
-    sources: Sequence[Path],
-    out: Path | None,
-    draw: bool,
-    tally: Tally,
-    finder: Finder = DEFAULT_FINDER,
-) -> Iterator[AlignedFace]:
-    """Faces are given as they are found, so that memory does not grow with their number."""
+    aligner: Aligner, sources: Sequence[Path], out: Path | None, draw: bool, tally: Tally, finder: Finder
+) -> Iterator[dict[str, Any]]:
+    """Yield each face's JSON record as it is aligned, so that memory use does not grow with their number."""
     data_sets = find_all_pictures(sources, tally.skipped)
     folder = None if out is None else OutputFolder(out, data_sets)
     scheme, opened_paths = scheme_named(aligner.card.scheme), set()
 
-    def work(opened: OpenPicture) -> list[AlignedFace]:
+    def work(opened: OpenPicture) -> list[dict[str, Any]]:
         picture, boxes, drawing = opened.picture, opened.confident_boxes(), None
         faces = [aligner.measure(opened.image, box) for box in boxes]
         if draw and faces:
@@ -54,14 +39,9 @@ def align_pictures(
         if folder:
             folder.write(picture, [format_pts(face.points) for face in faces], drawing)
         return [
-            AlignedFace(
-                str(picture.path),
-                _rounded(box),
-                _rounded(face.points),
-                str(folder.pts_path(picture, index)) if folder else None,
-                round(face.confidence, 3),
-                named_numbers(face.pose, 2),
-            )
+            {"image": str(picture.path), "box": rounded_array(box, 3), "points": rounded_array(face.points, 3)}
+            | {"pts": str(folder.pts_path(picture, index)) if folder else None}
+            | {"confidence": round(face.confidence, 3), "pose": named_numbers(face.pose, 2)}
             for index, (box, face) in enumerate(zip(boxes, faces, strict=True))
         ]
 
@@ -72,13 +52,8 @@ def align_pictures(
         yield from faces
     if folder:
         for picture in (each for data in data_sets for each in data.pictures if each.path not in opened_paths):
-            folder.write(picture, (), None)  # Its earlier points may be of what it was before.
+            folder.write(picture, (), None)  # It cannot be read now, so its earlier points may be stale.
         folder.finish()
     if not read:
-        raise EdgeAlignError(
-            tally.skipped[-1] if tally.pictures <= 1 else f"no picture could be aligned.{tally.why_so_few()}"
-        )
-
-
-def _rounded(numbers: np.ndarray) -> list:
-    return numbers.astype(float).round(3).tolist()
+        only_one = tally.pictures <= 1
+        raise EdgeAlignError(tally.skipped[-1] if only_one else f"no picture could be aligned.{tally.why_so_few()}")

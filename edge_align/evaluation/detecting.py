@@ -1,4 +1,4 @@
-"""A detector's recall and false finds."""
+"""A detector's recall and false positives."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -15,7 +15,7 @@ from edge_align.runtime.detector import Detector
 
 COUNTED_WIDTH = 60
 RULE = (
-    f"Faces of {COUNTED_WIDTH} pixels and more count. A find is right if its centre is within 0.3 face widths, "
+    f"Faces of {COUNTED_WIDTH} pixels and more count. A detection is right if its centre is within 0.3 face widths, "
     "and its width within a factor of 1.6."
 )
 
@@ -25,7 +25,7 @@ class DetectionScore:
     pictures: int
     faces: int
     recall: float  # In %.
-    false_finds: float  # A picture.
+    false_finds: float  # False positives a picture.
 
 
 @dataclass(frozen=True)
@@ -36,14 +36,13 @@ class DetectorEvaluation:
 
 
 def match_finds(detector: Detector, image: np.ndarray, truth: Sequence[np.ndarray]) -> tuple[np.ndarray, int]:
-    """Which of the true boxes it finds, and how many finds are false."""
+    """Search once, and return a mask of the `truth` boxes that were detected and the number of false positives."""
     boxes, false = np.reshape(truth, (-1, 4)), 0
     found = np.zeros(len(boxes), bool)
     for (left, top, side, _), _ in detector.detect(image):
         distances = np.linalg.norm(boxes[:, :2] + boxes[:, 2:] / 2 - (left + side / 2, top + side / 2), axis=1)
-        right = np.flatnonzero(
-            (distances <= 0.3 * boxes[:, 2]) & (abs(np.log(side / boxes[:, 2])) <= np.log(1.6)) & ~found
-        )
+        similar = abs(np.log(side / boxes[:, 2])) <= np.log(1.6)
+        right = np.flatnonzero((distances <= 0.3 * boxes[:, 2]) & similar & ~found)
         found[right[:1]], false = True, false + (not len(right))
     return found, false
 

@@ -5,17 +5,14 @@ from collections.abc import Sequence
 import cv2
 import numpy as np
 
+from edge_align.data.images import in_colour, resample
 from edge_align.data.schemes import Scheme
 
 Colour = tuple[int, int, int]  # Blue, green, red.
 GREEN, ORANGE, BLUE = (90, 230, 60), (40, 150, 255), (255, 200, 90)
-TILE = 200
-_CAPTION = 20
+FONT = cv2.FONT_HERSHEY_SIMPLEX
+TILE, _CAPTION = 200, 20  # The side of a face's close-up, and the height of its caption, in pixels.
 _SUBPIXEL_BITS = 4
-
-
-def in_colour(image: np.ndarray) -> np.ndarray:
-    return cv2.cvtColor(image, cv2.COLOR_GRAY2BGR) if image.ndim == 2 else image.copy()
 
 
 def draw_points(canvas: np.ndarray, points: np.ndarray, scheme: Scheme, colour: Colour) -> None:
@@ -31,15 +28,15 @@ def draw_points(canvas: np.ndarray, points: np.ndarray, scheme: Scheme, colour: 
 def face_tile(
     image: np.ndarray, box: np.ndarray, points: np.ndarray, scheme: Scheme, colour: Colour, caption: str
 ) -> np.ndarray:
-    """A close-up with its caption beneath, brightened so that a dark face can be judged."""
-    scale = TILE / (1.55 * max(box[2:]))
-    shift = (TILE - 1) / 2 - (box[:2] + box[2:] * (0.5, 0.63)) * scale
-    close_up = cv2.warpAffine(image, np.column_stack([np.eye(2) * scale, shift]), (TILE, TILE))
+    """Return a BGR close-up with its caption beneath, brightened so that a dark face can be judged."""
+    step = 1.55 * max(box[2:]) / TILE
+    origin = box[:2] + box[2:] * (0.5, 0.63) - step * (TILE - 1) / 2
+    close_up = resample(image, complex(*origin), step, (TILE, TILE))
     tile = in_colour(cv2.convertScaleAbs(close_up, alpha=max(1, 220 / (np.percentile(close_up[::4, ::4], 99) + 1))))
-    draw_points(tile, points * scale + shift, scheme, colour)
+    draw_points(tile, (points - origin) / step, scheme, colour)
     tile = cv2.copyMakeBorder(tile, 0, _CAPTION, 0, 0, cv2.BORDER_CONSTANT, value=(30, 30, 30))
     text = caption.encode("ascii", "replace").decode()
-    cv2.putText(tile, text, (3, TILE + 14), cv2.FONT_HERSHEY_SIMPLEX, 0.4, colour, 1, cv2.LINE_AA)
+    cv2.putText(tile, text, (3, TILE + 14), FONT, 0.4, colour, 1, cv2.LINE_AA)
     return tile
 
 

@@ -10,7 +10,7 @@ FAILURE_LIMIT = 8.0
 
 
 def face_errors(predicted: np.ndarray, truth: np.ndarray, scheme: Scheme) -> dict[str, np.ndarray]:
-    """Each face's error by the name of its normalisation, the usual one first."""
+    """From two (faces, landmarks, 2) arrays, return each face's error by normalisation, the usual one first."""
     distance = 100 * np.linalg.norm(predicted.astype(float) - truth, axis=2).mean(1)
     if scheme.outer_eye_corners is None or scheme.eyes is None:
         spans = {"diagonal": np.ptp(truth, axis=1)}
@@ -22,6 +22,7 @@ def face_errors(predicted: np.ndarray, truth: np.ndarray, scheme: Scheme) -> dic
 
 
 def usual_errors(predicted: np.ndarray, truth: np.ndarray, scheme: Scheme) -> tuple[str, np.ndarray]:
+    """Return the name of the scheme's usual normalisation, and each face's error under it."""
     return next(iter(face_errors(predicted, truth, scheme).items()))
 
 

@@ -4,10 +4,9 @@ import hashlib
 import json
 import threading
 from collections.abc import Iterable, Mapping
-from contextlib import suppress
 from pathlib import Path
 
-from edge_align.data.journal import Journal
+from edge_align.data.journal import Journal, json_lines
 from edge_align.data.pictures import DataSet, Picture
 from edge_align.data.pts import pts_by_stem
 from edge_align.errors import EdgeAlignError
@@ -17,12 +16,13 @@ _MANIFEST = ".aligned"  # JSON Lines: a file's name and digest, added before the
 
 
 class OutputFolder:
-    """Each picture's files lie as it does in its input, under the input's name where there are several folders."""
+    """Outputs mirror the inputs' subfolders, under each input's name where there are several input folders."""
 
     def __init__(self, root: Path, data_sets: list[DataSet]) -> None:
         check_output(root / "any.pts")
         self._root, self._lock = root, threading.Lock()
-        self._ours = set(_read_manifest(root / _MANIFEST))
+        lines = (root / _MANIFEST).read_bytes().splitlines() if (root / _MANIFEST).exists() else []
+        self._ours = {(str(each[0]), str(each[1])) for each in json_lines(lines, list) if len(each) == 2}
         self._folders = _output_folders(data_sets, root)
         self._existing: dict[Path, dict[str, tuple[Path, ...]]] = {}
         self._written: list[str] = []
@@ -41,13 +41,12 @@ class OutputFolder:
         return self._folders[picture.path] / picture.pts_name(face)
 
     def write(self, picture: Picture, faces: Iterable[str], drawing: bytes | None) -> None:
-        """Make the picture's files these and no others. With a file in the way that is not ours, nothing changes."""
+        """Replace the picture's files by these `.pts` texts and JPEG. If the user's file is in the way, refuse."""
         folder = self._folders[picture.path]
         new = {self.pts_path(picture, face): text.encode() for face, text in enumerate(faces)}
         drawn = folder / f"{picture.stem}.drawn.jpg"
-        old = {
-            path: path.read_bytes() for path in (*self._existing[folder].get(picture.stem, ()), drawn) if path.exists()
-        }
+        earlier = (*self._existing[folder].get(picture.stem, ()), drawn)
+        old = {path: path.read_bytes() for path in earlier if path.exists()}
         if drawing:
             new[drawn] = drawing
         elif drawn in old and new == {path: content for path, content in old.items() if path != drawn}:
@@ -87,13 +86,6 @@ class OutputFolder:
             stream.write("\n" + json.dumps(entry))
             self._ours.add(entry)
             self._written.append(entry[0])
-
-
-def _read_manifest(path: Path) -> Iterable[tuple[str, str]]:
-    for line in path.read_bytes().splitlines() if path.exists() else ():
-        with suppress(ValueError, TypeError):  # A line that was cut short stands for nothing.
-            name, digest = json.loads(line)
-            yield str(name), str(digest)
 
 
 def _output_folders(data_sets: list[DataSet], out: Path) -> dict[Path, Path]:

@@ -10,7 +10,7 @@ from edge_align.files import replacing
 
 
 def plain_text(text: str) -> str:
-    """So that matplotlib does not read a user's name for something as mathematics."""
+    """Escape a user's text, so that matplotlib does not parse it as mathematics."""
     return text.encode(errors="replace").decode().replace("$", r"\$")
 
 
@@ -20,22 +20,13 @@ def save_figure(figure: Figure, path: Path) -> None:
 
 
 def plot_error_curves(curves: Mapping[str, np.ndarray], normalisation: str, title: str, path: Path) -> None:
-    """For each set, the share of its faces within each error."""
+    """Plot the cumulative error distribution of each named set of errors."""
     figure = Figure((6.4, 4.4), layout="constrained")
     axes = figure.subplots()
-    lines = [
-        axes.plot(np.sort(errors), 100 * np.arange(1, len(errors) + 1) / len(errors), drawstyle="steps-post")[0]
-        for errors in curves.values()
-    ]
-    axes.legend(
-        lines, [plain_text(f"{name} (mean {errors.mean():.2f})") for name, errors in curves.items()], loc="lower right"
-    )
-    axes.set(
-        xlim=(0, 15),
-        ylim=(0, 100),
-        xlabel=f"{normalisation} error (%)",
-        ylabel="faces within it (%)",
-        title=plain_text(title),
-    )
+    lines = [axes.ecdf(errors) for errors in curves.values()]
+    names = [plain_text(f"{name} (mean {errors.mean():.2f})") for name, errors in curves.items()]
+    axes.legend(lines, names, loc="lower right")
+    axes.set(xlim=(0, 15), xlabel=f"{normalisation} error (%)", ylabel="faces within it (%)", title=plain_text(title))
+    axes.yaxis.set_major_formatter(lambda share, _: f"{100 * share:.0f}")
     axes.grid(alpha=0.3)
     save_figure(figure, path)

@@ -15,11 +15,11 @@ Predictor = Callable[[np.ndarray, np.ndarray], np.ndarray]
 
 @dataclass(frozen=True)
 class Answers:
-    """What some models said of each face, and the truth."""
+    """Several models' predictions for some labelled faces. Every field has an entry for each face."""
 
     pictures: list[Picture]
-    boxes: np.ndarray
-    truth: np.ndarray
+    boxes: np.ndarray  # (faces, 4)
+    truth: np.ndarray  # (faces, landmarks, 2)
     predicted: np.ndarray  # (models, faces, landmarks, 2)
 
 
@@ -34,10 +34,10 @@ def check_landmarks(opened: OpenPicture, label: Label, landmarks: int) -> None:
 def answer_labelled(
     data: DataSet, predictors: Sequence[Predictor], landmarks: int, tally: Tally, finder: Finder = DEFAULT_FINDER
 ) -> Answers:
-    """Each model starts from the face's given or detected box. A face with neither is left out, and tallied."""
+    """Run each predictor from each labelled face's given or detected box. A face with neither is only tallied."""
 
     def work(opened: OpenPicture) -> tuple[list[Label], list[tuple[np.ndarray, np.ndarray, list[np.ndarray]]]]:
-        labels = [label for label in opened.labels if not label.doubtful]
+        labels = [label for label in opened.labels if not label.uncertain]
         for label in labels:
             check_landmarks(opened, label, landmarks)
         boxed = [(label.box, label.points) for label in labels if label.box is not None]

@@ -1,34 +1,28 @@
 """Tracking through a video, and writing the faces and a drawn video as they come."""
 
-import csv
-import json
 import sys
 import time
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, closing, contextmanager
+from collections.abc import Iterator
+from contextlib import ExitStack, closing
 from dataclasses import dataclass, field
 from itertools import count
 from pathlib import Path
-from typing import TextIO
 
 import av
 import cv2
-import numpy as np
 
 from edge_align.data.schemes import scheme_named
 from edge_align.data.video.encoding import WRITTEN_SUFFIXES, Encoder
 from edge_align.data.video.frame import Frame, upright
 from edge_align.data.video.source import Video
 from edge_align.errors import EdgeAlignError
-from edge_align.evaluation.drawing import BLUE, GREEN, ORANGE, draw_points
-from edge_align.evaluation.rounding import named_numbers, tidy
+from edge_align.evaluation.drawing import BLUE, FONT, GREEN, ORANGE, draw_points
+from edge_align.evaluation.records import Writer, csv_writer, json_writer
 from edge_align.files import check_output, make_folder, rename_durably
-from edge_align.runtime.face import Face, Openness, Pose
+from edge_align.runtime.face import Face
 from edge_align.runtime.tracker import Tracker
 
 RECORD_SUFFIXES = (".jsonl", ".ndjson", ".csv")
-
-Writer = Callable[[Frame, list[Face]], None]
 
 
 @dataclass
@@ -42,25 +36,28 @@ class TrackReport:
 
 
 def track_video(tracker: Tracker, video: Video, out: Path | None, draw: Path | None, to_stdout: bool) -> TrackReport:
-    """Outputs grow under other names. Whatever ends the frames, they are kept, but a part never replaces a whole."""
+    """Track every frame. Outputs grow under `.partial` names, and a cut-off one never replaces a complete one."""
     for path, suffixes in ((out, RECORD_SUFFIXES), (draw, WRITTEN_SUFFIXES)):
         if path:
             check_output(path, [video.path], suffixes)
     partials, report = {path: _partial_path(path) for path in (out, draw) if path}, TrackReport()
 
-    def open_writers(stack: ExitStack) -> Iterator[Writer]:
+    def open_writers(stack: ExitStack, landmarks: int) -> Iterator[Writer]:
         if to_stdout:
-            yield _json_lines(sys.stdout)
+            yield json_writer(sys.stdout)
         for path, partial in partials.items():
             make_folder(path.parent)
-            writer = _records(partial, tracker) if path == out else _drawing(partial, video.rate, tracker)
-            yield stack.enter_context(writer)
+            if path == draw:
+                yield _drawing_writer(stack.enter_context(closing(Encoder(partial, video.rate))), tracker)
+            else:
+                stream = stack.enter_context(partial.open("w", newline="", encoding="utf-8"))
+                yield csv_writer(stream, landmarks) if path.suffix.lower() == ".csv" else json_writer(stream)
 
     try:
         with ExitStack() as stack:
             for frame in stack.enter_context(closing(iter(video))):
                 if not report.frames:  # Not before, so that a video that cannot be read leaves nothing.
-                    writers = list(open_writers(stack))
+                    writers = list(open_writers(stack, tracker.aligner.landmarks))
                 _track_frame(tracker, frame, writers, report)
     except KeyboardInterrupt:
         report.stopped_early = not video.is_live
@@ -95,7 +92,7 @@ def _partial_path(path: Path) -> Path:
 
 
 def _write_failure(partials: dict[Path, Path], draw: Path | None, cause: str | None) -> EdgeAlignError:
-    """A drawn video that holds no whole frame is deleted, and not said to be kept."""
+    """Build the error for a failed write, and delete a drawn video that holds no complete frame."""
     if draw and partials[draw].exists():
         try:
             next(iter(Video(partials[draw].absolute())))
@@ -108,63 +105,7 @@ def _write_failure(partials: dict[Path, Path], draw: Path | None, cause: str | N
     )
 
 
-@contextmanager
-def _records(path: Path, tracker: Tracker) -> Iterator[Writer]:
-    with path.open("w", newline="", encoding="utf-8") as stream:
-        yield _csv_rows(stream, tracker.aligner.landmarks) if path.suffix.lower() == ".csv" else _json_lines(stream)
-
-
-def _json_lines(stream: TextIO) -> Writer:
-    def write(frame: Frame, faces: list[Face]) -> None:
-        records = [
-            {"id": face.id, "confidence": round(face.confidence, 3), "box": tidy(face.box, 2)}
-            | {"pose": named_numbers(face.pose, 2), "openness": named_numbers(face.openness, 3)}
-            | {"points": face.points.astype(float).round(2).tolist()}
-            for face in faces
-        ]
-        print(
-            json.dumps({"frame": frame.number, "seconds": round(frame.seconds, 6), "faces": records}),
-            file=stream,
-            flush=True,
-        )
-
-    return write
-
-
-def _csv_rows(stream: TextIO, landmarks: int) -> Writer:
-    table = csv.writer(stream)
-    heading = [
-        "frame",
-        "seconds",
-        "id",
-        "confidence",
-        "left",
-        "top",
-        "width",
-        "height",
-        *Pose._fields,
-        *Openness._fields,
-    ]
-    heading += [f"{axis}{index}" for index in range(landmarks) for axis in "xy"]
-    table.writerow(heading)
-
-    def write(frame: Frame, faces: list[Face]) -> None:
-        rows = [
-            [
-                face.id,
-                *tidy((face.confidence, *face.box, *face.pose, *face.openness), 3),
-                *face.points.astype(float).round(2).flat,
-            ]
-            for face in faces
-        ]
-        table.writerows([frame.number, round(frame.seconds, 6), *row] for row in rows or [[None] * (len(heading) - 2)])
-        stream.flush()
-
-    return write
-
-
-@contextmanager
-def _drawing(path: Path, rate: float, tracker: Tracker) -> Iterator[Writer]:
+def _drawing_writer(encoder: Encoder, tracker: Tracker) -> Writer:
     scheme, rotation = scheme_named(tracker.aligner.card.scheme), tracker.settings.rotation
 
     def write(frame: Frame, faces: list[Face]) -> None:
@@ -172,16 +113,12 @@ def _drawing(path: Path, rate: float, tracker: Tracker) -> Iterator[Writer]:
         for face in faces:
             draw_points(canvas, face.points, scheme, GREEN if face.confidence >= 0.5 else ORANGE)
         height, width = canvas.shape[:2]
-        canvas = upright(canvas, rotation)
+        canvas = upright(canvas, rotation)  # Before the ids are written, so that they can be read.
         for face in faces:
-            corners = np.array([face.box[:2], np.add(face.box[:2], face.box[2:])])
-            for turn in range(rotation // 90):
-                corners = np.column_stack([(width if turn % 2 else height) - corners[:, 1], corners[:, 0]])
-            left, top = corners.min(0).astype(int).tolist()
-            cv2.putText(
-                canvas, str(face.id), (left, top), cv2.FONT_HERSHEY_SIMPLEX, face.box[2] / 180, BLUE, 2, cv2.LINE_AA
-            )
+            left, top, across, down = face.box
+            right, bottom = width - left - across, height - top - down
+            x, y = {0: (left, top), 90: (bottom, left), 180: (right, bottom), 270: (top, right)}[rotation]
+            cv2.putText(canvas, str(face.id), (int(x), int(y)), FONT, across / 180, BLUE, 2, cv2.LINE_AA)
         encoder.write(canvas, frame.seconds)
 
-    with closing(Encoder(path, rate)) as encoder:
-        yield write
+    return write

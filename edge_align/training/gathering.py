@@ -99,8 +99,8 @@ def gather(
         for picture, found in each_picture([data], partial(work, index), tally, f"Labelling {data.name}", finder):
             if not found:
                 tally.no_face.append(str(picture.path))
-            result.doubtful += [str(picture.path) for face in found if face.label.doubtful]
-            if trusted := [face for face in found if not face.label.doubtful]:
+            result.doubtful += [str(picture.path) for face in found if face.label.uncertain]
+            if trusted := [face for face in found if not face.label.uncertain]:
                 faces += trusted
                 usable[picture.name] = picture.path
         back |= {usable[name] for name in keep_back(list(usable))}

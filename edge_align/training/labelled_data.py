@@ -69,7 +69,7 @@ class LabelledData:
                     terms_of(source, opened.picture, label),
                 )
                 for label in opened.labels
-                if not label.doubtful
+                if not label.uncertain
             ]
 
         faces, data = [], training_set(source)

@@ -130,7 +130,7 @@ def _label_pictures(
         report.labelled_now += len(taught) if record else 0
         report.labelled_before += 0 if record else len(taught)
         report.own += len(labels) - len(taught)
-        report.doubtful += [str(label.file) for label in taught if label.doubtful]
+        report.doubtful += [str(label.file) for label in taught if label.uncertain]
         if not labels and not journal.done[picture.journal_name].faces:
             report.tally.no_face.append(str(picture.path))
         thumbnails += small
@@ -154,8 +154,8 @@ def _plan_files(opened: OpenPicture, labels: list[Label], teacher: Teacher) -> t
             label.file.name,
             points_digest(parse_pts(format_pts(label.points), "")),
             label.some_box.tolist(),
-            label.doubt,
-            label.doubtful,
+            label.uncertainty,
+            label.uncertain,
         )
         for label in planned
         if label.teacher is not None and label.file is not None

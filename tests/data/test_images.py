@@ -83,21 +83,21 @@ def test_a_small_face_in_a_deep_frame_keeps_its_contrast(tmp_path, face, gain, f
 
 
 def test_xml_as_dlib_writes_it_is_read_but_a_rotation_that_it_ignores_is_named(tmp_path, photo):
-    for name, orientation in (("Zoë.jpg", 1), ("turned.jpg", 3)):
+    for name, orientation in (("Zoë.jpg", 1), ("rotated.jpg", 3)):
         exif = Image.Exif()
         exif[ORIENTATION] = orientation
         photo.save(tmp_path / name, exif=exif)
     images = [
         f"<image file='{name}'><box top='5' left='5' width='50' height='50'/></image>"
-        for name in ("Zoë.jpg", "turned.jpg")
+        for name in ("Zoë.jpg", "rotated.jpg")
     ]
     for encoding in ("utf-8", "latin-1"):
         text = f"<?xml version='1.0' encoding='ISO-8859-1'?><dataset>{''.join(images)}</dataset>"
         (tmp_path / "set.xml").write_text(text, encoding)
-        upright, turned = find_pictures(tmp_path / "set.xml").pictures
+        upright, rotated = find_pictures(tmp_path / "set.xml").pictures
         assert len(OpenPicture(upright).boxes) == 1
     with pytest.raises(EdgeAlignError, match="EXIF rotation"):
-        OpenPicture(turned)
+        OpenPicture(rotated)
 
 
 @pytest.mark.parametrize("suffix", [".jpg", ".png", ".bmp", ".webp"])
@@ -110,7 +110,7 @@ def test_a_cut_picture_is_refused(tmp_path, face, suffix, kept):
 
 
 @pytest.mark.parametrize("orientation", range(1, 9))
-@pytest.mark.parametrize("mode", ["L", "RGB"])
+@pytest.mark.parametrize("mode", ["L", "RGB", "CMYK"])
 def test_a_jpeg_gives_the_pixels_that_opencv_reads(tmp_path, photo, orientation, mode):
     exif = Image.Exif()
     exif[ORIENTATION] = orientation
@@ -148,8 +148,8 @@ def test_a_pil_image_is_set_upright_too(tmp_path, photo):
     exif = Image.Exif()
     exif[ORIENTATION] = 6
     photo.transpose(Image.Transpose.ROTATE_90).save(tmp_path / "a.png", exif=exif)
-    (turned,), (upright,) = find_faces(Image.open(tmp_path / "a.png")), find_faces(photo)
-    np.testing.assert_array_equal(turned.points, upright.points)
+    (rotated,), (upright,) = find_faces(Image.open(tmp_path / "a.png")), find_faces(photo)
+    np.testing.assert_array_equal(rotated.points, upright.points)
 
 
 @pytest.mark.parametrize("progressive", [False, True])

@@ -45,9 +45,9 @@ def test_something_that_is_no_face_is_doubted_and_comes_first(pictures, teacher,
 
     doubted = tmp_path / "labels/002.pts"
     doubted.write_bytes(doubted.read_bytes().replace(b"\n", b"\r\n"))
-    assert labels_in(tmp_path / "labels")["002.png"][0].doubtful
+    assert labels_in(tmp_path / "labels")["002.png"][0].uncertain
     correct(doubted)
-    assert not labels_in(tmp_path / "labels")["002.png"][0].doubtful
+    assert not labels_in(tmp_path / "labels")["002.png"][0].uncertain
 
 
 @pytest.mark.parametrize("out", ["labels", "pictures", "pictures/labels"])
@@ -126,7 +126,7 @@ def test_a_teacher_can_be_plugged_in_by_name(pictures, cli, tmp_path, monkeypatc
 
 def test_a_format_1_label_folder_still_opens(tmp_path):
     folder = shutil.copytree(Path(__file__).with_name("labels-format-1"), tmp_path / "labels")
-    found = [(label.teacher, label.doubtful) for labels in labels_in(folder).values() for label in labels]
+    found = [(label.teacher, label.uncertain) for labels in labels_in(folder).values() for label in labels]
     assert found == [("Corners", True), (None, False)]
 
 

@@ -85,7 +85,7 @@ class Decoder:
             yield Frame(number, seconds, grey, "grey", partial(_pixels, to_colour, frame, width, matrix, "bgr24"))
 
     def _progressive(self) -> Iterator[tuple[av.VideoFrame, Fraction]]:
-        """Each frame, with the width of its pixels over their height."""
+        """Yield each frame, deinterlaced, with its pixel aspect ratio."""
         stated = self._stream.sample_aspect_ratio
         # The container's ratio overrides the codec's, which may change as a broadcast goes on.
         fixed = stated if stated != self._codec.sample_aspect_ratio else None
@@ -124,7 +124,7 @@ class Decoder:
             self.cut_short = self.cut_short or "its end is missing"
 
     def _packets(self) -> Iterator[av.Packet | None]:
-        """The video's packets, and then None. Every stream counts towards the duration, as sound may run longer."""
+        """Yield the video's packets, then None to flush. All streams count towards the duration: sound may run on."""
         reached, longest_step, cut = 0.0, 1 / self.rate, False
         try:
             for packet in self._demuxed():
@@ -164,7 +164,7 @@ def _is_moving_picture(stream: av.VideoStream) -> bool:
 
 
 def _display_matrix(frame: av.VideoFrame) -> list[int]:
-    """The (a, b, c, d) by which a player shows the pixel (x, y) at (a x + c y, b x + d y)."""
+    """Return the (a, b, c, d) by which a player shows the pixel (x, y) at (a x + c y, b x + d y)."""
     stated = frame.side_data.get("DISPLAYMATRIX")
     return np.frombuffer(bytes(stated), np.int32)[[0, 1, 3, 4]].tolist() if stated else [1, 0, 0, 1]
 

@@ -37,7 +37,7 @@ class Encoder:
         self._last: int | None = None
 
     def write(self, image: np.ndarray, seconds: float) -> None:
-        """`image` is BGR."""
+        """Append a BGR image that is shown at that time."""
         stamp = round(seconds / self._tick)
         if self._last is None:
             self._codec.height, self._codec.width = (side + side % 2 for side in image.shape[:2])  # For the chroma.

@@ -13,7 +13,7 @@ from edge_align.kernels.layout import MAX_IMAGE_SIDE
 
 USUAL_RATE = 30.0
 
-# Each format's bytes a pixel, and how OpenCV turns it into BGR.
+# Each format's bytes a pixel, and OpenCV's code for converting it to BGR.
 _RAW_FORMATS = {
     "grey": (1, cv2.COLOR_GRAY2BGR),
     "nv12": (1.5, cv2.COLOR_YUV2BGR_NV12),
@@ -68,7 +68,7 @@ class Frame(NamedTuple):
     colour: Callable[[], np.ndarray] | None = None  # Where `pixels` is only the luma, which is all that tracking needs.
 
     def in_colour(self) -> np.ndarray:
-        """As BGR."""
+        """Return the frame as (H, W, 3) BGR, which may share its pixels."""
         if self.colour:
             return self.colour()
         conversion = _RAW_FORMATS[self.pixel_format][1]
@@ -76,6 +76,6 @@ class Frame(NamedTuple):
 
 
 def upright(image: np.ndarray, rotation: int) -> np.ndarray:
-    """Turned clockwise by that many degrees."""
-    turns = {90: cv2.ROTATE_90_CLOCKWISE, 180: cv2.ROTATE_180, 270: cv2.ROTATE_90_COUNTERCLOCKWISE}
-    return cv2.rotate(image, turns[rotation]) if rotation else image
+    """Rotate the image clockwise by 0, 90, 180 or 270 degrees."""
+    codes = {90: cv2.ROTATE_90_CLOCKWISE, 180: cv2.ROTATE_180, 270: cv2.ROTATE_90_COUNTERCLOCKWISE}
+    return cv2.rotate(image, codes[rotation]) if rotation else image

@@ -21,7 +21,7 @@ class EndOfSourceError(Exception):
 
 
 def camera_frames(camera: int | str) -> Connection:
-    """Timed by their arrival. OpenCV numbers the cameras in the same way on every desktop."""
+    """Yield a camera's frames, timed by their arrival. OpenCV numbers the cameras in the same way on every desktop."""
     capture = cv2.VideoCapture(min(camera, _MOST_CAMERAS) if isinstance(camera, int) else camera)
     try:
         while (read := capture.read())[0]:

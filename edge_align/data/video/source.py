@@ -93,7 +93,7 @@ class Video:
                 yield Frame(number, number / raw.rate, pixels, raw.pixel_format)
 
     def _numbered(self) -> Connection:
-        """A pattern's numbers give the times, so a missing picture leaves a gap."""
+        """Yield numbered pictures as frames. A pattern's numbers give the times, so a missing picture leaves a gap."""
         if self.path.is_dir():
             data = find_pictures(self.path)
             self.problems += data.problems

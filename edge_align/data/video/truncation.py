@@ -11,7 +11,7 @@ _OGG_PAGE, _LONGEST_OGG_PAGE, _OGG_END_OF_STREAM = b"OggS\0", 1 << 16, 4
 
 
 def is_truncated(path: Path, container: str, stream: av.VideoStream) -> bool:
-    """`container` is FFmpeg's name for the format. False where the format cannot tell."""
+    """Whether the file ends early, where its format can tell. `container` is FFmpeg's name for the format."""
     size = path.stat().st_size
     if container == "mov":
         return any(entry.pos + entry.size > size for entry in stream.index_entries[-1:])
@@ -28,9 +28,9 @@ def is_truncated(path: Path, container: str, stream: av.VideoStream) -> bool:
 
 
 def _segment_end(head: bytes) -> int:
-    """0 if it is not stated, as in a live recording. The size's leading zero bits give its length in bytes, less 1."""
+    """Return the offset at which a Matroska segment ends, or 0 if that is not stated, as in a live recording."""
     before, _, rest = head.partition(_MATROSKA_SEGMENT)
-    length = 9 - rest[0].bit_length() if rest else 0
+    length = 9 - rest[0].bit_length() if rest else 0  # The leading zero bits give the size's length.
     unknown = (1 << 7 * length) - 1
     size = int.from_bytes(rest[:length]) & unknown
     return 0 if size == unknown else len(before) + len(_MATROSKA_SEGMENT) + length + size

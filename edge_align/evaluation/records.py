@@ -1,0 +1,61 @@
+"""Faces as `align` and `track` print them: rounded, and with null in place of NaN, which JSON lacks."""
+
+import csv
+import json
+import math
+from collections.abc import Callable, Iterable
+from typing import TextIO
+
+import numpy as np
+
+from edge_align.data.video.frame import Frame
+from edge_align.runtime.face import Face, Openness, Pose
+
+Writer = Callable[[Frame, list[Face]], None]
+
+
+def rounded(numbers: Iterable[float], digits: int) -> list[float | None]:
+    return [round(each, digits) if math.isfinite(each) else None for each in numbers]
+
+
+def rounded_array(numbers: np.ndarray, digits: int) -> list:
+    return numbers.astype(float).round(digits).tolist()
+
+
+def named_numbers(numbers: Pose | Openness, digits: int) -> dict[str, float | None]:
+    return dict(zip(numbers._fields, rounded(numbers, digits), strict=True))
+
+
+def json_writer(stream: TextIO) -> Writer:
+    """Write a JSON line for each frame."""
+
+    def write(frame: Frame, faces: list[Face]) -> None:
+        records = [
+            {"id": face.id, "confidence": round(face.confidence, 3), "box": rounded(face.box, 2)}
+            | {"pose": named_numbers(face.pose, 2), "openness": named_numbers(face.openness, 3)}
+            | {"points": rounded_array(face.points, 2)}
+            for face in faces
+        ]
+        line = json.dumps({"frame": frame.number, "seconds": round(frame.seconds, 6), "faces": records})
+        print(line, file=stream, flush=True)
+
+    return write
+
+
+def csv_writer(stream: TextIO, landmarks: int) -> Writer:
+    """Write a header now, and then a row for each face, or one with blank cells for a frame that has none."""
+    columns = ["id", "confidence", "left", "top", "width", "height", *Pose._fields, *Openness._fields]
+    columns += [f"{axis}{index}" for index in range(landmarks) for axis in "xy"]
+    table = csv.writer(stream)
+    table.writerow(["frame", "seconds", *columns])
+
+    def cells(face: Face) -> list:
+        measures = rounded((face.confidence, *face.box, *face.pose, *face.openness), 3)
+        return [face.id, *measures, *rounded_array(face.points.ravel(), 2)]
+
+    def write(frame: Frame, faces: list[Face]) -> None:
+        rows = [cells(face) for face in faces] or [[None] * len(columns)]
+        table.writerows([frame.number, round(frame.seconds, 6), *row] for row in rows)
+        stream.flush()
+
+    return write
