@@ -2,24 +2,24 @@ from json import dumps
 from pathlib import Path
 from typing import Annotated
 
-import typer
+from typer import Argument, Option
 
-from edge_align.cli import output
-from edge_align.cli.output import DetectorOption, Framing, FramingOption, JsonOption, SmallestFaceOption, plural
+from edge_align.cli import options, output
+from edge_align.cli.output import plural
 from edge_align.runtime.loading import DEFAULT_DETECTOR, DEFAULT_MODEL, load_aligner
 
 _JSON_START = '{"faces": ['  # The document is printed face by face.
 
 
 def align(
-    inputs: Annotated[list[Path], typer.Argument(help="Pictures, folders or imglab XML files.")],
-    model: Annotated[str, typer.Option(help="A bundled name or a model file.")] = DEFAULT_MODEL,
-    out: Annotated[Path | None, typer.Option(help="A folder for a .pts file for each face.")] = None,
-    draw: Annotated[bool, typer.Option("--draw", help="Write drawn pictures too, to --out or ./aligned.")] = False,
-    detector: DetectorOption = DEFAULT_DETECTOR,
-    smallest_face: SmallestFaceOption = None,
-    framing: FramingOption = Framing.OURS,
-    json: JsonOption = False,
+    inputs: Annotated[list[Path], Argument(help="Pictures, folders or imglab XML files.")],
+    model: Annotated[str, Option(help="A bundled name or a model file.")] = DEFAULT_MODEL,
+    out: Annotated[Path | None, Option(help="A folder for a .pts file for each face.")] = None,
+    draw: Annotated[bool, Option("--draw", help="Write drawn pictures too, to --out or ./aligned.")] = False,
+    detector: options.Detector = DEFAULT_DETECTOR,
+    smallest_face: options.SmallestFace = None,
+    framing: options.Framing = "ours",
+    json: options.Json = False,
 ) -> None:
     """Find the landmarks of the faces in pictures."""
     from edge_align.data.detection import Finder
@@ -27,16 +27,16 @@ def align(
     from edge_align.evaluation.aligning import align_pictures
 
     out, tally, count = Path("aligned") if draw and out is None else out, Tally(), 0
-    finder = Finder(detector, smallest_face, framing.value)
+    finder = Finder(detector, smallest_face, framing)
     for face in align_pictures(load_aligner(model), inputs, out, draw, tally, finder):
         if json:
-            print(", " if count else _JSON_START, dumps(vars(face)), sep="", end="")
+            print(", " if count else _JSON_START, dumps(face), sep="", end="")
         elif out is None:
-            output.say(f"{face.image}: {' '.join(f'{x:.1f},{y:.1f}' for x, y in face.points)}")
+            output.say(f"{face['image']}: " + " ".join(f"{x:.1f},{y:.1f}" for x, y in face["points"]))
         count += 1
+    output.warn_tally(tally)
     if json:
         print("" if count else _JSON_START, "], ", dumps(vars(tally)).removeprefix("{"), sep="")
-    output.warn_tally(tally)
-    if not json:
+    else:
         written = f", written to {out}" if out and count else ""
         output.say(f"{output.tally_line(tally)} {plural(count, 'face')} aligned{written}.")

@@ -3,18 +3,14 @@ import shlex
 from dataclasses import asdict
 from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
-import typer
+from typer import Argument, BadParameter, Option
 
-from edge_align.cli import output
+from edge_align.cli import options, output
 from edge_align.cli.export import CcOption, CpuOption, FloatAbiOption, TargetName
-from edge_align.cli.output import JsonOption
 from edge_align.files import PLOT_SUFFIXES, check_output, write_atomically
 from edge_align.runtime.loading import DEFAULT_DETECTOR, DEFAULT_MODEL
-
-if TYPE_CHECKING:
-    from edge_align.benchmarks.results import Run
 
 
 class Backend(StrEnum):
@@ -24,78 +20,67 @@ class Backend(StrEnum):
 
 
 def bench(
-    models: Annotated[list[str] | None, typer.Argument(help="Bundled names, or .eam, .tflite or .onnx files.")] = None,
-    target: Annotated[
-        TargetName | None, typer.Option(help="An ARM target runs under QEMU, unless a board is named.")
-    ] = None,
+    models: Annotated[list[str] | None, Argument(help="Bundled names, or .eam, .tflite or .onnx files.")] = None,
+    target: Annotated[TargetName | None, Option(help="An ARM target runs under QEMU, unless a board is named.")] = None,
     cpu: CpuOption = None,
     cc: CcOption = None,
     float_abi: FloatAbiOption = None,
-    data: Annotated[list[Path] | None, typer.Option(help="Faces to run on; with labels, error is reported.")] = None,
-    limit: Annotated[int | None, typer.Option(min=1, max=100_000, help="Use at most this many pictures.")] = None,
-    frame: Annotated[str | None, typer.Option(metavar="WxH", help="Put each face in a frame of this size.")] = None,
-    colour: Annotated[bool, typer.Option("--colour", help="Use BGR images, not grey.")] = False,
-    dlib: Annotated[
-        bool | None, typer.Option(help="Measure dlib too. Default: if installed, and not on a board.")
-    ] = None,
-    dlib_model: Annotated[Path | None, typer.Option(help="dlib's shape predictor file.")] = None,
+    data: Annotated[list[Path] | None, Option(help="Faces to run on; with labels, error is reported.")] = None,
+    limit: Annotated[int | None, Option(min=1, max=100_000, help="Use at most this many pictures.")] = None,
+    frame: Annotated[str | None, Option(metavar="WxH", help="Put each face in a frame of this size.")] = None,
+    colour: Annotated[bool, Option("--colour", help="Use BGR images, not grey.")] = False,
+    dlib: Annotated[bool | None, Option(help="Measure dlib too. Default: if installed, and not on a board.")] = None,
+    dlib_model: Annotated[Path | None, Option(help="dlib's shape predictor file.")] = None,
     backend: Annotated[
-        list[Backend] | None, typer.Option(help="What runs slim networks; repeat it for several. Default: kernels.")
+        list[Backend] | None, Option(help="What runs slim networks; repeat it for several. Default: kernels.")
     ] = None,
     mediapipe: Annotated[
-        bool | None, typer.Option(help="Measure MediaPipe's mesh too. Default: if installed, on this machine.")
+        bool | None, Option(help="Measure MediaPipe's mesh too. Default: if installed, on this machine.")
     ] = None,
-    mediapipe_model: Annotated[Path | None, typer.Option(help="MediaPipe's face_landmark.tflite.")] = None,
-    track: Annotated[Path | None, typer.Option(help="Measure the whole tracking loop on this clip.")] = None,
-    detector: Annotated[str, typer.Option(help="The detector for --track.")] = DEFAULT_DETECTOR,
-    yunet_model: Annotated[Path | None, typer.Option(exists=True, help="YuNet's .onnx, as a detector's peer.")] = None,
-    python: Annotated[str, typer.Option(help="The board's Python, for TFLite and ONNX.")] = "python3",
-    root: Annotated[Path | None, typer.Option(help="For those under QEMU: the target's Python and runtimes.")] = None,
-    ssh: Annotated[
-        str | None, typer.Option(metavar="USER@BOARD", help="Send the job, faces included, to a board.")
-    ] = None,
-    ssh_config: Annotated[Path | None, typer.Option(help="An ssh configuration file, for a key or a port.")] = None,
-    remote_dir: Annotated[str, typer.Option(help="Where on the board to unpack, and then remove, the job.")] = "/tmp",
-    bundle: Annotated[Path | None, typer.Option(help="Write the job to this folder, for a board without ssh.")] = None,
-    results: Annotated[Path | None, typer.Option(help="Score a bundle that has been run, and measure nothing.")] = None,
-    compare: Annotated[list[Path] | None, typer.Option(help="Show a saved run. Alone, it measures nothing.")] = None,
-    save: Annotated[Path | None, typer.Option(help="Save the run as .json.")] = None,
-    plot: Annotated[Path | None, typer.Option(help="Draw the runs to this .png, .svg or .pdf.")] = None,
-    json: JsonOption = False,
+    mediapipe_model: Annotated[Path | None, Option(help="MediaPipe's face_landmark.tflite.")] = None,
+    track: Annotated[Path | None, Option(help="Measure the whole tracking loop on this clip.")] = None,
+    detector: Annotated[str, Option(help="The detector for --track.")] = DEFAULT_DETECTOR,
+    yunet_model: Annotated[Path | None, Option(exists=True, help="YuNet's .onnx, as a detector's peer.")] = None,
+    python: Annotated[str, Option(help="The board's Python, for TFLite and ONNX.")] = "python3",
+    root: Annotated[Path | None, Option(help="For those under QEMU: the target's Python and runtimes.")] = None,
+    ssh: Annotated[str | None, Option(metavar="USER@BOARD", help="Send the job, faces included, to a board.")] = None,
+    ssh_config: Annotated[Path | None, Option(help="An ssh configuration file, for a key or a port.")] = None,
+    remote_dir: Annotated[str, Option(help="Where on the board to unpack, and then remove, the job.")] = "/tmp",
+    bundle: Annotated[Path | None, Option(help="Write the job to this folder, for a board without ssh.")] = None,
+    results: Annotated[Path | None, Option(help="Score a bundle that has been run, and measure nothing.")] = None,
+    compare: Annotated[list[Path] | None, Option(help="Show a saved run. Alone, it measures nothing.")] = None,
+    save: Annotated[Path | None, Option(help="Save the run as .json.")] = None,
+    plot: Annotated[Path | None, Option(help="Draw the runs to this .png, .svg or .pdf.")] = None,
+    json: options.Json = False,
 ) -> None:
     """Measure speed, memory and accuracy: here, under QEMU, or on a board."""
     from edge_align.benchmarks import harness, report
     from edge_align.benchmarks.board import Board
     from edge_align.benchmarks.faces import FaceChoice
+    from edge_align.benchmarks.plan import Request
     from edge_align.benchmarks.results import Run
-    from edge_align.benchmarks.subjects import is_detector
 
     measuring = not results and (not compare or any((models, target, ssh, bundle, data, track)))
     if sum(each is not None for each in (ssh, bundle, results)) > 1:
-        raise typer.BadParameter("give only one of --ssh, --bundle and --results.")
+        raise BadParameter("give only one of --ssh, --bundle and --results.")
     if (bundle and (save or plot or compare)) or (save and not measuring and not results):
-        raise typer.BadParameter("there is no new run to save, plot or compare.")
+        raise BadParameter("there is no new run to save, plot or compare.")
     if track and data:
-        raise typer.BadParameter("give --track or --data, not both.")
+        raise BadParameter("give --track or --data, not both.")
     if bundle and target is None:
-        raise typer.BadParameter("--bundle needs the board's --target.")
+        raise BadParameter("--bundle needs the board's --target.")
     for path, suffixes in ((save, (".json",)), (plot, PLOT_SUFFIXES)):
         if path:
-            inputs = [
-                *(compare or ()),
-                *(file for each in (results, *(data or ())) if each for file in each.rglob(f"*{path.suffix}")),
-            ]
-            check_output(path, inputs, suffixes)
+            inputs = (file for each in (results, *(data or ())) if each for file in each.rglob(f"*{path.suffix}"))
+            check_output(path, [*(compare or ()), *inputs], suffixes)
     saved = [Run.read(path) for path in compare or ()]
     new = [harness.read_bundle(results)] if results else []
 
     if measuring:
-        detecting = not track and any(map(is_detector, models or ()))
-        size = _frame_size(frame) or ((640, 480) if detecting else None)
-        faces = FaceChoice(data or (), limit, size, colour, track)
+        faces = FaceChoice(data or (), limit, _frame_size(frame), colour, track)
         board = None if ssh is None else Board(ssh, remote_dir, ssh_config)
         target_name = target.value if target else board.target() if board else "host"
-        request = harness.Request(
+        request = Request(
             models or [DEFAULT_MODEL],
             target_name,
             cpu,
@@ -119,13 +104,15 @@ def bench(
         output.warn_tally(request.tally)
         output.warn(*request.notes)
     if bundle:
-        _explain_bundle(bundle, json)
+        steps = f"Wrote {bundle}. Copy it to the board, run `sh run.sh` in it, copy results.txt back into it, then run:"
+        output.show({"bundle": str(bundle)}, json, steps, f"  edge-align bench --results {shlex.quote(str(bundle))}")
         return
     if save:
         write_atomically(save, new[0].to_json().encode())
     if plot:
         report.plot_runs(new + saved, plot)
-    _show(new + saved, json)
+    lines = [line for run in new + saved for line in ("", *report.heading(run), *output.table(*report.table(run)))]
+    output.show({"runs": [asdict(run) for run in new + saved]}, json, *lines[1:])
 
 
 def _frame_size(text: str | None) -> tuple[int, int] | None:
@@ -133,26 +120,5 @@ def _frame_size(text: str | None) -> tuple[int, int] | None:
         return None
     match = re.fullmatch(r"(\d{2,4})x(\d{2,4})", text.lower())
     if not match or min(int(match[1]), int(match[2])) < 32:
-        raise typer.BadParameter("--frame is a width and height of 32 to 9999, such as 1920x1080.")
+        raise BadParameter("--frame is a width and height of 32 to 9999, such as 1920x1080.")
     return int(match[1]), int(match[2])
-
-
-def _explain_bundle(bundle: Path, json: bool) -> None:
-    if json:
-        output.print_json({"bundle": str(bundle)})
-    else:
-        output.say(
-            f"Wrote {bundle}. Copy it to the board, run `sh run.sh` in it, copy results.txt back into it, then run:",
-            f"  edge-align bench --results {shlex.quote(str(bundle))}",
-        )
-
-
-def _show(runs: "list[Run]", json: bool) -> None:
-    from edge_align.benchmarks import report
-
-    if json:
-        output.print_json({"runs": [asdict(run) for run in runs]})
-        return
-    for index, run in enumerate(runs):
-        output.say(*[""] * bool(index), *report.heading(run))
-        output.say_table(report.table(run))

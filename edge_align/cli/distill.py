@@ -1,18 +1,11 @@
+from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-import typer
+from typer import Argument, Option
 
-from edge_align.cli import output
-from edge_align.cli.output import (
-    JsonOption,
-    RawOption,
-    RotateOption,
-    SeedOption,
-    SmallestFaceOption,
-    TeacherOption,
-    plural,
-)
+from edge_align.cli import options, output
+from edge_align.cli.output import plural
 from edge_align.runtime.loading import DEFAULT_MODEL
 
 if TYPE_CHECKING:
@@ -21,32 +14,28 @@ if TYPE_CHECKING:
 
 
 def distill(
-    folders: Annotated[
-        list[Path], typer.Argument(help="Videos, folders of pictures and videos, or what `label` wrote.")
-    ],
-    out: Annotated[Path, typer.Option(help="The .eam file to write.")],
-    student: Annotated[str, typer.Option(help="The model to adapt.")] = DEFAULT_MODEL,
-    base: Annotated[list[Path] | None, typer.Option(help="Labelled data to learn from too.")] = None,
-    teacher: TeacherOption = None,
-    holdout: Annotated[
-        Path | None, typer.Option(help="Your own labelled data to score student and teacher on.")
-    ] = None,
+    folders: Annotated[list[Path], Argument(help="Videos, folders of pictures and videos, or what `label` wrote.")],
+    out: Annotated[Path, Option(help="The .eam file to write.")],
+    student: Annotated[str, Option(help="The model to adapt.")] = DEFAULT_MODEL,
+    base: Annotated[list[Path] | None, Option(help="Labelled data to learn from too.")] = None,
+    teacher: options.Teacher = None,
+    holdout: Annotated[Path | None, Option(help="Your own labelled data to score student and teacher on.")] = None,
     whole_network: Annotated[
-        bool, typer.Option("--whole-network", help="Fine-tune every layer, not just the last. Needs the train extra.")
+        bool, Option("--whole-network", help="Fine-tune every layer, not just the last. Needs the train extra.")
     ] = False,
     denoise: Annotated[
-        bool, typer.Option("--denoise", help="For ert and lbf on a noisy camera: more accurate, but slower.")
+        bool, Option("--denoise", help="For ert and lbf on a noisy camera: more accurate, but slower.")
     ] = False,
-    empty: Annotated[list[Path] | None, typer.Option(help="For the detector: pictures or videos with no face.")] = None,
+    empty: Annotated[list[Path] | None, Option(help="For the detector: pictures or videos with no face.")] = None,
     detector: Annotated[
-        str | None, typer.Option(help="What finds the faces: detector, an .eam file, or viola-jones.")
+        str | None, Option(help="What finds the faces: detector, an .eam file, or viola-jones.")
     ] = None,
-    smallest_face: SmallestFaceOption = None,
-    raw: RawOption = None,
-    rotate: RotateOption = 0,
-    limit: Annotated[int | None, typer.Option(min=1, help="Use at most this many pictures, evenly spread.")] = None,
-    seed: SeedOption = 0,
-    json: JsonOption = False,
+    smallest_face: options.SmallestFace = None,
+    raw: options.Raw = None,
+    rotate: options.Rotate = 0,
+    limit: Annotated[int | None, Option(min=1, help="Use at most this many pictures, evenly spread.")] = None,
+    seed: options.Seed = 0,
+    json: options.Json = False,
 ) -> None:
     """Adapt a student to unlabelled pictures from your camera."""
     from edge_align.training import distillation
@@ -69,53 +58,29 @@ def distill(
         seed=seed,
     )
     output.warn_tally(report.tally)
-    output.warn_list(f"The teacher doubted {plural(len(report.doubtful), 'face')}, left out:", report.doubtful)
-    if json:
-        output.print_json(output.report_document(report))
-        return
-    output.say(
-        output.tally_line(report.tally),
-        f"Learnt from {plural(report.learnt_from, 'face')}; {len(report.doubtful)} doubtful left out.",
-    )
-    if isinstance(report, distillation.DistillReport):
-        _summarise(report)
-    else:
-        _summarise_detector(report)
+    output.warn_list(f"The teacher was uncertain of {plural(len(report.doubtful), 'face')}, left out:", report.doubtful)
+    lines = [f"Learnt from {plural(report.learnt_from, 'face')}; {len(report.doubtful)} uncertain left out."]
+    lines += _summary(report) if isinstance(report, distillation.DistillReport) else _detector_summary(report)
     if not report.improved:
-        output.say(f"The student got no better. Keep using {student}, or try more, and more varied, pictures.")
+        lines.append(f"The student got no better. Keep using {student}, or try more, and more varied, pictures.")
+    output.show(report, json, output.tally_line(report.tally), *lines)
 
 
-def _summarise_detector(report: "DetectorReport") -> None:
-    rows = [
-        ["", "before", "after"],
-        [
-            f"Found of {plural(report.scored, 'kept-back face')}",
-            f"{report.recall_before:.1f}%",
-            f"{report.recall_after:.1f}%",
-        ],
-    ]
-    if report.false_finds_before is not None:
-        rows.append(
-            [
-                "False finds in a kept-back empty scene",
-                f"{report.false_finds_before:.2f}",
-                f"{report.false_finds_after:.2f}",
-            ]
-        )
-    output.say_table(rows)
-    output.say(f"Wrote {report.out} in {report.seconds:.0f} s.")
+def _detector_summary(report: "DetectorReport") -> list[str]:
+    recalls = f"{report.recall_before:.1f}%", f"{report.recall_after:.1f}%"
+    rows = [["", "before", "after"], [f"Found of {plural(report.scored, 'validation face')}", *recalls]]
+    if (before := report.false_finds_before) is not None:
+        rows.append(["False positives an empty validation scene", f"{before:.2f}", f"{report.false_finds_after:.2f}"])
+    return [*output.table(*rows), f"Wrote {report.out} in {report.seconds:.0f} s."]
 
 
-def _summarise(report: "DistillReport") -> None:
-    truth = "the holdout's labels" if report.against == "holdout" else "the teacher"
-    faces = plural(report.scored, "holdout face" if report.against == "holdout" else "kept-back face")
-    output.say(
-        f"Error against {truth} ({report.normalisation}, %) on {faces}:",
-        f"  before   {report.error_before:.2f}",
-        f"  after    {report.error_after:.2f}  ({report.error_after / (report.error_before or 1) - 1:+.0%})",
-    )
+def _summary(report: "DistillReport") -> Iterator[str]:
+    truth, kind = ("the holdout's labels", "holdout") if report.against == "holdout" else ("the teacher", "validation")
+    yield f"Error against {truth} ({report.normalisation}, %) on {plural(report.scored, f'{kind} face')}:"
+    yield f"  before   {report.error_before:.2f}"
+    yield f"  after    {report.error_after:.2f}  ({report.error_after / (report.error_before or 1) - 1:+.0%})"
     if report.teacher_error is not None:
-        output.say(f"  teacher  {report.teacher_error:.2f}")
-    output.say(f"Wrote {report.out} and {report.picture} in {report.seconds:.0f} s.")
+        yield f"  teacher  {report.teacher_error:.2f}"
+    yield f"Wrote {report.out} and {report.picture} in {report.seconds:.0f} s."
     if report.should_denoise:
-        output.say("This camera is noisy. --denoise would lower the error further, but make the model slower.")
+        yield "This camera is noisy. --denoise would lower the error further, but make the model slower."

@@ -1,21 +1,20 @@
 from pathlib import Path
 from typing import Annotated
 
-import typer
+from typer import Argument, BadParameter, Option
 
-from edge_align.cli import output
-from edge_align.cli.output import DetectorOption, Framing, FramingOption, JsonOption, ModelArgument
+from edge_align.cli import options, output
 from edge_align.runtime.detector import Detector
 from edge_align.runtime.loading import DEFAULT_DETECTOR, load
 
 
 def evaluate(
-    model: ModelArgument,
-    data: Annotated[list[Path], typer.Argument(help="Labelled folders or imglab XML files.")],
-    plot: Annotated[Path | None, typer.Option(help="Draw the error curves to this .png, .svg or .pdf.")] = None,
-    detector: DetectorOption = DEFAULT_DETECTOR,
-    framing: FramingOption = Framing.OURS,
-    json: JsonOption = False,
+    model: options.Model,
+    data: Annotated[list[Path], Argument(help="Labelled folders or imglab XML files.")],
+    plot: Annotated[Path | None, Option(help="Draw the error curves to this .png, .svg or .pdf.")] = None,
+    detector: options.Detector = DEFAULT_DETECTOR,
+    framing: options.Framing = "ours",
+    json: options.Json = False,
 ) -> None:
     """Measure a model's error, failure rate and AUC on labelled data, or a detector's recall."""
     from edge_align.data.detection import Finder
@@ -24,34 +23,18 @@ def evaluate(
     loaded = load(model)
     if isinstance(loaded, Detector):
         if plot:
-            raise typer.BadParameter("--plot is for landmark models.")
+            raise BadParameter("--plot is for landmark models.")
         _evaluate_detector(loaded, data, json)
         return
-    result = evaluate_model(loaded, data, plot, Finder(detector, framing=framing.value))
+    result = evaluate_model(loaded, data, plot, Finder(detector, framing=framing))
     output.warn_tally(result.tally, no_face="had a face with no box that the detector missed, which is not scored")
-    if json:
-        output.print_json(output.report_document(result))
-        return
     first = next(iter(result.sets.values()))
-    heading = [
-        "data",
-        "faces",
-        *(f"{name} error" for name in first.error),
-        "failures",
-        *(f"{name} AUC" for name in first.auc),
-    ]
-    rows = [
-        [
-            name,
-            str(score.faces),
-            *(f"{error:.2f}" for error in score.error.values()),
-            f"{score.failure_rate:.1f}%",
-            *(f"{area:.3f}" for area in score.auc.values()),
-        ]
-        for name, score in result.sets.items()
-    ]
-    output.say_table([heading, *rows])
-    output.say(f"Errors are means, in %. A failure is {first.failure_rule}; AUC runs to the same limit.")
+    rows = [["data", "faces", *(f"{by} error" for by in first.error), "failures", *(f"{by} AUC" for by in first.auc)]]
+    for name, score in result.sets.items():
+        errors, areas = (f"{each:.2f}" for each in score.error.values()), (f"{each:.3f}" for each in score.auc.values())
+        rows.append([name, str(score.faces), *errors, f"{score.failure_rate:.1f}%", *areas])
+    key = f"Errors are means, in %. A failure is {first.failure_rule}; AUC runs to the same limit."
+    output.show(result, json, *output.table(*rows), key)
 
 
 def _evaluate_detector(detector: Detector, data: list[Path], json: bool) -> None:
@@ -59,12 +42,9 @@ def _evaluate_detector(detector: Detector, data: list[Path], json: bool) -> None
 
     result = evaluate_detector(detector, data)
     output.warn_tally(result.tally)
-    if json:
-        output.print_json(output.report_document(result))
-        return
     rows = [
         [name, str(each.pictures), str(each.faces), f"{each.recall:.1f}%", f"{each.false_finds:.3f}"]
         for name, each in result.sets.items()
     ]
-    output.say_table([["data", "pictures", "faces", "recall", "false finds a picture"], *rows])
-    output.say(RULE)
+    heading = ["data", "pictures", "faces", "recall", "false positives a picture"]
+    output.show(result, json, *output.table(heading, *rows), RULE)

@@ -31,7 +31,7 @@ class _Masking:
 
 
 def urls_masked() -> AbstractContextManager[object]:
-    """The argument parser repeats a misplaced argument in its complaint, password and all."""
+    """Mask passwords on standard error, where the argument parser repeats any misplaced argument."""
     # A space would hide from us where a URL ends in a message.
     sys.argv[:] = [each.replace(" ", "%20") if re.match(r"\w\w+://", each) else each for each in sys.argv]
     has_secret = any(without_secrets(argument) != argument for argument in sys.argv)

@@ -2,10 +2,9 @@ from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
-import typer
+from typer import Argument, Option
 
-from edge_align.cli import output
-from edge_align.cli.output import JsonOption
+from edge_align.cli import options, output
 
 
 class Kind(StrEnum):
@@ -15,18 +14,15 @@ class Kind(StrEnum):
 
 
 def study(
-    data: Annotated[Path, typer.Argument(help="The face data, laid out as docs/study.md says.")],
-    out: Annotated[Path, typer.Option(help="The folder for models, errors, tables and the plot.")],
-    kind: Annotated[list[Kind] | None, typer.Option(help="Study only these students. Default: all.")] = None,
-    seeds: Annotated[int, typer.Option(min=1, max=20, help="For the controls and the 600-picture rows.")] = 3,
-    effort: Annotated[float, typer.Option(min=0.01, max=10, help="Scales the trees' training samples.")] = 1.0,
-    json: JsonOption = False,
+    data: Annotated[Path, Argument(help="The face data, laid out as docs/study.md says.")],
+    out: Annotated[Path, Option(help="The folder for models, errors, tables and the plot.")],
+    kind: Annotated[list[Kind] | None, Option(help="Study only these students. Default: all.")] = None,
+    seeds: Annotated[int, Option(min=1, max=20, help="For the controls and the 600-picture rows.")] = 3,
+    effort: Annotated[float, Option(min=0.01, max=10, help="Scales the trees' training samples.")] = 1.0,
+    json: options.Json = False,
 ) -> None:
     """Rerun the teacher-student study. Run it again to resume."""
     from edge_align.benchmarks.study.rerun import PLOT, TABLES, rerun
 
     output.warn(*rerun(data, out, [each.value for each in kind or Kind], seeds, effort))
-    if json:
-        output.print_json({"tables": str(out / TABLES), "plot": str(out / PLOT)})
-    else:
-        output.say(f"Wrote {out / TABLES} and {out / PLOT}.")
+    output.show({"tables": str(out / TABLES), "plot": str(out / PLOT)}, json, f"Wrote {out / TABLES} and {out / PLOT}.")

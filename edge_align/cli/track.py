@@ -1,37 +1,34 @@
 from pathlib import Path
 from typing import Annotated
 
-import typer
+from typer import Argument, BadParameter, Exit, Option
 
-from edge_align.cli import output
-from edge_align.cli.output import RawOption, RotateOption, SmallestFaceOption, plural
+from edge_align.cli import options, output
+from edge_align.cli.output import plural
 from edge_align.kernels.layout import DEFAULT_INTERVAL, DEFAULT_MOST_FACES
 from edge_align.runtime.loading import DEFAULT_DETECTOR, DEFAULT_MODEL
 
+_SOURCES = "A video, a URL, a camera's number or device, pictures such as f/%04d.png, or with --raw a dump or -."
+
 
 def track(
-    source: Annotated[
-        str,
-        typer.Argument(
-            help="A video, a URL, a camera's number or device, pictures such as f/%04d.png, or with --raw a dump or -."
-        ),
-    ],
-    model: Annotated[str, typer.Option(help="A bundled student or an .eam file.")] = DEFAULT_MODEL,
-    out: Annotated[Path | None, typer.Option(help="A .jsonl or .csv file. Default: JSON Lines, printed.")] = None,
-    draw: Annotated[Path | None, typer.Option(help="A drawn video to write: .mp4, .avi or .mkv.")] = None,
-    detector: Annotated[str, typer.Option(help="The bundled detector or an .eam file.")] = DEFAULT_DETECTOR,
-    raw: RawOption = None,
-    fps: Annotated[float | None, typer.Option(min=0.001, max=1000, help="Of numbered pictures. Default: 30.")] = None,
-    reconnect: Annotated[float, typer.Option(min=0, help="Seconds for which a lost camera or stream is tried.")] = 30,
-    rotate: RotateOption = 0,
-    smallest_face: SmallestFaceOption = None,
-    region: Annotated[str | None, typer.Option(metavar="LEFT,TOP,W,H", help="Where new faces are sought.")] = None,
-    most_faces: Annotated[int, typer.Option(help="The most faces to follow at once.")] = DEFAULT_MOST_FACES,
-    interval: Annotated[int, typer.Option(help="Frames that one search is spread over.")] = DEFAULT_INTERVAL,
-    smoothing: Annotated[float, typer.Option(help="0 is none, and 2 twice the usual.")] = 1.0,
-    strictness: Annotated[float, typer.Option(help="Above 0, fewer false faces; below, fewer missed.")] = 0.0,
-    intrinsics: Annotated[str | None, typer.Option(metavar="FX,FY,CX,CY", help="The camera's, for pose.")] = None,
-    json: Annotated[bool, typer.Option("--json", help="Print JSON Lines, also with --out or --draw.")] = False,
+    source: Annotated[str, Argument(help=_SOURCES)],
+    model: Annotated[str, Option(help="A bundled student or an .eam file.")] = DEFAULT_MODEL,
+    out: Annotated[Path | None, Option(help="A .jsonl or .csv file. Default: JSON Lines, printed.")] = None,
+    draw: Annotated[Path | None, Option(help="A drawn video to write: .mp4, .avi or .mkv.")] = None,
+    detector: Annotated[str, Option(help="The bundled detector or an .eam file.")] = DEFAULT_DETECTOR,
+    raw: options.Raw = None,
+    fps: Annotated[float | None, Option(min=0.001, max=1000, help="Of numbered pictures. Default: 30.")] = None,
+    reconnect: Annotated[float, Option(min=0, help="Seconds for which a lost camera or stream is tried.")] = 30,
+    rotate: options.Rotate = 0,
+    smallest_face: options.SmallestFace = None,
+    region: Annotated[str | None, Option(metavar="LEFT,TOP,W,H", help="Where to detect new faces.")] = None,
+    most_faces: Annotated[int, Option(help="The most faces to follow at once.")] = DEFAULT_MOST_FACES,
+    interval: Annotated[int, Option(help="Frames that one search is spread over.")] = DEFAULT_INTERVAL,
+    smoothing: Annotated[float, Option(help="0 is none, and 2 twice the usual.")] = 1.0,
+    strictness: Annotated[float, Option(help="Above 0, fewer false positives; below, fewer misses.")] = 0.0,
+    intrinsics: Annotated[str | None, Option(metavar="FX,FY,CX,CY", help="The camera's, for pose.")] = None,
+    json: Annotated[bool, Option("--json", help="Print JSON Lines, also with --out or --draw.")] = False,
 ) -> None:
     """Follow the faces in a video or from a camera."""
     from edge_align.data.video.frame import Raw
@@ -62,11 +59,11 @@ def track(
     )
     if cause := f"stopped before the end of {video.name}." if report.stopped_early else video.cut_short:
         output.warn(f"error: {cause}" + (f" The output so far is in {written}." if written else ""))
-        raise typer.Exit(130 if report.stopped_early else 1)
+        raise Exit(130 if report.stopped_early else 1)
 
 
 def _four_numbers(text: str | None, option: str) -> list[float] | None:
     try:
         return None if text is None else [float(each) for each in text.split(",")]
     except ValueError:
-        raise typer.BadParameter(f"{option} is four numbers with commas between them.") from None
+        raise BadParameter(f"{option} is four numbers with commas between them.") from None
