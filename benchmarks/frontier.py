@@ -6,17 +6,15 @@ python -m edge_align.benchmarks.frontier DATA PLOT.png
 from pathlib import Path
 from typing import NamedTuple
 
-import numpy as np
 import typer
 from matplotlib.figure import Figure
 
-from edge_align.benchmarks import harness, mediapipe_mesh, pipeline, subjects
-from edge_align.benchmarks.faces import FaceChoice
+from edge_align.benchmarks import harness, mediapipe_mesh, subjects
+from edge_align.benchmarks.faces import FaceChoice, errors, labelled
 from edge_align.benchmarks.job import DLIB_NAME, MEDIAPIPE_NAME
-from edge_align.benchmarks.pipeline import STUDENTS
+from edge_align.benchmarks.plan import Request
 from edge_align.benchmarks.report import markdown_table
-from edge_align.data.schemes import IBUG_68
-from edge_align.evaluation.metrics import usual_errors
+from edge_align.benchmarks.subjects import STUDENTS
 from edge_align.evaluation.plots import save_figure
 from edge_align.files import PLOT_SUFFIXES, check_output
 
@@ -31,10 +29,10 @@ class Point(NamedTuple):
 
 
 def measure(data: Path) -> tuple[str, dict[str, Point]]:
-    """The desktop's processor, and each model's point."""
+    """Return the desktop's processor and each model's point."""
     full = [data / "300w/common", data / "300w/challenging"]
-    desktop = harness.bench(harness.Request(STUDENTS, faces=FaceChoice(full)))
-    board = harness.bench(harness.Request(STUDENTS, "cortex-a9", faces=FaceChoice(full, _COUNTED_FACES)))
+    desktop = harness.bench(Request(STUDENTS, faces=FaceChoice(full)))
+    board = harness.bench(Request(STUDENTS, "cortex-a9", faces=FaceChoice(full, _COUNTED_FACES)))
     counts, points = {row.model: row.median for row in board.rows}, dict[str, Point]()
     for row in desktop.rows:
         if row.model == MEDIAPIPE_NAME:
@@ -47,11 +45,9 @@ def measure(data: Path) -> tuple[str, dict[str, Point]]:
 def _mediapipe_error(data: Path, tests: list[Path]) -> float:
     model = subjects.mediapipe_mesh(None, asked=True)
     assert model
-    mesh = mediapipe_mesh.MeshAligner(model, pipeline.labelled(data / "300w/train"))
-    # In colour, which it was made for.
-    faces = [face for folder in tests for face in pipeline.labelled(folder, grey=False)]
-    found = np.array([mesh.align(image, box) for image, box, _ in faces])
-    return float(usual_errors(found, np.array([truth for _, _, truth in faces]), IBUG_68)[1].mean())
+    mesh = mediapipe_mesh.MeshAligner(model, labelled(data / "300w/train"))
+    faces = [face for folder in tests for face in labelled(folder, grey=False)]  # It was made for colour.
+    return float(errors([mesh.align(image, box) for image, box, _ in faces], faces).mean())
 
 
 def draw(cpu: str, points: dict[str, Point], path: Path) -> None:

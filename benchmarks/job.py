@@ -4,7 +4,7 @@ import json
 import os
 import shlex
 import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -12,14 +12,14 @@ from tempfile import TemporaryDirectory
 import numpy as np
 
 from edge_align.benchmarks import building
-from edge_align.benchmarks.faces import FaceChoice, chosen_faces
-from edge_align.benchmarks.protocol import TRACKING_DETECTOR, Face, read_faces, write_faces
-from edge_align.benchmarks.python_runner import Subject, tracking
-from edge_align.benchmarks.subjects import RUNTIME_NAMES, Deployed
+from edge_align.benchmarks.faces import chosen_faces
+from edge_align.benchmarks.plan import Plan
+from edge_align.benchmarks.protocol import TRACKING_DETECTOR, packed_face, read_faces
+from edge_align.benchmarks.python_runner import our_subject
+from edge_align.benchmarks.subjects import RUNTIME_NAMES
 from edge_align.converters.board_package import board_package
 from edge_align.converters.c_library import build_libraries
 from edge_align.converters.toolchain import Toolchain
-from edge_align.data.faces import Tally
 from edge_align.data.schemes import IBUG_68
 from edge_align.errors import EdgeAlignError
 from edge_align.files import write_atomically
@@ -29,6 +29,7 @@ from edge_align.runtime.detector import Detector
 SCRIPT, MANIFEST, REFERENCE, RESULTS = "run.sh", "job.json", "reference.npz", "results.txt"
 DLIB_NAME, MEDIAPIPE_NAME, YUNET_NAME = "dlib", "MediaPipe", "YuNet"
 NETWORK_ALONE = "TFLite, one pass alone"
+_FACES, _ROUNDS = "faces.bin", 6
 
 
 @dataclass(frozen=True)
@@ -40,7 +41,7 @@ class Entry:
     scheme: str
     file_bytes: int
     peer: bool = False
-    answers: bool = True  # A network alone gives no points.
+    answers: bool = True  # Whether it gives points, which a detector or a network alone does not.
 
 
 @dataclass
@@ -62,133 +63,93 @@ class Manifest:
             raise EdgeAlignError(f"{folder} is not a folder that `bench --bundle` wrote.") from None
 
 
-@dataclass(frozen=True)
-class Plan:
-    models: Sequence[Deployed]
-    target: str
-    cpu: str
-    toolchain: Toolchain | None  # None leaves out the C interface.
-    native: bool  # Whether it runs on this machine, without an emulator.
-    python: Sequence[str]  # The command for the target's interpreter.
-    own_library: bool  # Whether Python runs the toolchain's build of the kernels, and not this machine's.
-    mediapipe_model: Path | None
-    yunet_model: Path | None
-    detector: Detector | None  # To track with.
-    dlib_model: Path | None
-    dlib_interfaces: Sequence[str]
-    emulator: Sequence[str]
-    rounds: int
-
-
-def write_job(folder: Path, plan: Plan, choice: FaceChoice, tally: Tally) -> None:
-    truths: list[np.ndarray | None] = []
-
-    def faces() -> Iterator[Face]:
-        for face, truth in chosen_faces(choice, tally):
-            truths.append(truth)
-            yield face
-
-    write_faces(folder / "faces.bin", faces())
-    if not truths:
-        raise EdgeAlignError(f"{', '.join(map(str, choice.data))} gave no face to run on.{tally.why_so_few()}")
-    manifest = Manifest(
-        os.urandom(8).hex(), plan.target, plan.cpu, choice.describe(), len(truths), tracking=bool(plan.detector)
-    )
-    reference = (
-        {"truth": np.array(truths)}
-        if len({None if truth is None else truth.shape for truth in truths}) == 1 and truths[0] is not None
-        else {}
-    )
+def write_job(folder: Path, plan: Plan) -> None:
+    """Write the faces, models and runners, the script that runs them, and what scoring needs afterwards."""
+    count, reference = _write_faces(folder / _FACES, plan)
+    identity, source = os.urandom(8).hex(), plan.faces.describe()
+    manifest = Manifest(identity, plan.target.name, plan.target.cpu, source, count, tracking=bool(plan.detector))
     commands = []
 
-    def add(entry: Entry, runner: Sequence[str], model_file: str, faces_file: str = "faces.bin") -> None:
+    def add(entry: Entry, runner: Sequence[str], model_file: str, faces_file: str = _FACES) -> None:
         manifest.entries.append(entry)
-        commands.append([*runner, model_file, faces_file, str(plan.rounds), *(["mark"] if plan.emulator else [])])
+        commands.append([*runner, model_file, faces_file, *(["1", "mark"] if plan.emulator else [str(_ROUNDS)])])
 
     def python_runner(subject: str) -> list[str]:
         if not plan.native:
             _write_python_package(folder)
         return [*plan.python, "-m", "edge_align.benchmarks.python_runner", subject]
 
-    def native_runner(built: Path, name: str) -> list[str]:
-        shutil.copy(built, folder / name)
+    def c_runner(build: Callable[[Toolchain], Path], name: str) -> list[str]:
+        assert plan.toolchain
+        shutil.copy(build(plan.toolchain), folder / name)
         return [*plan.emulator, f"./{name}"]
 
     if plan.detector:
         (folder / TRACKING_DETECTOR).write_bytes(plan.detector.file.deployed())
-    choosing_library = []
-    if plan.own_library and plan.toolchain:
+    environment = []
+    if plan.native and plan.request.cpu and plan.toolchain:  # Python must run the kernels built for that CPU too.
         with TemporaryDirectory() as scratch:
-            write_atomically(
-                folder / SHARED_LIBRARY, build_libraries(plan.toolchain, Path(scratch), None)[SHARED_LIBRARY]
-            )
-        choosing_library = ["env", f"EDGE_ALIGN_LIBRARY={SHARED_LIBRARY}"]
+            (folder / SHARED_LIBRARY).write_bytes(build_libraries(plan.toolchain, Path(scratch), None)[SHARED_LIBRARY])
+        environment = ["env", f"EDGE_ALIGN_LIBRARY={SHARED_LIBRARY}"]
 
-    for index, model in enumerate(plan.models):
-        file, first = f"model{index}{model.suffix}", len(commands)
-        (folder / file).write_bytes(model.content)
-        entry = Entry(
-            model.name, RUNTIME_NAMES.get(model.suffix, "Python"), model.aligner.card.scheme, len(model.content)
-        )
-        entry = replace(entry, answers=not isinstance(model.aligner, Detector))
-        if plan.native or not model.on_kernels:
-            add(entry, [*(choosing_library if model.on_kernels else ()), *python_runner("edge-align")], file)
-        if plan.toolchain and model.on_kernels:
-            add(replace(entry, interface="C"), native_runner(building.our_runner(plan.toolchain), "runner"), file)
-        if not isinstance(model.aligner, Detector):
-            call, arguments, points = (
-                tracking(model.aligner, plan.detector) if plan.detector else Subject(model.aligner.align)
-            )
-            assert points is not None
-            desktop = np.array([points(call(*arguments(*face))) for face in read_faces(folder / "faces.bin")])
+    for index, (name, suffix, content, aligner, on_kernels) in enumerate(plan.models):
+        file, first, aligns = f"model{index}{suffix}", len(commands), not isinstance(aligner, Detector)
+        (folder / file).write_bytes(content)
+        entry = Entry(name, RUNTIME_NAMES.get(suffix, "Python"), aligner.card.scheme, len(content), answers=aligns)
+        if plan.native or not on_kernels:
+            add(entry, [*(environment if on_kernels else ()), *python_runner("edge-align")], file)
+        if plan.toolchain and on_kernels:
+            add(replace(entry, interface="C"), c_runner(building.our_runner, "runner"), file)
+        call, arguments, points = our_subject(aligner, plan.detector)
+        if points:
+            desktop = np.array([points(call(*arguments(*face))) for face in read_faces(folder / _FACES)])
             reference |= {f"desktop{run}": desktop for run in range(first, len(commands))}
-        if model.suffix == ".tflite":
+        if suffix == ".tflite":
             add(replace(entry, interface=NETWORK_ALONE, answers=False), python_runner("network"), file)
 
-    if plan.mediapipe_model:
-        size = Path(shutil.copyfile(plan.mediapipe_model, folder / "mesh.tflite")).stat().st_size
-        add(
-            Entry(MEDIAPIPE_NAME, NETWORK_ALONE, "", size, peer=True, answers=False),
-            python_runner("network"),
-            "mesh.tflite",
-        )
-
-    if plan.yunet_model:
-        size = Path(shutil.copyfile(plan.yunet_model, folder / "yunet.onnx")).stat().st_size
-        add(Entry(YUNET_NAME, "Python", "", size, peer=True, answers=False), python_runner("yunet"), "yunet.onnx")
-
-    if plan.dlib_model:
+    for name, interface, subject, model, file in (
+        (MEDIAPIPE_NAME, NETWORK_ALONE, "network", plan.mediapipe_model, "mesh.tflite"),
+        (YUNET_NAME, "Python", "yunet", plan.request.yunet_model, "yunet.onnx"),
+    ):
+        if model:
+            shutil.copyfile(model, folder / file)
+            add(Entry(name, interface, "", model.stat().st_size, True, False), python_runner(subject), file)
+    if plan.dlib_interfaces:
         shutil.copyfile(plan.dlib_model, folder / "dlib.dat")
-        write_faces(
-            folder / "dlib-faces.bin", ((image, dlib_box(*box)) for image, box in read_faces(folder / "faces.bin"))
-        )
-        for interface in plan.dlib_interfaces:
-            runner = (
-                native_runner(building.dlib_runner(plan.toolchain), "dlib-runner")
-                if interface == "C" and plan.toolchain
-                else python_runner("dlib")
-            )
-            add(
-                Entry(DLIB_NAME, interface, IBUG_68.name, plan.dlib_model.stat().st_size, peer=True),
-                runner,
-                "dlib.dat",
-                "dlib-faces.bin",
-            )
+        with (folder / "dlib-faces.bin").open("wb") as stream:
+            stream.writelines(packed_face(image, dlib_box(*box)) for image, box in read_faces(folder / _FACES))
+    for interface in plan.dlib_interfaces:
+        runner = c_runner(building.dlib_runner, "dlib-runner") if interface == "C" else python_runner("dlib")
+        entry = Entry(DLIB_NAME, interface, IBUG_68.name, plan.dlib_model.stat().st_size, peer=True)
+        add(entry, runner, "dlib.dat", "dlib-faces.bin")
 
     np.savez(folder / REFERENCE, allow_pickle=False, **reference)
     (folder / MANIFEST).write_text(json.dumps(asdict(manifest), indent=1))
-    (folder / SCRIPT).write_text(_script(manifest.identity, commands))
+    (folder / SCRIPT).write_text(_script(identity, commands))
+
+
+def _write_faces(path: Path, plan: Plan) -> tuple[int, dict[str, np.ndarray]]:
+    """Return the number of faces, and their true points under "truth" if all have the same number."""
+    truths, tally = [], plan.request.tally
+    with path.open("wb") as stream:
+        for image, box, truth in chosen_faces(plan.faces, tally):
+            stream.write(packed_face(image, box))
+            truths.append(truth)
+    if not truths:
+        raise EdgeAlignError(f"{', '.join(map(str, plan.faces.data))} gave no face to run on.{tally.why_so_few()}")
+    labelled = truths[0] is not None and len({np.shape(truth) for truth in truths}) == 1
+    return len(truths), {"truth": np.array(truths)} if labelled else {}
 
 
 def _write_python_package(folder: Path) -> None:
-    """Beside the script, where `python -m` finds it."""
+    """Write the NumPy-only package and the runner beside the script, where `python -m` finds them."""
     runner = (Path(__file__).with_name(name) for name in ("__init__.py", "protocol.py", "python_runner.py"))
     for name, content in (board_package() | {f"benchmarks/{path.name}": path.read_bytes() for path in runner}).items():
         write_atomically(folder / "edge_align" / name, content)
 
 
 def dlib_box(left: float, top: float, width: float, height: float) -> tuple[float, ...]:
-    """dlib's model learnt from its own detector, whose boxes are tighter and lower."""
+    """Convert our box to the tighter, lower one of dlib's detector, on which its predictor was trained."""
     return left + 0.09 * width, top + 0.13 * height, 0.9 * width, 0.9 * height
 
 

@@ -1,17 +1,16 @@
 """What passes between the harness and a runner, whatever the target or the language.
 
 A runner is called as `runner MODEL FACES ROUNDS`. FACES holds, for each face, a header and then its
-image's packed rows. The runner prints lines: `load NS`; `call NS` for each face in each round;
-`points X Y ...` for each face in the first, unless it
-runs a network alone; `peak_kb N`; and at last `done` or `error TEXT`.
-A job's transcript is the runners' lines under headings that begin with `== `.
+image's packed rows. The runner prints lines: `load NS`; `call NS` for each face in each round; `points X Y ...` for
+each face in the first, unless it runs a network alone; `peak_kb N`; and at last `done` or `error TEXT`. Under QEMU,
+the counter adds `mark N` before and after each timed step. A job's transcript is those lines under `== ` headings.
 """
 
 import re
 import struct
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -21,17 +20,13 @@ from edge_align.kernels.layout import PixelFormat
 TRACKING_DETECTOR = "detector.eam"  # In a job that has this file, the faces are a clip's frames, and runners track.
 _HEADER = struct.Struct("<4i4f")  # face_header in runner.h.
 
-Face = tuple[np.ndarray, tuple[float, ...]]
+
+def packed_face(image: np.ndarray, box: Iterable[float]) -> bytes:
+    kind = (1, PixelFormat.GREY) if image.ndim == 2 else (3, PixelFormat.BGR)
+    return _HEADER.pack(image.shape[1], image.shape[0], *kind, *box) + image.tobytes()
 
 
-def write_faces(path: Path, faces: Iterable[Face]) -> None:
-    with path.open("wb") as stream:
-        for image, box in faces:
-            kind = (1, PixelFormat.GREY) if image.ndim == 2 else (3, PixelFormat.BGR)
-            stream.write(_HEADER.pack(image.shape[1], image.shape[0], *kind, *box) + image.tobytes())
-
-
-def read_faces(path: Path) -> Iterator[Face]:
+def read_faces(path: Path) -> Iterator[tuple[np.ndarray, tuple[float, ...]]]:
     with path.open("rb") as stream:
         while header := stream.read(_HEADER.size):
             width, height, pixel_bytes, _, *box = _HEADER.unpack(header)
@@ -39,14 +34,13 @@ def read_faces(path: Path) -> Iterator[Face]:
             yield image.reshape((height, width) if pixel_bytes == 1 else (height, width, pixel_bytes)), tuple(box)
 
 
-@dataclass
-class Measurements:
-    """Nanoseconds, or under emulation instructions."""
+class Measurements(NamedTuple):
+    """`load` and `calls` are in nanoseconds, or under emulation in instructions."""
 
-    load: int = 0
-    calls: list[int] = field(default_factory=list)
-    points: list[np.ndarray] = field(default_factory=list)
-    peak_kb: int | None = None
+    load: int
+    calls: list[int]
+    points: list[np.ndarray]
+    peak_kb: int | None
 
 
 def split_transcript(text: str) -> dict[str, list[str]]:
@@ -55,32 +49,26 @@ def split_transcript(text: str) -> dict[str, list[str]]:
 
 
 def parse_run(lines: list[str], name: str) -> Measurements:
-    found, marks, other, done = Measurements(), [], [], False
-    for line in lines:
-        word, _, rest = line.strip().partition(" ")
+    """Parse one runner's lines. `name` is its model's, for errors."""
+    numbers: dict[str, list[int]] = {"load": [0], "call": [], "peak_kb": [], "mark": []}
+    points, other = [], []
+    for line in map(str.strip, lines):
+        word, _, rest = line.partition(" ")
         try:
-            if word == "load":
-                found.load = int(rest)
-            elif word == "call":
-                found.calls.append(int(rest))
+            if word in numbers:
+                numbers[word].append(int(rest))
             elif word == "points":
-                found.points.append(np.array(rest.split(), np.float32).reshape(-1, 2))
-            elif word == "peak_kb":
-                found.peak_kb = int(rest)
-            elif word == "mark":
-                marks.append(int(rest))
-            elif word == "done":
-                done = True
-            elif word and word != "INFO:":  # LiteRT announces its delegate.
-                other.append(line.strip())
+                points.append(np.array(rest.split(), np.float32).reshape(-1, 2))
+            elif word not in ("", "done", "INFO:"):  # LiteRT announces its delegate.
+                other.append(line)
         except ValueError:
             raise EdgeAlignError(f"the results for {name} are garbled at {line[:40]!r}. Copy them again.") from None
-    if not done or not found.calls:
+    if "done" not in map(str.strip, lines) or not numbers["call"]:
         raise EdgeAlignError(
             f"the runner did not finish for {name} ({other[-1][:200] if other else 'it said nothing'}). "
             "Check that --target and --cpu match the machine, and that its folder allows programs to run."
         )
-    if marks:
-        found.load, *found.calls = (end - start for start, end in zip(marks[::2], marks[1::2], strict=True))
-        found.peak_kb = None  # It would be the emulator's.
-    return found
+    if marks := numbers["mark"]:
+        load, *calls = (end - start for start, end in zip(marks[::2], marks[1::2], strict=True))
+        return Measurements(load, calls, points, None)  # The peak would be the emulator's.
+    return Measurements(numbers["load"][-1], numbers["call"], points, max(numbers["peak_kb"], default=None))

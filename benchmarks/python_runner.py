@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+import edge_align
 from edge_align.benchmarks.protocol import TRACKING_DETECTOR, read_faces
 from edge_align.errors import EdgeAlignError
 
@@ -24,26 +25,23 @@ class Subject(NamedTuple):
     points: Callable[[Any], Any] | None = np.asarray
 
 
-def _open_ours(model: str) -> Subject:
-    import edge_align
-
-    loaded = edge_align.load(model)
-    if isinstance(loaded, edge_align.Detector):
-        return Subject(loaded.detect, lambda image, box: (image,), None)
-    return tracking(loaded, TRACKING_DETECTOR) if Path(TRACKING_DETECTOR).exists() else Subject(loaded.align)
-
-
-def tracking(aligner: Any, detector: Any) -> Subject:
-    """As the native runner tracks: its points are those of the face with the lowest id, or zeros."""
-    import edge_align
-
-    times, nothing = (frame * 0.033333 for frame in itertools.count(1)), np.zeros((aligner.landmarks, 2))
-    update = edge_align.Tracker(aligner, detector).update
+def our_subject(model: Any, detector: Any) -> Subject:
+    """Do as `subject.c` does: detect, or align, or with a `detector` track and give the lowest id's points or zeros."""
+    if isinstance(model, edge_align.Detector):
+        return Subject(model.detect, lambda image, box: (image,), None)
+    if detector is None:
+        return Subject(model.align)
+    times, nothing = (frame * 0.033333 for frame in itertools.count(1)), np.zeros((model.landmarks, 2))
+    update = edge_align.Tracker(model, detector).update
     return Subject(update, lambda image, box: (image, next(times)), lambda faces: faces[0].points if faces else nothing)
 
 
+def _open_ours(model: str) -> Subject:
+    return our_subject(edge_align.load(model), TRACKING_DETECTOR if Path(TRACKING_DETECTOR).exists() else None)
+
+
 def _open_yunet(model: str) -> Subject:
-    """At half size, at which it finds faces of 60 pixels. Shrinking the frame is not timed."""
+    """Run YuNet at half size, at which it finds faces of 60 pixels. Shrinking the frame is not timed."""
     import cv2
 
     cv2.setNumThreads(1)
@@ -64,7 +62,7 @@ def _open_dlib(model: str) -> Subject:
 
 
 def _open_network(model: str) -> Subject:
-    """One pass of any TFLite network, alone. It is given the box's pixels, and its answer is not read."""
+    """Run one pass of any TFLite network on the box's pixels, without reading its output."""
     from edge_align.runtime.tflite_backend import open_interpreter
 
     interpreter = open_interpreter(Path(model).read_bytes())
@@ -77,9 +75,8 @@ def _open_network(model: str) -> Subject:
             for axis in (1, 0)
         )
         grey = np.atleast_3d(image[np.ix_(rows, columns)])[None, ..., :1].repeat(channels, 3)
-        interpreter.set_tensor(
-            given["index"], (grey / (2 if given["dtype"] == np.int8 else 255)).astype(given["dtype"])
-        )
+        scaled = grey / (2 if given["dtype"] == np.int8 else 255)
+        interpreter.set_tensor(given["index"], scaled.astype(given["dtype"]))
         return ()
 
     return Subject(interpreter.invoke, feed, None)
@@ -98,10 +95,9 @@ def dlib_points(shape: Any) -> list[tuple[int, int]]:
 def main(name: str, model: str, faces: str, rounds: str, mark: str = "") -> None:
     # Under emulation, the counter notes the instructions so far at this system call.
     now = os.getppid if mark else time.perf_counter_ns
+    open_subject = {"edge-align": _open_ours, "dlib": _open_dlib, "network": _open_network, "yunet": _open_yunet}[name]
     start = now()
-    subject = {"edge-align": _open_ours, "dlib": _open_dlib, "network": _open_network, "yunet": _open_yunet}[name](
-        model
-    )
+    subject = open_subject(model)
     lines, answers, call = [f"load {now() - start}"], [], subject.call
     for round_ in range(int(rounds)):
         for face in read_faces(Path(faces)):
@@ -112,10 +108,8 @@ def main(name: str, model: str, faces: str, rounds: str, mark: str = "") -> None
             answers += [] if round_ else [answer]
     if subject.points:
         lines += [f"points {' '.join(map(str, np.ravel(subject.points(answer)).tolist()))}" for answer in answers]
-    status = Path("/proc/self/status")
-    lines += [
-        f"peak_kb {size}" for size in re.findall(r"VmHWM:\s*(\d+)", status.read_text() if status.exists() else "")
-    ]
+    if (status := Path("/proc/self/status")).exists():
+        lines += [f"peak_kb {size}" for size in re.findall(r"VmHWM:\s*(\d+)", status.read_text())]
     print(*lines, "done", sep="\n")
 
 

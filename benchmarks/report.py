@@ -17,7 +17,7 @@ def heading(run: Run) -> list[str]:
 
 
 def table(run: Run) -> list[list[str]]:
-    """Columns with nothing in them are left out."""
+    """Return the heading and a row for each measurement, leaving out empty columns."""
     timed = run.unit == MICROSECONDS
     unit, style = ("us", ",.1f") if timed else ("instr.", ",.0f")
     normalisation = next((row.normalisation for row in run.rows if row.normalisation), "")
@@ -52,7 +52,7 @@ def markdown_table(rows: Iterable[Sequence[str]]) -> str:
 
 
 def plot_runs(runs: Sequence[Run], path: Path) -> None:
-    """A panel for each run. Times share one scale, and instruction counts another."""
+    """Draw a panel for each run. Times share one scale, and instruction counts another."""
     from matplotlib.figure import Figure
 
     from edge_align.evaluation.plots import plain_text, save_figure

@@ -1,26 +1,28 @@
 """Scoring a job's transcript, the same way for every target."""
 
 import json
-from dataclasses import asdict, dataclass, replace
+from contextlib import suppress
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 from zipfile import BadZipFile
 
 import numpy as np
 
-from edge_align.benchmarks.job import DLIB_NAME, MEDIAPIPE_NAME, REFERENCE, YUNET_NAME, Entry, Manifest
-from edge_align.benchmarks.protocol import Measurements, parse_run, split_transcript
+from edge_align.benchmarks.job import DLIB_NAME, MEDIAPIPE_NAME, REFERENCE, YUNET_NAME, Manifest
+from edge_align.benchmarks.protocol import parse_run, split_transcript
 from edge_align.data.schemes import scheme_named
-from edge_align.data.text import read_text
 from edge_align.errors import EdgeAlignError
 from edge_align.evaluation.metrics import usual_errors
+from edge_align.files import read_text
 
 MICROSECONDS, INSTRUCTIONS = "microseconds", "instructions"
+_RATIO_FIELDS = {DLIB_NAME: "times_dlib", MEDIAPIPE_NAME: "times_mediapipe", YUNET_NAME: "times_yunet"}
 _ARM_PARTS = {"0xc07": "A7", "0xc08": "A8", "0xc09": "A9", "0xc0f": "A15", "0xd03": "A53", "0xd04": "A35"}
 _ARM_PARTS |= {"0xd05": "A55", "0xd07": "A57", "0xd08": "A72", "0xd09": "A73", "0xd0b": "A76"}
 
 
-@dataclass(frozen=True)
+@dataclass
 class Row:
     """`median`, `p99` and `load` are in the run's unit."""
 
@@ -31,9 +33,9 @@ class Row:
     load: float
     peak_memory_kb: int | None
     file_bytes: int
-    error: float | None
-    normalisation: str | None
-    desktop_difference_px: float | None  # The largest, over all faces and points.
+    error: float | None = None
+    normalisation: str | None = None
+    desktop_difference_px: float | None = None  # The largest, over all faces and points.
     times_dlib: float | None = None  # dlib's median over this one, through the same interface.
     times_mediapipe: float | None = None  # One pass of its network alone, over this median.
     times_yunet: float | None = None
@@ -55,23 +57,18 @@ class Run:
     rows: list[Row]
 
     def to_json(self) -> str:
-        """As `bench --json` prints it."""
+        """Return the document that `bench --json` prints for this run."""
         return json.dumps({"runs": [asdict(self)]}, indent=1)
 
     @classmethod
     def read(cls, path: Path) -> "Run":
         text = read_text(path, 16)
-        try:
+        with suppress(ValueError, KeyError, TypeError):
             (stored,) = json.loads(text)["runs"]
             run = cls(**stored | {"rows": [Row(**row) for row in stored["rows"]]})
-            if (
-                run.unit in (MICROSECONDS, INSTRUCTIONS)
-                and run.rows
-                and all(0 < row.median <= row.p99 and row.load >= 0 for row in run.rows)
-            ):
+            plausible = all(0 < row.median <= row.p99 and row.load >= 0 for row in run.rows)
+            if run.unit in (MICROSECONDS, INSTRUCTIONS) and run.rows and plausible:
                 return run
-        except (ValueError, KeyError, TypeError):
-            pass
         raise EdgeAlignError(f"{path} is not a run that `bench --save` wrote.")
 
 
@@ -84,74 +81,39 @@ def score_job(job: Path, transcript: str, emulated: bool) -> Run:
             reference = dict(stored)
     except (OSError, ValueError, BadZipFile):
         raise EdgeAlignError(f"{job / REFERENCE} is missing or damaged. Write the bundle again.") from None
-    rows = []
-    for index, entry in enumerate(manifest.entries):
-        found = parse_run(parts.get(f"run {index}", []), entry.model)
-        if len(found.points) != manifest.count * entry.answers or len({points.shape for points in found.points}) > 1:
-            raise EdgeAlignError(f"the results for {entry.model} lack some faces or points. Copy them again.")
-        rows.append(
-            _row(
-                entry,
-                found,
-                manifest.count,
-                1 if emulated else 1000,
-                reference.get("truth"),
-                reference.get(f"desktop{index}"),
-            )
-        )
-        if manifest.tracking and entry.answers:
-            frames = np.median(np.reshape(found.calls, (-1, manifest.count)), 0) / (1 if emulated else 1000)
-            held = 100 * float(np.mean([points.any() for points in found.points]))
-            mean = float(np.mean(found.calls[manifest.count :] or found.calls)) / (1 if emulated else 1000)
-            rows[-1] = replace(rows[-1], mean=mean, worst=float(frames.max()), held=held)
-    peers = [row for row, entry in zip(rows, manifest.entries, strict=True) if entry.peer]
-    for peer in peers:
-        for index, row in enumerate(rows):
-            if peer.model == MEDIAPIPE_NAME:
-                rows[index] = replace(row, times_mediapipe=peer.median / row.median)
-            elif peer.model == YUNET_NAME:
-                rows[index] = replace(row, times_yunet=peer.median / row.median)
-            elif peer.model == DLIB_NAME and peer.interface == row.interface:
-                rows[index] = replace(row, times_dlib=peer.median / row.median)
-    machine = (
-        (f"{manifest.cpu.replace('generic', manifest.target)} under QEMU", None, None)
-        if emulated
-        else _machine(parts["machine"])
-    )
-    return Run(
-        manifest.target,
-        *machine,
-        emulated,
-        INSTRUCTIONS if emulated else MICROSECONDS,
-        manifest.count,
-        manifest.faces,
-        rows,
-    )
+    unit, per_unit = (INSTRUCTIONS, 1) if emulated else (MICROSECONDS, 1000)
+    rows = [_row(manifest, index, parts, reference, per_unit) for index in range(len(manifest.entries))]
+    for peer in (row for row, entry in zip(rows, manifest.entries, strict=True) if entry.peer):
+        for row in rows:
+            if peer.model != DLIB_NAME or peer.interface == row.interface:
+                setattr(row, _RATIO_FIELDS[peer.model], peer.median / row.median)
+    emulator = f"{manifest.cpu.replace('generic', manifest.target)} under QEMU"
+    machine = (emulator, None, None) if emulated else _machine(parts["machine"])
+    return Run(manifest.target, *machine, emulated, unit, manifest.count, manifest.faces, rows)
 
 
-def _row(entry: Entry, found: Measurements, count: int, per_unit: int, truth: Any, desktop: Any) -> Row:
-    points, error, normalisation = np.array(found.points), None, None
-    if truth is not None and truth.shape == points.shape:
-        normalisation, errors = usual_errors(points, truth, scheme_named(entry.scheme))
-        error = float(errors.mean())
-    difference = None if desktop is None else float(np.linalg.norm(points - desktop, axis=2).max())
+def _row(manifest: Manifest, index: int, parts: dict[str, list[str]], reference: dict[str, Any], per_unit: int) -> Row:
+    entry, count = manifest.entries[index], manifest.count
+    found = parse_run(parts.get(f"run {index}", []), entry.model)
+    if len(found.points) != count * entry.answers or len({points.shape for points in found.points}) > 1:
+        raise EdgeAlignError(f"the results for {entry.model} lack some faces or points. Copy them again.")
     # The first round warms the caches and pages the model in.
-    median, p99 = np.percentile(found.calls[count:] or found.calls, (50, 99)) / per_unit
-    return Row(
-        entry.model,
-        entry.interface,
-        float(median),
-        float(p99),
-        found.load / per_unit,
-        found.peak_kb,
-        entry.file_bytes,
-        error,
-        normalisation,
-        difference,
-    )
+    points, warm = np.array(found.points), np.divide(found.calls[count:] or found.calls, per_unit)
+    median, p99 = np.percentile(warm, (50, 99)).tolist()
+    row = Row(entry.model, entry.interface, median, p99, found.load / per_unit, found.peak_kb, entry.file_bytes)
+    if "truth" in reference and reference["truth"].shape == points.shape:
+        row.normalisation, errors = usual_errors(points, reference["truth"], scheme_named(entry.scheme))
+        row.error = float(errors.mean())
+    if (desktop := reference.get(f"desktop{index}")) is not None:
+        row.desktop_difference_px = float(np.linalg.norm(points - desktop, axis=2).max())
+    if manifest.tracking and entry.answers:
+        row.mean, row.held = float(warm.mean()), 100 * float(np.mean(points.any((1, 2))))
+        row.worst = float(np.median(np.reshape(found.calls, (-1, count)), 0).max()) / per_unit
+    return row
 
 
 def _machine(lines: list[str]) -> tuple[str, float | None, str | None]:
+    """Return the CPU's name, clock in MHz and governor, from what `machine.sh` printed."""
     facts: dict[str, str] = {}
     for key, _, value in (line.partition(":") for line in lines):
         facts.setdefault(key.strip(), value.strip())

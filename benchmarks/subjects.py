@@ -2,8 +2,8 @@
 
 import importlib.util
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from edge_align.converters.graph_export import to_graph
 from edge_align.errors import EdgeAlignError
@@ -13,13 +13,13 @@ from edge_align.runtime.detector import Detector
 from edge_align.runtime.loading import GRAPH_SUFFIXES, load, model_path, open_file, open_graph
 from edge_align.runtime.model_file import read_model
 
+STUDENTS = ("lbf", "ert", "dsn-slim", "dsn-trees", "dsn-medium")
 KERNELS = "kernels"
 RUNTIME_NAMES = {".tflite": "TFLite", ".onnx": "ONNX"}
 DLIB_MODEL = Path("/usr/share/dlib/shape_predictor_68_face_landmarks.dat")
 
 
-@dataclass(frozen=True)
-class Deployed:
+class Deployed(NamedTuple):
     """A model as it would be shipped, and the desktop's aligner for it."""
 
     name: str
@@ -29,12 +29,8 @@ class Deployed:
     on_kernels: bool
 
 
-def is_detector(model: str) -> bool:
-    return model_path(model).suffix.lower() not in GRAPH_SUFFIXES and open_file(model).engine == Engine.DETECTOR
-
-
 def deploy(model: str, backends: Sequence[str]) -> list[Deployed]:
-    """A slim network on each of the back ends, and any other model on the one that it has."""
+    """Deploy a slim network on each of `backends`, and any other model on the only back end that runs it."""
     path = model_path(model)
     if (suffix := path.suffix.lower()) in GRAPH_SUFFIXES:
         return [Deployed(model, suffix, read_model(path), load(model), False)]
@@ -49,7 +45,7 @@ def deploy(model: str, backends: Sequence[str]) -> list[Deployed]:
 
 
 def mediapipe_mesh(named: Path | None, asked: bool) -> Path | None:
-    """MediaPipe's landmark network, if it is at hand."""
+    """Return the file of MediaPipe's landmark network. If it is absent, raise if `asked`, or else return None."""
     package = importlib.util.find_spec("mediapipe")
     folder = Path(package.origin).parent if package and package.origin else Path("mediapipe")
     path = named or folder / "modules/face_landmark/face_landmark.tflite"

@@ -3,8 +3,6 @@
 from functools import cached_property
 from pathlib import Path
 
-import numpy as np
-
 from edge_align.benchmarks.faces import FaceChoice, chosen_faces
 from edge_align.benchmarks.study.plan import DOMAINS, LARGE_DOMAINS, POOL
 from edge_align.data.faces import OpenPicture, Tally, each_picture
@@ -20,7 +18,7 @@ BASE = "300w/train"
 COMMON, CHALLENGING, MILD_PITCH = "300w/common", "300w/challenging", "domains/pitch/test"
 TESTS = {"pitch": "domains/pitch/test-steep", "lowlight": "domains/lowlight/test", "shadow": "domains/shadow/test"}
 UNLABELLED = {domain: f"domains/{domain}/unlabelled" for domain in DOMAINS}
-KEPT_BACK = {domain: f"{domain}, kept back" for domain in LARGE_DOMAINS}
+VALIDATION = {domain: f"{domain}, kept back" for domain in LARGE_DOMAINS}  # Their keys in the stored errors.
 _TEST_SETS = (COMMON, CHALLENGING, MILD_PITCH, *TESTS.values())
 
 
@@ -39,10 +37,10 @@ class StudyFaces:
         return self._base[how]
 
     def taught(self, domain: str, how: Shrinking) -> list[list[Example]]:
-        """Each picture's faces, less those that the teacher doubts."""
+        """Return each picture's teacher-labelled faces, less the uncertain ones."""
 
         def work(opened: OpenPicture) -> list[Example]:
-            labels = [label for label in opened.labels if not label.doubtful]
+            labels = [label for label in opened.labels if not label.uncertain]
             return [make_example(opened.image, label.some_box, label.points, how) for label in labels]
 
         if (domain, how) not in self._taught:
@@ -53,16 +51,10 @@ class StudyFaces:
 
     @cached_property
     def scored(self) -> dict[str, list[Example]]:
-        """Test faces keep their pictures' own pixels."""
-        sets = {
-            name: [
-                Example(image, np.array(box), truth)
-                for (image, box), truth in chosen_faces(FaceChoice([self.data / name]), Tally())
-                if truth is not None
-            ]
-            for name in _TEST_SETS
-        }
-        for domain, name in KEPT_BACK.items():
+        """The test and validation sets by name. Test faces are not shrunk."""
+        chosen = {name: chosen_faces(FaceChoice([self.data / name]), Tally()) for name in _TEST_SETS}
+        sets = {name: [Example(*face) for face in faces if face.points is not None] for name, faces in chosen.items()}
+        for domain, name in VALIDATION.items():
             sets[name] = [face for faces in self.taught(domain, FOR_TREES)[POOL:] for face in faces]
         for name in (name for name, faces in sets.items() if not faces):
             raise EdgeAlignError(f"{self.data} gives no faces for {name}. docs/study.md lists what the study needs.")

@@ -38,7 +38,7 @@ class Trial:
 
 
 def trials(kind: str, seeds: int) -> Iterator[Trial]:
-    """The base model comes first. The network's is the bundled one."""
+    """Yield the trials of one kind of student, its base model first. The network's base is the bundled model."""
     trees, both = kind in TREE_KINDS, (False, True)
     yield from (Trial(kind, seed=seed) for seed in range(seeds if trees else 1))
     for seed, with_base, domain in product(range(seeds), both, DOMAINS):

@@ -8,6 +8,7 @@ from pathlib import Path
 from edge_align import __version__
 from edge_align.benchmarks import harness
 from edge_align.benchmarks.faces import FaceChoice
+from edge_align.benchmarks.plan import Request
 from edge_align.benchmarks.results import Run
 from edge_align.benchmarks.study.faces import COMMON
 from edge_align.benchmarks.study.plan import CHOOSING_KIND, TREE_KINDS, Trial, trials
@@ -26,7 +27,7 @@ _TIMED_FACES = {"host": 100, "cortex-a9": 10}
 
 
 def rerun(data: Path, out: Path, kinds: Sequence[str], seeds: int, effort: float) -> list[str]:
-    """Returns notes on what was left out. The LBF always runs, as it picks the subsets."""
+    """Run or resume the study, and return notes on what was left out. The LBF always runs, as it picks the subsets."""
     study, kinds, notes = Study(data, out, effort), list(dict.fromkeys([CHOOSING_KIND, *kinds])), list[str]()
     for kind in set(kinds) - set(TREE_KINDS):
         open_student(open_file(kind), with_base=True)  # It says now, and not an hour on, if PyTorch is missing.
@@ -46,7 +47,7 @@ def rerun(data: Path, out: Path, kinds: Sequence[str], seeds: int, effort: float
 
 
 def _claim(out: Path, settings: dict[str, object]) -> None:
-    """Results of other settings must not be mixed in."""
+    """Record the study's settings in `out`, or refuse a folder that holds the results of others."""
     path, content = out / _SETTINGS, json.dumps(settings).encode()
     check_output(path)
     if not path.exists() and not any(out.glob("*")):
@@ -61,5 +62,5 @@ def _timing(study: Study, kinds: Sequence[str], target: str) -> Run:
     models = {str(study.base_path(kind)): kind for kind in kinds}
     models |= {DEFAULT_TEACHER: DEFAULT_TEACHER} if target == "host" else {}
     faces = FaceChoice([study.faces.data / COMMON], _TIMED_FACES[target])
-    run = harness.bench(harness.Request(list(models), target, faces=faces, dlib=False, mediapipe=False))
+    run = harness.bench(Request(list(models), target, faces=faces, dlib=False, mediapipe=False))
     return replace(run, rows=[replace(row, model=models[row.model]) for row in run.rows])

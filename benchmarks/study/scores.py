@@ -16,7 +16,7 @@ PICKS_THE_SUBSETS = Trial("lbf")
 
 
 class Scores:
-    """A trial stands for itself with each seed that it was run with. None is the teacher."""
+    """Each trial's per-face errors, by set of faces. The trial None is the teacher."""
 
     def __init__(self, errors: Mapping[Trial | None, Errors]) -> None:
         picked = {
@@ -44,10 +44,10 @@ class Scores:
         return np.array([self._errors[trial][faces].mean() if self.count(faces) else np.nan for trial in trials])
 
     def failures(self, trials: Sequence[Trial | None], faces: str) -> float:
-        """In %."""
+        """Return the failure rate over those trials, in %."""
         failed = sum(int((self._errors[trial][faces] > FAILURE_LIMIT).sum()) for trial in trials)
         return 100 * failed / (len(trials) * self.count(faces) or 1)
 
     def change(self, trials: Sequence[Trial], faces: str) -> float:
-        """From the base model, as a share."""
+        """Return the trials' mean error relative to the base model's, as in -0.1 for a tenth lower."""
         return float(self.means(trials, faces).mean() / self.means([Trial(trials[0].kind)], faces)[0] - 1)

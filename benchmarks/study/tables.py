@@ -8,7 +8,7 @@ import numpy as np
 from edge_align.benchmarks.report import markdown_table
 from edge_align.benchmarks.results import Run
 from edge_align.benchmarks.study import plan, published
-from edge_align.benchmarks.study.faces import CHALLENGING, COMMON, KEPT_BACK, MILD_PITCH, TESTS
+from edge_align.benchmarks.study.faces import CHALLENGING, COMMON, MILD_PITCH, TESTS, VALIDATION
 from edge_align.benchmarks.study.plan import DOMAINS, LARGE_DOMAINS, Trial
 from edge_align.benchmarks.study.scores import FULL, SUBSETS, Scores
 
@@ -28,14 +28,11 @@ def write_tables(scores: Scores, timings: Sequence[Run]) -> str:
     for domain in DOMAINS:
         parts += [f"## Adapting to {domain}", markdown_table(_domain_rows(scores, domain))]
     parts += ["## Several domains", "Changes are from each domain's specialist.", markdown_table(_several_rows(scores))]
-    kept = "Kept-back faces are the teacher-labelled pictures after the first 450. No base data is used."
-    parts += ["## Choosing pictures", kept, markdown_table(_choosing_rows(scores))]
+    note = "Validation faces are the teacher-labelled pictures after the first 450. No base data is used."
+    parts += ["## Choosing pictures", note, markdown_table(_choosing_rows(scores))]
     parts += ["## How many pictures", markdown_table(_count_rows(scores))]
-    parts += [
-        "## Speed",
-        "Adapting changes neither size nor speed, unless it denoises.",
-        markdown_table(_speed_rows(timings)),
-    ]
+    note = "Adapting changes neither size nor speed, unless it denoises."
+    parts += ["## Speed", note, markdown_table(_speed_rows(timings))]
     return "\n\n".join(parts) + "\n"
 
 
@@ -102,8 +99,9 @@ def _several_rows(scores: Scores) -> Iterator[Row]:
 
 
 def _choosing_rows(scores: Scores) -> Iterator[Row]:
-    sets = [(domain, faces[domain]) for domain in LARGE_DOMAINS for faces in (KEPT_BACK, TESTS)]
-    yield [f"`{plan.CHOOSING_KIND}` learns from", *(faces.removeprefix("domains/") for _, faces in sets)]
+    sets = [(domain, faces[domain]) for domain in LARGE_DOMAINS for faces in (VALIDATION, TESTS)]
+    names = (faces.removeprefix("domains/") if faces in TESTS.values() else f"{at}, validation" for at, faces in sets)
+    yield [f"`{plan.CHOOSING_KIND}` learns from", *names]
     ways = {plan.RANDOM: "at random", plan.HARDEST: "on which it disagrees most"}
     choices = [(pictures, choice, how) for pictures in plan.CHOSEN_PICTURES for choice, how in ways.items()]
     choices += [(plan.POOL, plan.RANDOM, "alike"), (plan.POOL, plan.FIRST, "weighted by disagreement")]

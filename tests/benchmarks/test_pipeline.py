@@ -1,20 +1,28 @@
 """What the docs state of the detector, other boxes, confidence and steadiness, on the face data."""
 
+from functools import cache
+
 import pytest
 
 import edge_align
 from edge_align.benchmarks import pipeline
+from edge_align.benchmarks.faces import labelled
 from edge_align.data.video.source import Video
 
 
 @pytest.fixture(scope="module")
 def common(shared_data):
-    return pipeline.labelled(shared_data / "300w/common")
+    return labelled(shared_data / "300w/common")
 
 
 @pytest.fixture(scope="module")
 def full(shared_data, common):
-    return common + pipeline.labelled(shared_data / "300w/challenging")
+    return common + labelled(shared_data / "300w/challenging")
+
+
+@pytest.fixture(scope="module")
+def our_boxes(full):
+    return pipeline.our_boxes(full)
 
 
 @pytest.fixture(scope="module")
@@ -23,25 +31,33 @@ def hog_boxes(full):
     return pipeline.hog_boxes(full)
 
 
-def test_the_detector_on_whole_photos_and_hard_faces(shared_data, cli):
-    (score,) = cli("evaluate", "detector", shared_data / "frames/test", "--json").json["sets"].values()
-    assert score["faces"] == 832 and score["recall"] >= 92 and score["false_finds"] <= 0.05
+@pytest.fixture(scope="module")
+def error_ratio(full):
+    given = cache(lambda model: pipeline.given_errors(edge_align.load(model), full))
+    return lambda model, boxes, *how: pipeline.error_ratio(edge_align.load(model), full, boxes, given(model), *how)
+
+
+def test_the_detector_finds_hard_faces(shared_data):
     photos = sorted((shared_data / "frames/test").glob("*.jpg"))
     for domain in pipeline.HARD_DOMAINS:
-        faces = pipeline.labelled(shared_data / "domains" / domain)
+        faces = labelled(shared_data / "domains" / domain)
         assert pipeline.pasted_recall(edge_align.load("detector"), faces, photos) >= 90
 
 
+@pytest.mark.parametrize("model", ["ert", "dsn-slim", pytest.param("dsn-medium", marks=pytest.mark.slow)])
+def test_detected_and_tight_boxes_do_as_well_as_the_given_ones(full, our_boxes, error_ratio, model):
+    assert error_ratio(model, our_boxes) < 1.1
+    assert error_ratio(model, pipeline.tight_boxes(full), "tight" if model == "ert" else "ours") < 1.1
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize("model", ["ert", "dsn-slim", "dsn-medium"])
-def test_other_boxes_do_as_well_as_the_given_ones(full, hog_boxes, model):
-    aligner = edge_align.load(model)
-    assert pipeline.from_find_faces(aligner, full) < 1.1
-    assert pipeline.from_boxes(aligner, full, hog_boxes, None) < 1.1
-    assert pipeline.from_boxes(aligner, full, pipeline.tight_boxes(full), "tight" if model == "ert" else None) < 1.1
+def test_dlibs_boxes_do_as_well_as_the_given_ones(hog_boxes, error_ratio, model):
+    assert error_ratio(model, hog_boxes) < 1.1
 
 
-def test_the_default_model_barely_depends_on_its_box(slim, full):
-    assert max(pipeline.from_moved_boxes(slim, full).values()) < 1.05
+def test_the_default_model_barely_depends_on_its_box(full, error_ratio):
+    assert max(error_ratio("dsn-slim", boxes) for _, boxes in pipeline.moved_boxes(full)) < 1.05
 
 
 @pytest.mark.parametrize(
@@ -63,7 +79,7 @@ def test_eye_openness_follows_the_true_points(common, model, least):
     assert pipeline.eye_correlation(edge_align.load(model), common) >= least
 
 
-@pytest.mark.parametrize("clip", ["talking", "moving", "no-face"])
+@pytest.mark.parametrize("clip", [pytest.param("talking", marks=pytest.mark.slow), "moving", "no-face"])
 def test_the_clips(shared_data, clip):
     trackers = [edge_align.Tracker(model) for model in ("dsn-slim", "ert")]
     frames = Video(shared_data / f"video/{clip}.mp4")

@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
-from edge_align.benchmarks.published import training
-from edge_align.benchmarks.published.measuring import errors_at_roll
-from edge_align.benchmarks.published.splits import make_splits
+from edge_align.benchmarks import published
+from edge_align.benchmarks.faces import Sample
+from edge_align.benchmarks.published import errors_at_roll, make_splits
 from edge_align.data.pictures import find_pictures
 
 
@@ -24,16 +24,16 @@ def test_legs_double_until_they_stop_gaining_and_the_best_is_kept_across_a_stop(
         (out / f"{kind}.eam").write_text(str(effort))
         return next(errors) or pytest.fail("stopped")
 
-    monkeypatch.setattr(training, "FIRST_EFFORTS", {"dsn": 1})
-    monkeypatch.setattr(training, "_train_leg", leg)
+    monkeypatch.setattr(published, "FIRST_EFFORTS", {"dsn": 1})
+    monkeypatch.setattr(published, "_train_leg", leg)
     (tmp_path / "data").mkdir()
     with pytest.raises(pytest.fail.Exception):
-        training.train_all(tmp_path, tmp_path)
-    training.train_all(tmp_path, tmp_path)
+        published.train(tmp_path, tmp_path)
+    published.train(tmp_path, tmp_path)
     assert efforts == [1, 2, 4, 4, 8] and (tmp_path / "best/dsn.eam").read_text() == "4"
 
 
-def test_the_true_points_roll_with_the_picture(slim, face):
-    faces = [(face.image, np.array(face.box), slim.align(face.image, face.box))] * 2
+def test_predictions_on_a_rolled_picture_are_rolled_back(slim, face):
+    faces = [Sample(face.image, np.array(face.box), slim.align(face.image, face.box))] * 2
     upright, leaning, sideways = (errors_at_roll(slim, faces, degrees) for degrees in (0, 15, 90))
     assert upright.max() < 1e-3 and leaning.max() < 3 and sideways.min() > 20

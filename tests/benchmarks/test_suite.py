@@ -1,15 +1,14 @@
-from edge_align.benchmarks import frontier
+from edge_align.benchmarks import frontier, suite
 from edge_align.benchmarks.job import MEDIAPIPE_NAME
-from edge_align.benchmarks.pipeline import STUDENTS
-from edge_align.benchmarks.suite import calls
+from edge_align.benchmarks.subjects import STUDENTS
 from edge_align.data.images import read_image
 from edge_align.kernels.layout import PixelFormat
 
 
 def test_the_suite_times_every_pixel_format_and_frame_size():
-    formats, sizes = list(calls.pixel_formats(1)), list(calls.frame_sizes(1))
+    formats, sizes = list(suite.pixel_formats(1)), list(suite.frame_sizes(1))
     assert {each.given for each in formats} == {each.name.lower() for each in PixelFormat}
-    assert len({each.given for each in sizes}) == len(calls.FRAME_SIZES)
+    assert len({each.given for each in sizes}) == len(suite.FRAME_SIZES)
     assert all(each.seconds > 0 for each in formats + sizes)
 
 

@@ -1,0 +1,93 @@
+"""What a user asks `bench` to measure, and how that is done with the tools that are installed."""
+
+import importlib.util
+import sys
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from edge_align.benchmarks import building
+from edge_align.benchmarks.faces import FaceChoice
+from edge_align.benchmarks.subjects import DLIB_MODEL, KERNELS, deploy, mediapipe_mesh
+from edge_align.compiler.targets import find_target
+from edge_align.converters.toolchain import Toolchain, find_toolchain
+from edge_align.data.faces import Tally
+from edge_align.errors import EdgeAlignError
+from edge_align.runtime.detector import Detector
+from edge_align.runtime.loading import DEFAULT_DETECTOR, load_detector
+
+
+@dataclass
+class Request:
+    models: Sequence[str]
+    target: str = "host"
+    cpu: str | None = None
+    cc: str | None = None
+    float_abi: str | None = None
+    faces: FaceChoice = field(default_factory=FaceChoice)
+    dlib: bool | None = None  # None: where it is installed, unless it would have to be sent to a board.
+    dlib_model: Path | None = None
+    backends: Sequence[str] = (KERNELS,)
+    mediapipe: bool | None = None  # None: where it is installed, on this machine.
+    mediapipe_model: Path | None = None
+    yunet_model: Path | None = None
+    detector: str = DEFAULT_DETECTOR
+    python: str = "python3"  # On a board.
+    root: Path | None = None  # For QEMU: the target's Python, NumPy and runtimes.
+    tally: Tally = field(default_factory=Tally)  # This and the notes on what was left out are filled in by the run.
+    notes: list[str] = field(default_factory=list)
+
+
+class Plan:
+    """A request with its models deployed, and its tools and peers located. `here` is False for a board's job."""
+
+    def __init__(self, request: Request, here: bool) -> None:
+        self.request, self.target = request, find_target(request.target, request.cpu, request.float_abi)
+        self.native = here and self.target.name == "host"  # Whether it runs on this machine with no emulator.
+        self.models = [each for model in dict.fromkeys(request.models) for each in deploy(model, request.backends)]
+        for model in () if self.native else self.models:
+            if model.suffix == ".eam" and not model.on_kernels:
+                raise EdgeAlignError(
+                    f"{model.name} runs on ONNX Runtime, not in the C library. Export it to .onnx, or distil a student."
+                )
+        self.faces, on_kernels = request.faces, all(model.on_kernels for model in self.models)
+        self.detector = load_detector(request.detector) if self.faces.clip else None  # To track with.
+        if self.detector and not on_kernels:
+            raise EdgeAlignError(
+                "tracking runs on our kernels alone. Name students' .eam files and no other --backend."
+            )
+        # The landmark peers neither detect nor track.
+        aligning = not self.detector and not any(isinstance(model.aligner, Detector) for model in self.models)
+        if not (aligning or self.detector or self.faces.frame):
+            self.faces = replace(self.faces, frame=(640, 480))
+        asked = bool(request.mediapipe or request.mediapipe_model)
+        wanted = request.mediapipe is not False and (asked or (self.native and aligning))
+        self.mediapipe_model = mediapipe_mesh(request.mediapipe_model, asked) if wanted else None
+        self.emulator = building.counting_emulator(self.target) if here and not self.native else []
+        self.python = [sys.executable, "-P"] if self.native else [request.python]  # The target's interpreter.
+        if self.emulator and (self.mediapipe_model or request.yunet_model or not on_kernels):
+            self.python = building.emulated_python(self.emulator, request.root)
+        self.toolchain: Toolchain | None = None  # None leaves out the C interface.
+        try:
+            self.toolchain = find_toolchain(request.target, request.cpu, request.cc, request.float_abi)
+        except EdgeAlignError as error:
+            if not self.native or request.cc or request.cpu:
+                raise
+            request.notes.append(f"The C interface is left out: {error}")
+        self.dlib_model, asked = request.dlib_model or DLIB_MODEL, bool(request.dlib or request.dlib_model)
+        wanted = request.dlib is not False and (asked or (here and aligning))
+        self.dlib_interfaces = self._dlib_interfaces(asked) if wanted else []
+
+    def _dlib_interfaces(self, asked: bool) -> list[str]:
+        interfaces = ["Python"] if self.native and importlib.util.find_spec("dlib") else []
+        interfaces += ["C"] if self.toolchain and building.can_build_dlib(self.toolchain) else []
+        if not interfaces:
+            lacking = "dlib-bin from PyPI, or libdlib-dev and a C++ compiler for the target"
+        elif not self.dlib_model.is_file():
+            lacking = f"its model {self.dlib_model} (libdlib-data, or --dlib-model)"
+        else:
+            return interfaces
+        if asked:
+            raise EdgeAlignError(f"measuring dlib needs {lacking}.")
+        self.request.notes.append(f"dlib is left out: it needs {lacking}.")
+        return []
