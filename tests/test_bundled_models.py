@@ -1,25 +1,50 @@
-"""The accuracy that the docs state, on the face data."""
+"""The bundled models against the figures in the docs, which are read from there so that neither side can drift."""
 
+import re
 from functools import cache
+from pathlib import Path
 
+import numpy as np
 import pytest
 
 import edge_align
+from edge_align.benchmarks.faces import labelled
+from edge_align.benchmarks.pipeline import given_errors
 from edge_align.converters.graph_export import export_graph
 from edge_align.evaluation.evaluating import evaluate_model
-from edge_align.runtime.loading import BUNDLED, open_file
+from edge_align.runtime.loading import BUNDLED, bundled_names, open_file
 from edge_align.training.labelling import label_folder
 from edge_align.training.teacher import find_teacher
 
+ROOT, TOLERANCE = Path(__file__).parents[1], 0.02
+FOLDERS = {
+    "common": ["300w/common"],
+    "challenging": ["300w/challenging"],
+    "300W full": ["300w/common", "300w/challenging"],
+    "shadow": ["domains/shadow/test"],
+    "steep pitch": ["domains/pitch/test-steep"],
+    "lowlight": ["domains/lowlight/test"],
+}
+LANDMARK_MODELS = [name for name in bundled_names() if name != "detector"]
+
 
 @cache
-def error(model, folder):
-    (score,) = evaluate_model(edge_align.load(model), [folder]).sets.values()
-    return score.error["inter-ocular"]
+def documented(page, column):
+    """That column, by model, of the page's first table that has it."""
+    for table in re.findall(r"(?m)(?:^\|.*\n)+", (ROOT / page).read_text()):
+        heading, _, *rows = ([cell.strip() for cell in line.split("|")[1:-1]] for line in table.splitlines())
+        if column in heading:
+            return {name[1]: float(row[heading.index(column)]) for row in rows if (name := re.match("`(.+?)`", row[0]))}
+    pytest.fail(f"{page} has no table with the column {column}")
 
 
-def full_error(model, data):
-    return (554 * error(model, data / "300w/common") + 135 * error(model, data / "300w/challenging")) / 689
+@cache
+def errors_in(model, folder):
+    return given_errors(edge_align.load(model), labelled(folder))
+
+
+def error(model, data, column="300W full"):
+    return np.concatenate([errors_in(model, data / folder) for folder in FOLDERS[column]]).mean()
 
 
 def test_sizes(ert, slim):
@@ -34,28 +59,58 @@ def test_sizes(ert, slim):
 
 
 @pytest.mark.parametrize(
-    ("model", "common", "challenging"),
-    [("ert", 3.8, 9.5), ("lbf", 4, 10.5), ("dsn-trees", 3.25, 6.1), ("dsn-slim", 3.66, 6.74), ("dsn-medium", 3.3, 5.9)],
+    ("model", "column"),
+    [
+        pytest.param(model, column, marks=[pytest.mark.slow] * (model == "dan" and column != "challenging"))
+        for model in LANDMARK_MODELS
+        for column in FOLDERS
+    ],
 )
-def test_the_students_errors(shared_data, model, common, challenging):
-    assert error(model, shared_data / "300w/common") <= common
-    assert error(model, shared_data / "300w/challenging") <= challenging
+def test_each_error_is_as_documented(shared_data, model, column):
+    stated = documented("docs/performance.md", column)[model]
+    assert error(model, shared_data, column) == pytest.approx(stated, rel=TOLERANCE)
+
+
+@pytest.mark.parametrize("model", LANDMARK_MODELS)
+def test_each_size_is_as_documented(model):
+    stated = documented("docs/performance.md", "Deployed MB")[model]
+    assert len(open_file(model).deployed()) / 1e6 == pytest.approx(stated, rel=TOLERANCE)
+
+
+def test_the_detector_is_as_documented(shared_data, cli):
+    paragraphs = (ROOT / "docs/performance.md").read_text().split("\n\n")
+    stated = next(each for each in paragraphs if "evaluate detector" in each)
+    recall, false_positives = (float(re.search(each, stated)[1]) for each in (r"([\d.]+)%", r"([\d.]+)\s+false"))
+    (score,) = cli("evaluate", "detector", shared_data / "frames/test", "--json").json["sets"].values()
+    assert score["faces"] == 832
+    assert (score["recall"], score["false_finds"]) == pytest.approx((recall, false_positives), rel=TOLERANCE)
+
+
+def test_the_readme_repeats_the_documented_errors():
+    repeated = documented("README.md", "Error on 300W full")
+    assert repeated and repeated.items() <= documented("docs/performance.md", "300W full").items()
+
+
+def test_evaluate_measures_what_these_tests_do(shared_data, slim):
+    (score,) = evaluate_model(slim, [shared_data / "300w/challenging"]).sets.values()
+    assert score.error["inter-ocular"] == pytest.approx(error("dsn-slim", shared_data, "challenging"))
 
 
 def test_the_most_accurate_student_reaches_the_published_cascade(shared_data):
-    assert full_error("dsn-medium", shared_data) <= 3.58
+    assert error("dsn-medium", shared_data) <= 3.58
 
 
+@pytest.mark.slow
 def test_the_teacher_is_the_most_accurate(shared_data):
-    assert full_error("dan", shared_data) <= min(3.59, full_error("dsn-medium", shared_data))
+    assert error("dan", shared_data) <= min(3.59, error("dsn-medium", shared_data))
 
 
-@pytest.mark.parametrize("model", ["dsn-slim", "dsn-medium"])
+@pytest.mark.parametrize("model", ["dsn-slim", pytest.param("dsn-medium", marks=pytest.mark.slow)])
 def test_int8_costs_little_on_each_back_end(shared_data, tmp_path, model):
     for name in ("float.onnx", "int8.onnx", "int8.tflite"):
         export_graph(model, name.partition(".")[2], tmp_path / name, int8=name.startswith("int8"))
     for quantised in (model, tmp_path / "int8.onnx", tmp_path / "int8.tflite"):
-        assert full_error(quantised, shared_data) <= full_error(tmp_path / "float.onnx", shared_data) + 0.05
+        assert error(quantised, shared_data) <= error(tmp_path / "float.onnx", shared_data) + 0.05
 
 
 @pytest.fixture(scope="module")
@@ -65,6 +120,7 @@ def shadow_labels(shared_data, tmp_path_factory):
     return folder
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("student", "whole", "share_of_gap"),
     [
@@ -78,10 +134,9 @@ def shadow_labels(shared_data, tmp_path_factory):
 def test_adapting_to_shadow_gains_and_does_not_forget(
     shared_data, shadow_labels, tmp_path, student, whole, share_of_gap
 ):
-    adapted, shadow = tmp_path / "shadow.eam", shared_data / "domains/shadow/test"
+    adapted = tmp_path / "shadow.eam"
     edge_align.distill(shadow_labels, student, out=adapted, whole_network=whole)
-    assert error(student, shadow) - error(adapted, shadow) >= share_of_gap * (
-        error(student, shadow) - error("dan", shadow)
-    )
-    assert error(adapted, shared_data / "300w/common") <= 1.03 * error(student, shared_data / "300w/common")
-    assert full_error(adapted, shared_data) <= 1.045 * full_error(student, shared_data)
+    before, after, teacher = (error(model, shared_data, "shadow") for model in (student, adapted, "dan"))
+    assert before - after >= share_of_gap * (before - teacher)
+    assert error(adapted, shared_data, "common") <= 1.03 * error(student, shared_data, "common")
+    assert error(adapted, shared_data) <= 1.045 * error(student, shared_data)

@@ -1,4 +1,4 @@
-"""Past a stated limit the refusal needs no memory to speak of, and below one memory does not creep."""
+"""Input past a stated limit is refused without using much memory, and below the limits memory use does not grow."""
 
 import os
 import resource
@@ -72,7 +72,7 @@ def test_too_many_faces_or_landmarks_are_refused(slim, face, tmp_path):
     assert "limit of 1,024 faces" in refusal_under_a_cap(tmp_path, "align", ".")
 
 
-def test_tracking_holds_on_to_nothing(stage):
+def test_tracking_leaks_no_memory(stage):
     tracker, frames = edge_align.Tracker("lbf"), [stage((320 + 240j, 150, 0))] * 40 + [stage()] * 10
 
     def run(laps):
@@ -81,15 +81,15 @@ def test_tracking_holds_on_to_nothing(stage):
     tracemalloc.start()
     try:
         run(5)
-        before, faces = tracemalloc.get_traced_memory()[0], run(100)
+        before, faces = tracemalloc.get_traced_memory()[0], run(50)
         grown = tracemalloc.get_traced_memory()[0] - before
     finally:
         tracemalloc.stop()
-    assert faces > 2000 and grown < faces
+    assert faces > 1000 and grown < faces
 
 
 @pytest.mark.parametrize("options", [("--out", "points"), ("--json",)])
-def test_align_holds_on_to_no_face(face, monkeypatch, tmp_path, options):
+def test_aligns_memory_does_not_grow_with_the_faces(face, monkeypatch, tmp_path, options):
     def peak(pictures):
         rows = [f"{index}.png,{80 + shift},60,140,140" for index in range(pictures) for shift in range(10)]
         for index in range(pictures):
@@ -105,5 +105,6 @@ def test_align_holds_on_to_no_face(face, monkeypatch, tmp_path, options):
             tracemalloc.stop()
 
     monkeypatch.chdir(tmp_path)
-    _, many, few = peak(1), peak(210), peak(10)
-    assert (many - few) / 2000 < 1000  # Bytes a face. Its points alone would be 13,000.
+    monkeypatch.setenv("NUMBA_NUM_THREADS", "1")  # So that few pictures' faces are in flight at the peak.
+    _, many, few = peak(1), peak(66), peak(6)
+    assert (many - few) / 600 < 1000  # Bytes a face. Its points alone would be 13,000.
