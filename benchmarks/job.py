@@ -109,7 +109,7 @@ def write_job(folder: Path, plan: Plan) -> None:
 
     for name, interface, subject, model, file in (
         (MEDIAPIPE_NAME, NETWORK_ALONE, "network", plan.mediapipe_model, "mesh.tflite"),
-        (YUNET_NAME, "Python", "yunet", plan.request.yunet_model, "yunet.onnx"),
+        (YUNET_NAME, "Python", "yunet", plan.request.peers.yunet_model, "yunet.onnx"),
     ):
         if model:
             shutil.copyfile(model, folder / file)

@@ -44,7 +44,7 @@ class MeshAligner:
             self._interpreter.invoke()
             mesh = corner + step * as_complex(self._interpreter.get_tensor(found["index"]).reshape(-1, 3).astype(float))
             right = np.exp(1j * np.angle(np.diff(mesh[_EYE_CORNERS])[0]))
-            level = as_points(mesh / right)
-            centre = right * as_complex(level.min(0) + level.max(0)) / 2
-            span = right * _MARGIN * np.ptp(level, axis=0).max()
+            upright = as_points(mesh / right)
+            centre = right * as_complex(upright.min(0) + upright.max(0)) / 2
+            span = right * _MARGIN * np.ptp(upright, axis=0).max()
         return mesh

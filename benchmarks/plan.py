@@ -17,6 +17,18 @@ from edge_align.runtime.detector import Detector
 from edge_align.runtime.loading import DEFAULT_DETECTOR, load_detector
 
 
+@dataclass(frozen=True)
+class Peers:
+    dlib: bool | None = None  # None: where it is installed, unless it would have to be sent to a board.
+    dlib_model: Path | None = None
+    mediapipe: bool | None = None  # None: where it is installed, on this machine.
+    mediapipe_model: Path | None = None
+    yunet_model: Path | None = None
+
+
+NO_PEERS = Peers(dlib=False, mediapipe=False)
+
+
 @dataclass
 class Request:
     models: Sequence[str]
@@ -25,12 +37,8 @@ class Request:
     cc: str | None = None
     float_abi: str | None = None
     faces: FaceChoice = field(default_factory=FaceChoice)
-    dlib: bool | None = None  # None: where it is installed, unless it would have to be sent to a board.
-    dlib_model: Path | None = None
+    peers: Peers = field(default_factory=Peers)
     backends: Sequence[str] = (KERNELS,)
-    mediapipe: bool | None = None  # None: where it is installed, on this machine.
-    mediapipe_model: Path | None = None
-    yunet_model: Path | None = None
     detector: str = DEFAULT_DETECTOR
     python: str = "python3"  # On a board.
     root: Path | None = None  # For QEMU: the target's Python, NumPy and runtimes.
@@ -60,12 +68,13 @@ class Plan:
         aligning = not self.detector and not any(isinstance(model.aligner, Detector) for model in self.models)
         if not (aligning or self.detector or self.faces.frame):
             self.faces = replace(self.faces, frame=(640, 480))
-        asked = bool(request.mediapipe or request.mediapipe_model)
-        wanted = request.mediapipe is not False and (asked or (self.native and aligning))
-        self.mediapipe_model = mediapipe_mesh(request.mediapipe_model, asked) if wanted else None
+        peers = request.peers
+        asked = bool(peers.mediapipe or peers.mediapipe_model)
+        wanted = peers.mediapipe is not False and (asked or (self.native and aligning))
+        self.mediapipe_model = mediapipe_mesh(peers.mediapipe_model, asked) if wanted else None
         self.emulator = building.counting_emulator(self.target) if here and not self.native else []
         self.python = [sys.executable, "-P"] if self.native else [request.python]  # The target's interpreter.
-        if self.emulator and (self.mediapipe_model or request.yunet_model or not on_kernels):
+        if self.emulator and (self.mediapipe_model or peers.yunet_model or not on_kernels):
             self.python = building.emulated_python(self.emulator, request.root)
         self.toolchain: Toolchain | None = None  # None leaves out the C interface.
         try:
@@ -74,8 +83,8 @@ class Plan:
             if not self.native or request.cc or request.cpu:
                 raise
             request.notes.append(f"The C interface is left out: {error}")
-        self.dlib_model, asked = request.dlib_model or DLIB_MODEL, bool(request.dlib or request.dlib_model)
-        wanted = request.dlib is not False and (asked or (here and aligning))
+        self.dlib_model, asked = peers.dlib_model or DLIB_MODEL, bool(peers.dlib or peers.dlib_model)
+        wanted = peers.dlib is not False and (asked or (here and aligning))
         self.dlib_interfaces = self._dlib_interfaces(asked) if wanted else []
 
     def _dlib_interfaces(self, asked: bool) -> list[str]:

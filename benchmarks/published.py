@@ -15,7 +15,7 @@ import typer
 
 from edge_align.benchmarks.faces import Sample, errors, labelled
 from edge_align.benchmarks.report import markdown_table
-from edge_align.benchmarks.timing import median_seconds
+from edge_align.benchmarks.suite import median_seconds
 from edge_align.converters.npz_labels import link_labelled_folder
 from edge_align.data.boxes import BOXES_FILE, BoxRow, read_boxes
 from edge_align.data.images import resample

@@ -12,9 +12,10 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
-from statistics import fmean
+from statistics import median
 from tempfile import TemporaryDirectory
-from typing import Annotated, NamedTuple
+from timeit import timeit
+from typing import Annotated, Any, NamedTuple
 
 import cv2
 import numpy as np
@@ -24,10 +25,9 @@ import edge_align
 from edge_align.benchmarks import harness
 from edge_align.benchmarks.faces import FaceChoice, warps
 from edge_align.benchmarks.job import NETWORK_ALONE
-from edge_align.benchmarks.plan import Request
+from edge_align.benchmarks.plan import NO_PEERS, Request
 from edge_align.benchmarks.report import markdown_table
 from edge_align.benchmarks.subjects import STUDENTS
-from edge_align.benchmarks.timing import median_seconds, seconds_for
 from edge_align.data.images import read_image, to_grey, write_image
 from edge_align.data.video.source import Video
 from edge_align.evaluation.drawing import grid
@@ -48,6 +48,12 @@ class Timing(NamedTuple):
     floor_is: str = ""
 
 
+def median_seconds(call: Callable[..., Any], cases: Sequence[tuple[Any, ...]], rounds: int = 3) -> float:
+    """Return the median time of `call` over each tuple of arguments, after a round that warms the caches."""
+    times = [timeit(partial(call, *case), number=1) for _ in range(rounds + 1) for case in cases]
+    return median(times[len(cases) :])
+
+
 def _faces_in(size: tuple[int, int], count: int) -> list[tuple[np.ndarray, tuple[float, ...]]]:
     """Return BGR frames, each with one face a third as high, and its box."""
     return [(image, tuple(box.tolist())) for image, box, _ in warps(size, size[1] / 3, count, seed=1)]
@@ -63,7 +69,7 @@ def _in_each_format(colour: np.ndarray) -> dict[str, np.ndarray]:
 def interfaces(faces: int) -> Iterator[Timing]:
     for width, height in (FRAME_SIZES[0], FRAME_SIZES[-1]):
         choice, backends = FaceChoice(limit=faces, frame=(width, height)), ("kernels", "tflite", "onnx")
-        request = Request(STUDENTS, faces=choice, dlib=False, mediapipe=False, backends=backends)
+        request = Request(STUDENTS, faces=choice, peers=NO_PEERS, backends=backends)
         medians = {(row.model, row.interface): row.median / 1e6 for row in harness.bench(request).rows}
         for (model, interface), seconds in medians.items():
             if interface != NETWORK_ALONE:
@@ -87,7 +93,7 @@ def frame_sizes(faces: int) -> Iterator[Timing]:
     for size in FRAME_SIZES:
         frames, tracker = _faces_in(size, max(faces // 4, 1)), edge_align.Tracker()
         times = {name: median_seconds(call, frames) for name, call in calls.items()}
-        times["`Tracker.update`"] = fmean(seconds_for(tracker.update, frames[0][0]) for _ in range(10 * faces))
+        times["`Tracker.update`"] = timeit(partial(tracker.update, frames[0][0]), number=10 * faces) / (10 * faces)
         for name, seconds in times.items():
             given = f"{size[0]} x {size[1]} BGR, face a third as high"
             yield Timing(name, given, seconds, smallest.setdefault(name, seconds), "the smallest frame")
@@ -122,8 +128,8 @@ def commands(scratch: Path, faces: int) -> Iterator[Timing]:
     """Time what a user types, each command in a new process."""
 
     def run(command: str, **settings: str) -> float:
-        words, environment = [sys.executable, "-m", "edge_align", *command.split()], os.environ | settings
-        return seconds_for(lambda: subprocess.run(words, cwd=scratch, env=environment, check=True, capture_output=True))
+        words, env = [sys.executable, "-m", "edge_align", *command.split()], os.environ | settings
+        return timeit(lambda: subprocess.run(words, cwd=scratch, env=env, check=True, capture_output=True), number=1)
 
     folders = {"small": (_CAMERA, 10 * faces), "large": (_PHOTO, faces)}
     for name, (size, count) in folders.items():
@@ -149,7 +155,7 @@ def commands(scratch: Path, faces: int) -> Iterator[Timing]:
         yield Timing("`export`", out, run(f"export dsn-slim --out {out}"))
     for size, frames in ((_CAMERA, 150 * faces), ((1920, 1080), 15 * faces)):
         _write_video(scratch / "clip.mp4", size, frames)
-        decoding = start + seconds_for(lambda: sum(1 for _ in Video(scratch / "clip.mp4")))
+        decoding = start + timeit(lambda: sum(1 for _ in Video(scratch / "clip.mp4")), number=1)
         for out in ("faces.jsonl", "faces.csv"):
             given, seconds = f"{frames:,} frames of {size[0]} x {size[1]}", run(f"track clip.mp4 --out {out}")
             yield Timing(f"`track --out {out}`", given, seconds, decoding, "starting and decoding")

@@ -1,6 +1,6 @@
 """The study's faces: the base data, the teacher's labels of each domain, and the test sets."""
 
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 
 from edge_align.benchmarks.faces import FaceChoice, chosen_faces
@@ -28,26 +28,21 @@ class StudyFaces:
             if not (data / folder).is_dir():
                 raise EdgeAlignError(f"{data} has no folder {folder}. docs/study.md lists what the study needs.")
         self.data, self._labels = data, labels
-        self._base: dict[Shrinking, list[Example]] = {}
-        self._taught: dict[tuple[str, Shrinking], list[list[Example]]] = {}
+        self.base, self.taught = cache(self._base), cache(self._taught)
 
-    def base(self, how: Shrinking) -> list[Example]:
-        if how not in self._base:
-            self._base[how] = LabelledData([self.data / BASE], Tally(), how).examples
-        return self._base[how]
+    def _base(self, how: Shrinking) -> list[Example]:
+        return LabelledData([self.data / BASE], Tally(), how).examples
 
-    def taught(self, domain: str, how: Shrinking) -> list[list[Example]]:
+    def _taught(self, domain: str, how: Shrinking) -> list[list[Example]]:
         """Return each picture's teacher-labelled faces, less the uncertain ones."""
 
         def work(opened: OpenPicture) -> list[Example]:
             labels = [label for label in opened.labels if not label.uncertain]
             return [make_example(opened.image, label.some_box, label.points, how) for label in labels]
 
-        if (domain, how) not in self._taught:
-            label_folder(self.data / UNLABELLED[domain], self._labels / domain, find_teacher(DEFAULT_TEACHER))
-            pictures = each_picture([find_pictures(self._labels / domain)], work, Tally(), f"Reading {domain}")
-            self._taught[domain, how] = [faces for _, faces in pictures]
-        return self._taught[domain, how]
+        label_folder(self.data / UNLABELLED[domain], self._labels / domain, find_teacher(DEFAULT_TEACHER))
+        pictures = each_picture([find_pictures(self._labels / domain)], work, Tally(), f"Reading {domain}")
+        return [faces for _, faces in pictures]
 
     @cached_property
     def scored(self) -> dict[str, list[Example]]:

@@ -8,7 +8,7 @@ from pathlib import Path
 from edge_align import __version__
 from edge_align.benchmarks import harness
 from edge_align.benchmarks.faces import FaceChoice
-from edge_align.benchmarks.plan import Request
+from edge_align.benchmarks.plan import NO_PEERS, Request
 from edge_align.benchmarks.results import Run
 from edge_align.benchmarks.study.faces import COMMON
 from edge_align.benchmarks.study.plan import CHOOSING_KIND, TREE_KINDS, Trial, trials
@@ -62,5 +62,5 @@ def _timing(study: Study, kinds: Sequence[str], target: str) -> Run:
     models = {str(study.base_path(kind)): kind for kind in kinds}
     models |= {DEFAULT_TEACHER: DEFAULT_TEACHER} if target == "host" else {}
     faces = FaceChoice([study.faces.data / COMMON], _TIMED_FACES[target])
-    run = harness.bench(Request(list(models), target, faces=faces, dlib=False, mediapipe=False))
+    run = harness.bench(Request(list(models), target, faces=faces, peers=NO_PEERS))
     return replace(run, rows=[replace(row, model=models[row.model]) for row in run.rows])

@@ -1,4 +1,4 @@
-"""Making and scoring the study's models. Each result is a file, so a run goes on from where it stopped."""
+"""Training and scoring the study's models. Each result is a file, so a stopped run can resume."""
 
 import json
 import math
@@ -28,7 +28,7 @@ from edge_align.training.trees.training import train_cascade
 
 Errors = dict[str, np.ndarray]  # Each face's inter-pupil error, by set.
 
-_STARTS = 20  # Of a view, in each stage.
+_STARTS = 20  # Initial shapes for each augmented sample, in each stage.
 
 
 def published_recipe(kind: str, faces: int, effort: float) -> Recipe:
@@ -52,7 +52,7 @@ class Study:
         self.out, self._effort, self.faces = out, effort, StudyFaces(data, out / "labels")
 
     def errors(self, trial: Trial | None) -> Errors:
-        """None is the teacher."""
+        """Return a trial's errors, or for None the teacher's, training and scoring the model unless they are stored."""
         path = self.out / "errors" / f"{trial.name if trial else DEFAULT_TEACHER}.json"
         if not path.exists():
             aligner = KernelAligner(self._model(trial)) if trial else load_aligner(DEFAULT_TEACHER)
@@ -66,9 +66,9 @@ class Study:
         path = self.out / "models" / f"{Trial(kind, seed=seed).name}.eam"
         if not path.exists():
             faces = self.faces.base(FOR_TREES)
-            cascade, memory = train_cascade(faces, IBUG_68, published_recipe(kind, len(faces), self._effort), seed)
+            cascade, prior = train_cascade(faces, IBUG_68, published_recipe(kind, len(faces), self._effort), seed)
             card = Card(f"base {kind}", kind, IBUG_68.name, (f"{len(faces):,} faces of 300W",), (TERMS_300W,))
-            write_atomically(path, cascade.to_model(card, memory))
+            write_atomically(path, cascade.to_model(card, prior))
         return path
 
     def _model(self, trial: Trial) -> ModelFile:

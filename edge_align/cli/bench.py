@@ -57,7 +57,7 @@ def bench(
     from edge_align.benchmarks import harness, report
     from edge_align.benchmarks.board import Board
     from edge_align.benchmarks.faces import FaceChoice
-    from edge_align.benchmarks.plan import Request
+    from edge_align.benchmarks.plan import Peers, Request
     from edge_align.benchmarks.results import Run
 
     measuring = not results and (not compare or any((models, target, ssh, bundle, data, track)))
@@ -80,23 +80,10 @@ def bench(
         faces = FaceChoice(data or (), limit, _frame_size(frame), colour, track)
         board = None if ssh is None else Board(ssh, remote_dir, ssh_config)
         target_name = target.value if target else board.target() if board else "host"
-        request = Request(
-            models or [DEFAULT_MODEL],
-            target_name,
-            cpu,
-            cc,
-            float_abi and float_abi.value,
-            faces,
-            dlib,
-            dlib_model,
-            [each.value for each in backend or [Backend.KERNELS]],
-            mediapipe,
-            mediapipe_model,
-            yunet_model,
-            detector,
-            python,
-            root,
-        )
+        peers = Peers(dlib, dlib_model, mediapipe, mediapipe_model, yunet_model)
+        models, backends = models or [DEFAULT_MODEL], [each.value for each in backend or [Backend.KERNELS]]
+        abi = float_abi and float_abi.value
+        request = Request(models, target_name, cpu, cc, abi, faces, peers, backends, detector, python, root)
         if bundle:
             harness.write_bundle(request, bundle)
         else:

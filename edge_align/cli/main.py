@@ -11,19 +11,8 @@ from edge_align.cli.output import printable
 from edge_align.errors import EdgeAlignError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
-for command in (
-    align.align,
-    track.track,
-    label.label,
-    distill.distill,
-    train.train,
-    evaluate.evaluate,
-    export.export,
-    bench.bench,
-    study.study,
-    info.info,
-):
-    app.command()(command)
+for module in (align, track, label, distill, train, evaluate, export, bench, study, info):
+    app.command()(getattr(module, module.__name__.rpartition(".")[2]))  # Each command is named as its module is.
 
 
 def _show_version(asked: bool) -> None:

@@ -1,9 +1,11 @@
 """Sources that do not wait: cameras and live streams."""
 
+import queue
 import threading
 import time
 from collections import deque
 from collections.abc import Callable, Generator, Iterator
+from contextlib import suppress
 
 import cv2
 
@@ -41,10 +43,9 @@ class LiveFrames:
     def __init__(
         self, first: Connection, reconnect: Callable[[], Connection], patience: float, bursty: bool = False
     ) -> None:
-        self._bursty = bursty
-        self._first, self._reconnect, self._patience = first, reconnect, patience
-        self._waiting: deque[Frame] = deque(maxlen=_BACKLOG)
-        self._changed, self._stopped = threading.Condition(), threading.Event()
+        self._first, self._reconnect, self._patience, self._bursty = first, reconnect, patience, bursty
+        self._waiting: queue.Queue[Frame] = queue.Queue(_BACKLOG)
+        self._stopped = threading.Event()
         self._error: Exception | None = None
         self.dropped = self.reconnections = 0
 
@@ -52,16 +53,9 @@ class LiveFrames:
         reader = threading.Thread(target=self._read, daemon=True)
         reader.start()
         try:
-            while True:
-                with self._changed:
-                    # With a timeout, as Windows does not otherwise let Ctrl-C in.
-                    if not self._changed.wait_for(lambda: self._waiting or self._stopped.is_set(), 0.2):
-                        continue
-                    if not self._waiting:
-                        break
-                    frame = self._waiting.popleft()
-                    self._changed.notify()
-                yield frame
+            while reader.is_alive() or not self._waiting.empty():
+                with suppress(queue.Empty):  # The timeout also lets Ctrl-C in on Windows.
+                    yield self._waiting.get(timeout=0.1)
         finally:
             self._stopped.set()
             reader.join(1)
@@ -69,22 +63,20 @@ class LiveFrames:
             raise self._error
 
     def _read(self) -> None:
-        began = time.monotonic()
+        began, deadlines = time.monotonic(), deque[float](maxlen=_BACKLOG)  # A full queue holds the last frames.
         try:
             for frame in self._across_breaks():
-                with self._changed:
-                    if self._bursty and self._waiting:
-                        until_late = began + self._waiting[0].seconds + _LATE_SECONDS - time.monotonic()
-                        self._changed.wait_for(lambda: len(self._waiting) < _BACKLOG, until_late)
-                    self.dropped += len(self._waiting) == _BACKLOG
-                    self._waiting.append(frame)
-                    self._changed.notify()
+                until_late = max(deadlines[0] - time.monotonic(), 0) if self._bursty and deadlines else 0
+                try:
+                    self._waiting.put(frame, timeout=until_late)
+                except queue.Full:
+                    with suppress(queue.Empty):
+                        self._waiting.get_nowait()
+                        self.dropped += 1
+                    self._waiting.put(frame)
+                deadlines.append(began + frame.seconds + _LATE_SECONDS)
         except Exception as error:  # It is raised again in the consumer's thread.
             self._error = error
-        finally:
-            with self._changed:
-                self._stopped.set()
-                self._changed.notify()
 
     def _across_breaks(self) -> Iterator[Frame]:
         connection, number, seconds, arrived = self._first, 0, 0.0, 0.0
