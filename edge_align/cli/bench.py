@@ -8,7 +8,7 @@ from typing import Annotated
 from typer import Argument, BadParameter, Option
 
 from edge_align.cli import options, output
-from edge_align.cli.export import CcOption, CpuOption, FloatAbiOption, TargetName
+from edge_align.cli.options import TARGET_HELP, TargetName
 from edge_align.files import PLOT_SUFFIXES, check_output, write_atomically
 from edge_align.runtime.loading import DEFAULT_DETECTOR, DEFAULT_MODEL
 
@@ -21,10 +21,12 @@ class Backend(StrEnum):
 
 def bench(
     models: Annotated[list[str] | None, Argument(help="Bundled names, or .eam, .tflite or .onnx files.")] = None,
-    target: Annotated[TargetName | None, Option(help="An ARM target runs under QEMU, unless a board is named.")] = None,
-    cpu: CpuOption = None,
-    cc: CcOption = None,
-    float_abi: FloatAbiOption = None,
+    target: Annotated[
+        TargetName | None, Option(help=f"{TARGET_HELP}. Others than host are emulated, unless a board is named.")
+    ] = None,
+    cpu: options.Cpu = None,
+    cc: options.Cc = None,
+    float_abi: options.FloatAbi = None,
     data: Annotated[list[Path] | None, Option(help="Faces to run on; with labels, error is reported.")] = None,
     limit: Annotated[int | None, Option(min=1, max=100_000, help="Use at most this many pictures.")] = None,
     frame: Annotated[str | None, Option(metavar="WxH", help="Put each face in a frame of this size.")] = None,
@@ -82,8 +84,7 @@ def bench(
         target_name = target.value if target else board.target() if board else "host"
         peers = Peers(dlib, dlib_model, mediapipe, mediapipe_model, yunet_model)
         models, backends = models or [DEFAULT_MODEL], [each.value for each in backend or [Backend.KERNELS]]
-        abi = float_abi and float_abi.value
-        request = Request(models, target_name, cpu, cc, abi, faces, peers, backends, detector, python, root)
+        request = Request(models, target_name, cpu, cc, float_abi, faces, peers, backends, detector, python, root)
         if bundle:
             harness.write_bundle(request, bundle)
         else:

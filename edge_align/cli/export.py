@@ -1,39 +1,24 @@
-from enum import StrEnum
 from pathlib import Path
 from typing import Annotated, Literal
 
 from typer import BadParameter, Option
 
 from edge_align.cli import options, output
+from edge_align.cli.options import TARGET_HELP, TargetName
 from edge_align.runtime.loading import DEFAULT_DETECTOR
-
-
-class TargetName(StrEnum):
-    HOST = "host"
-    CORTEX_A9 = "cortex-a9"
-    AARCH64 = "aarch64"
-
-
-class FloatAbi(StrEnum):
-    HARD = "hard"
-    SOFTFP = "softfp"
-
 
 Format = Literal["c", "tflite", "onnx"]
 Precision = Literal["int8", "float"]
-CpuOption = Annotated[str | None, Option(help="A particular processor, as LLVM names it (cortex-a53, x86-64-v3).")]
-CcOption = Annotated[str | None, Option(help="The board's C compiler with its flags, or `zig`.")]
-FloatAbiOption = Annotated[FloatAbi | None, Option(help="For cortex-a9. The default is --cc's, or else hard.")]
 
 
 def export(
     model: options.Model,
     out: Annotated[Path, Option(help="The folder to write for C, or the .tflite or .onnx file.")],
     format: Annotated[Format | None, Option(help="What to write. Default: by --out's ending, or else c.")] = None,
-    target: Annotated[TargetName | None, Option(help="What to build C for. Default: host.")] = None,
-    cpu: CpuOption = None,
-    cc: CcOption = None,
-    float_abi: FloatAbiOption = None,
+    target: Annotated[TargetName | None, Option(help=f"What to build C for: {TARGET_HELP}. Default: host.")] = None,
+    cpu: options.Cpu = None,
+    cc: options.Cc = None,
+    float_abi: options.FloatAbi = None,
     embed: Annotated[bool, Option("--embed", help="Write the models as linkable bytes too.")] = False,
     detector: Annotated[str | None, Option(help="The detector to ship in a C export. Default: the bundled.")] = None,
     landmarks: Annotated[str | None, Option(help="Give only these, such as eyes,30,48-54.")] = None,
@@ -52,7 +37,7 @@ def export(
         from edge_align.converters.c_library import export_c
         from edge_align.converters.toolchain import find_toolchain
 
-        toolchain = find_toolchain((target or TargetName.HOST).value, cpu, cc, float_abi and float_abi.value)
+        toolchain = find_toolchain(str(target or "host"), cpu, cc, float_abi)
         built = export_c(model, toolchain, out, embed, detector or DEFAULT_DETECTOR, landmarks)
         files = output.table(*([f"  {name}", f"{size:,} bytes"] for name, size in built.files.items()))
         lines = [f"Wrote {built.out} for {built.triple} ({built.cpu}):", *files, "  python/"]
@@ -61,7 +46,7 @@ def export(
         return
     if cpu or cc or float_abi or embed or detector:
         raise BadParameter("--cpu, --cc, --float-abi, --embed and --detector are for --format c.")
-    if (kind, target, precision) == ("tflite", TargetName.CORTEX_A9, "float"):
+    if (kind, target, precision) == ("tflite", "cortex-a9", "float"):
         raise BadParameter("tflite-runtime crashes on float models on a Cortex-A9. Use int8.")
     from edge_align.converters.graph_export import MOST_DRIFT, export_graph
 

@@ -57,7 +57,7 @@ class ViolaJones(NamedTuple):
 
     def detect_in(self, image: ImageDescriptor, settings: Settings) -> list[Detection]:
         """Run passes until one yields boxes. The usual ones cover small faces, so a stricter search has none."""
-        whole = to_grey(image[0])
+        whole = to_grey(image.array)
         for each in _WEAK_PASSES if settings.strictness < 0 else () if settings.strictness else _PASSES:
             scale = min(1.0, each.zoom * self.search_side / max(whole.shape))
             if min(whole.shape) * scale < 16 or (each.zoom > 1 and max(whole.shape) <= self.search_side):

@@ -10,7 +10,7 @@ import numpy as np
 
 from edge_align.errors import EdgeAlignError
 from edge_align.files import PathLike
-from edge_align.runtime.aligner import Aligner, CBox
+from edge_align.runtime.aligner import Aligner, c_box
 from edge_align.runtime.detector import Detection, Detector
 from edge_align.runtime.face import Face
 from edge_align.runtime.loading import DEFAULT_DETECTOR, load, load_aligner, load_detector, model_path
@@ -38,8 +38,7 @@ def search(
     """
     found = detector.detect_in(image, settings)
     if not found and settings.smallest_face is None:
-        _, _, width, height, _, _ = image
-        smallest = max(_SMALL_FACE_PIXELS, _SMALL_FACE_SHARE * min(width, height))
+        smallest = max(_SMALL_FACE_PIXELS, _SMALL_FACE_SHARE * min(image.width, image.height))
         stricter = min(settings.strictness + 1, _MAX_STRICTNESS)
         found = detector.detect_in(image, replace(settings, smallest_face=smallest, strictness=stricter))
     if not found and accept_weak:
@@ -70,9 +69,9 @@ def find_faces(
     settings = Settings(
         rotation=rotation, smallest_face=smallest_face, strictness=strictness, region=region, camera=camera
     )
-    aligner, descriptor = load_aligner(cached_model(model)), describe_image(image, pixel_format)  # type: ignore[arg-type]
-    found = search(load_detector(cached_model(detector)), descriptor, settings)[:most_faces]  # type: ignore[arg-type]
-    return [aligner.measure_in(descriptor, CBox(*each.box), settings, number) for number, each in enumerate(found, 1)]
+    aligner, pixels = load_aligner(cached_model(model)), describe_image(image, pixel_format)  # type: ignore[arg-type]
+    found = search(load_detector(cached_model(detector)), pixels, settings)[:most_faces]  # type: ignore[arg-type]
+    return [aligner.measure_in(pixels, c_box(*each.box), settings, number) for number, each in enumerate(found, 1)]
 
 
 def cached_model(model: PathLike | Aligner | Detector | None) -> Aligner | Detector:
