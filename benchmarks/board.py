@@ -39,7 +39,7 @@ class Board:
         return _TARGETS.get(architecture, "host")
 
     def run(self, job: Path) -> str:
-        """The job's transcript. What was sent is removed, also when the run fails or the connection drops."""
+        """Run the job and return its transcript. What was sent is removed, even if the run or the connection fails."""
         folder = re.sub(r"^~(/|$)", "./", self.folder)
         folder = shlex.quote(folder if folder.startswith("/") else f"./{folder}")
         ours = f"edge-align-bench-{os.urandom(6).hex()}"

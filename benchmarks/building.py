@@ -21,7 +21,7 @@ DLIB_HEADERS = Path("/usr/include/dlib")
 
 
 def _cached(name: str, key: object, build: Callable[[Path, Path], None]) -> Path:
-    """`build` takes a scratch folder and the file to write."""
+    """Return the cached program for `key` and the sources, or make it by `build(scratch_folder, file_to_write)`."""
     sources = [path.read_bytes() for path in sorted([*SOURCES.glob("*.*"), C_FILES / "edge_align.h"])]
     if (folder := writable_cache()) is None:
         raise EdgeAlignError("there is no folder to build the runners in. Set EDGE_ALIGN_CACHE to a writable one.")
@@ -52,7 +52,7 @@ def can_build_dlib(toolchain: Toolchain) -> bool:
 
 
 def dlib_runner(toolchain: Toolchain) -> Path:
-    """At the flags under which dlib is fastest."""
+    """Build dlib's runner with the flags under which dlib is fastest."""
 
     def build(scratch: Path, out: Path) -> None:
         # Alone in a folder, as a cross compiler must not see the desktop's other headers.

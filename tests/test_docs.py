@@ -11,6 +11,7 @@ import pytest
 import edge_align
 from edge_align.data.images import write_image
 from edge_align.data.terms import TERMS_300W
+from edge_align.runtime.loading import model_path
 from edge_align.training.labelling import label_folder
 from edge_align.training.teacher import find_teacher
 from edge_align.training.trees import adaptation
@@ -48,7 +49,7 @@ def run_page(page, cli, names):
 
 
 @pytest.fixture(autouse=True)
-def few_views(monkeypatch):
+def few_augmented_samples(monkeypatch):
     monkeypatch.setattr(adaptation, "_VIEWS", 300)
 
 
@@ -63,17 +64,26 @@ def users_files(make_pictures, make_clip, stage, face, tmp_path_factory):
     write_image(folder / "photo.jpg", face.colour)
     frame = np.rot90(stage((320 + 240j, 130, 0)))[:480].repeat(2, 1)[:, :640]
     (folder / "dump.raw").write_bytes(np.dstack([frame, np.full_like(frame, 128)]).tobytes() * 3)
-    edge_align.distill(folder / "labelled", out=folder / "my.eam")
+    shutil.copy(model_path("dsn-slim"), folder / "my.eam")
     return folder
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if any(examples(page)) and page != "commercial-use.md"])
+def runnable_pages():
+    """Those that train or adapt are slow, except for the README."""
+    for page in PAGES:
+        learns = any(each[0] == "train" or "distill" in str(each) for each in examples(page))
+        if any(examples(page)) and page != "commercial-use.md":
+            yield pytest.param(page, marks=[pytest.mark.slow] * (learns and page != "README.md"))
+
+
+@pytest.mark.parametrize("page", list(runnable_pages()))
 def test_a_pages_examples_run(page, users_files, face, cli, tmp_path):
     shutil.copytree(users_files, tmp_path, dirs_exist_ok=True)
     frames = [(face.colour, index / 30) for index in range(15)]
     run_page(page, cli, {"image": face.colour, "frames": frames})
 
 
+@pytest.mark.slow
 def test_models_from_a_users_own_data_carry_none_of_the_bundled_terms(draw_houses, cli, tmp_path):
     draw_houses(tmp_path / "labelled", 200, 0), draw_houses(tmp_path / "my-pictures", 40, 1)
     for path in (tmp_path / "my-pictures/boxes.csv", *tmp_path.glob("my-pictures/*.pts")):

@@ -18,12 +18,12 @@ from edge_align.training.labelling import label_folder
 from edge_align.training.teacher import find_teacher
 from edge_align.training.trees import training
 
-COMMAND = [sys.executable, "-m", "edge_align"]
+COMMAND, PICTURES = [sys.executable, "-m", "edge_align"], 14
 
 
 @pytest.fixture(scope="module")
 def camera(make_pictures, tmp_path_factory):
-    return make_pictures(tmp_path_factory.mktemp("camera"), 24)
+    return make_pictures(tmp_path_factory.mktemp("camera"), PICTURES)
 
 
 @pytest.fixture(scope="module")
@@ -75,6 +75,7 @@ def test_stopped_labelling_resumes_to_the_unbroken_result(camera, labels, cli, t
         assert (tmp_path / "out" / path.name).read_bytes() == path.read_bytes()
 
 
+@pytest.mark.slow
 def test_killed_distilling_keeps_the_old_model_and_the_teachers_work(camera, cli, monkeypatch, tmp_path):
     (tmp_path / "my.eam").write_bytes(b"earlier")
     stopped(tmp_path, signal.SIGKILL, ".my.eam.*", "distill", camera, "--out", "my.eam")
@@ -95,6 +96,7 @@ def test_a_model_is_saved_before_it_is_scored(labels, cli, monkeypatch, tmp_path
     assert edge_align.load(tmp_path / "my.eam").card.name == "adapted dsn-slim"
 
 
+@pytest.mark.slow
 def test_killed_tree_training_resumes_to_the_unbroken_file(labels, cli, monkeypatch, tmp_path):
     command = ["train", "lbf", labels, "--effort", "0.01", "--out"]
     stopped(tmp_path, signal.SIGKILL, ".my.eam.unfinished-*", *command, "my.eam")
@@ -107,6 +109,7 @@ def test_killed_tree_training_resumes_to_the_unbroken_file(labels, cli, monkeypa
     assert (tmp_path / "my.eam").read_bytes() == (tmp_path / "whole.eam").read_bytes()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("command", [("distill",), ("train", "dsn-trees", "--effort", "0.01")])
 def test_a_full_disk_keeps_the_earlier_model(labels, tmp_path, command):
     (tmp_path / "my.eam").write_bytes(b"earlier")
@@ -126,7 +129,7 @@ def test_a_full_disk_leaves_an_earlier_export_whole(cli, tmp_path):
 def test_labelling_goes_on_once_there_is_room(camera, cli, tmp_path):
     assert "too large" in on_a_full_disk(tmp_path, 3000, "label", camera, "--out", "out")
     report = cli("label", camera, "--out", "out", "--json").json
-    assert report["labelled_before"] and report["labelled_before"] + report["labelled_now"] == 24
+    assert report["labelled_before"] and report["labelled_before"] + report["labelled_now"] == PICTURES
 
 
 @pytest.mark.parametrize(("suffix", "room"), [("mp4", 120_000), ("mkv", 120_000), ("avi", 120_000), ("mp4", 1000)])

@@ -32,7 +32,7 @@ _STARTS = 20  # Initial shapes for each augmented sample, in each stage.
 
 
 def published_recipe(kind: str, faces: int, effort: float) -> Recipe:
-    """Mirroring, and rotations within 20 degrees. First guesses are also shifted and scaled, as in any cascade."""
+    """Augment only by mirroring and rotations within 20 degrees. Initial shapes are still shifted and scaled."""
     plain = Augmentation(bend=0, hidden=0, shaded=0, noisy=0, gamma=0, smooth=False)
     draw = Draw(max(round(2 * faces * effort), 1), _STARTS, plain, math.radians(20), 0.09, 0.13, even_roll=True)
     stages = (

@@ -70,7 +70,7 @@ def _detector_summary(report: "DetectorReport") -> list[str]:
     recalls = f"{report.recall_before:.1f}%", f"{report.recall_after:.1f}%"
     rows = [["", "before", "after"], [f"Found of {plural(report.scored, 'validation face')}", *recalls]]
     if (before := report.false_finds_before) is not None:
-        rows.append(["False positives an empty validation scene", f"{before:.2f}", f"{report.false_finds_after:.2f}"])
+        rows.append(["False positives per empty validation scene", f"{before:.2f}", f"{report.false_finds_after:.2f}"])
     return [*output.table(*rows), f"Wrote {report.out} in {report.seconds:.0f} s."]
 
 

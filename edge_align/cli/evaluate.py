@@ -46,5 +46,5 @@ def _evaluate_detector(detector: Detector, data: list[Path], json: bool) -> None
         [name, str(each.pictures), str(each.faces), f"{each.recall:.1f}%", f"{each.false_finds:.3f}"]
         for name, each in result.sets.items()
     ]
-    heading = ["data", "pictures", "faces", "recall", "false positives a picture"]
+    heading = ["data", "pictures", "faces", "recall", "false positives per picture"]
     output.show(result, json, *output.table(heading, *rows), RULE)

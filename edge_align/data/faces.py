@@ -86,7 +86,7 @@ class OpenPicture:
 
     @cached_property
     def unboxed_labels(self) -> list[Label]:
-        """One label a face: a correction comes before a `.pts` beside the picture, and that before a teacher's."""
+        """One label for each face: a correction, or else a `.pts` beside the picture, or else a teacher's."""
         picture = self.picture
         if picture.annotations:
             return [Label(each.points(), self._given(each.row)) for each in picture.annotations if each.parts]

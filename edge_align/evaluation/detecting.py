@@ -25,7 +25,7 @@ class DetectionScore:
     pictures: int
     faces: int
     recall: float  # In %.
-    false_finds: float  # False positives a picture.
+    false_finds: float  # False positives per picture.
 
 
 @dataclass(frozen=True)

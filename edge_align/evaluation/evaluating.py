@@ -29,6 +29,7 @@ class Evaluation:
 def evaluate_model(
     aligner: Aligner, sources: Sequence[Path], plot: Path | None = None, finder: Finder = DEFAULT_FINDER
 ) -> Evaluation:
+    """Score the model on each labelled source, and draw the error curves to `plot` if it is given."""
     data_sets = {name: data for source in sources for name, data in test_sets(source).items()}
     if plot is not None:
         check_output(plot, (picture.path for data in data_sets.values() for picture in data.pictures), PLOT_SUFFIXES)

@@ -28,6 +28,7 @@ def test_the_desktop_is_measured_through_python_and_c_beside_dlib(cli, dlib, sha
         assert theirs["error"] < 16  # It was given boxes that suit it.
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("target", "emulator"), [("cortex-a9", "qemu-arm"), ("aarch64", "qemu-aarch64")])
 def test_every_test_face_agrees_with_the_desktop(need, cli, shared_data, target, emulator):
     need(emulator)
@@ -39,6 +40,7 @@ def test_every_test_face_agrees_with_the_desktop(need, cli, shared_data, target,
     assert run["rows"][0]["desktop_difference_px"] <= 0.01
 
 
+@pytest.mark.slow
 def test_the_a9_instruction_budget(need, cli, dlib):
     need("qemu-arm", "arm-linux-gnueabihf-g++")
     (run,) = cli("bench", "ert", "--target", "cortex-a9", "--dlib", "--limit", "10", "--json").json["runs"]
@@ -113,6 +115,7 @@ def test_every_back_end_is_measured_beside_a_peers_network(cli, refused):
     assert "pip install --no-deps mediapipe" in refused(*command, "absent.tflite")
 
 
+@pytest.mark.slow
 def test_a_bundle_brings_the_python_runner_to_a_board(cli, board_python, tmp_path):
     (tmp_path / "python").write_text(f'#!/bin/sh\nexec {shlex.join(board_python)} "$@"\n')
     (tmp_path / "python").chmod(0o755)

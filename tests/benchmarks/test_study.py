@@ -29,6 +29,7 @@ def test_no_two_trials_share_a_file():
     assert len(set(names)) == len(names)
 
 
+@pytest.mark.slow
 def test_the_study_runs_resumes_and_writes_its_tables(shared_data, cli, refused, monkeypatch, tmp_path):
     for folder in (
         faces.BASE,

@@ -1,3 +1,4 @@
+import hashlib
 import shutil
 from pathlib import Path
 
@@ -128,3 +129,12 @@ def test_whatever_is_not_read_is_counted(pictures, make_clip, cli):
 def test_a_row_of_faces_csv_that_names_no_picture_is_reported(pictures, cli):
     (pictures / "faces.csv").write_text("image,left,top,width,height\n000.png,50,30,120,160\nlost.png,1,1,70,70")
     assert "line 3: 'lost.png' is not among the pictures" in cli("evaluate", "detector", "pictures").err
+
+
+def test_label_hashes_each_picture_once(pictures, cli, monkeypatch):
+    hashed, digest = [], hashlib.file_digest
+    monkeypatch.setattr(hashlib, "file_digest", lambda stream, name: hashed.append(stream.name) or digest(stream, name))
+    for _ in ("the first run", "resuming"):
+        hashed.clear()
+        assert cli("label", "pictures", "--out", "labels", "--teacher", "dsn-slim").status == 0
+        assert sum(name.endswith(".png") for name in hashed) == 3
