@@ -95,8 +95,8 @@ def collect(
         for picture, found in each_picture([data], partial(work, index), tally, f"Labelling {data.name}", finder):
             if not found:
                 tally.no_face.append(str(picture.path))
-            result.uncertain += [str(picture.path) for face in found if face.label.doubtful]
-            if trusted := [face for face in found if not face.label.doubtful]:
+            result.uncertain += [str(picture.path) for face in found if face.label.uncertain]
+            if trusted := [face for face in found if not face.label.uncertain]:
                 faces += trusted
                 usable[picture.name] = picture.path
         chosen |= {usable[name] for name in validation_names(list(usable))}

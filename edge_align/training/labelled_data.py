@@ -66,7 +66,7 @@ def _read(source: Path, tally: Tally, how: Shrinking, left_out: Container[Pictur
         return _Face(example, label.file or picture.path, label.teacher is not None, terms_of(source, picture, label))
 
     def work(opened: OpenPicture) -> list[_Face]:
-        return [face(opened, label) for label in opened.labels if not label.doubtful]
+        return [face(opened, label) for label in opened.labels if not label.uncertain]
 
     faces, data = [], training_set(source)
     data.pictures = [picture for picture in data.pictures if picture not in left_out]
