@@ -8,13 +8,13 @@ import numpy as np
 import pytest
 
 import edge_align
+from edge_align.adaptation.labelling import label_folder
+from edge_align.adaptation.teacher import find_teacher
 from edge_align.benchmarks.faces import labelled
 from edge_align.benchmarks.pipeline import given_errors
 from edge_align.converters.graph_export import export_graph
 from edge_align.evaluation.evaluating import evaluate_model
 from edge_align.runtime.loading import BUNDLED, bundled_names, open_file
-from edge_align.adaptation.labelling import label_folder
-from edge_align.adaptation.teacher import find_teacher
 
 ROOT, TOLERANCE = Path(__file__).parents[1], 0.02
 FOLDERS = {

@@ -32,6 +32,7 @@ class Label:
     terms: tuple[str, ...] = ()
     uncertainty: float = 0.0  # How far the teacher's two predictions lie apart, in % of the box's size.
     uncertain: bool = False  # Such a label is left out of training and scoring.
+    visibility: np.ndarray | None = None  # (landmarks,): 1 in view, 0 occluded or turned away, NaN unknown.
 
     @property
     def some_box(self) -> np.ndarray:

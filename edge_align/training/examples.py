@@ -16,6 +16,7 @@ class Example:
     patch: np.ndarray  # uint8 (height, width)
     box: np.ndarray  # Left, top, width and height, in the patch's pixels.
     points: np.ndarray  # (landmarks, 2), in the patch's pixels.
+    visibility: np.ndarray | None = None  # As a label's.
 
 
 class Shrinking(NamedTuple):
