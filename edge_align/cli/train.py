@@ -6,7 +6,9 @@ from typer import Argument, BadParameter, Option
 from edge_align.cli import options, output
 from edge_align.cli.output import plural
 
-Kind = Literal["ert", "lbf", "dsn-trees", "dsn-slim", "dsn-medium", "dan", "dsn", "dsn-stn", "dsn-cascade", "detector"]
+Kind = Literal[
+    "ert", "lbf", "dsn-trees", "dsn-slim", "dsn-medium", "dan", "dinov2", "dsn", "dsn-stn", "dsn-cascade", "detector"
+]
 
 
 def train(
@@ -20,11 +22,12 @@ def train(
     width: Annotated[float | None, Option(min=0.02, max=2, help="Networks: scales the channels.")] = None,
     optimiser: Annotated[Literal["muon", "ranger"] | None, Option(help="Networks. Default: muon.")] = None,
     rate: Annotated[float | None, Option(min=1e-9, max=1, help="Networks: the peak learning rate.")] = None,
+    batch: Annotated[int | None, Option(min=2, max=4096, help="Networks: samples a step. A GPU wants more.")] = None,
     start: Annotated[
         list[str] | None, Option(help="Networks: a slim model, checkpoint or safetensors. dsn-trees: its network.")
     ] = None,
     scout: Annotated[
-        str | None, Option(help="dan: a slim network as its initialiser, so that it runs once, not three times.")
+        str | None, Option(help="dan, dinov2: a slim network as its initialiser, so that it runs only once.")
     ] = None,
     freeze: Annotated[list[str] | None, Option(help="Networks: a part that does not learn.")] = None,
     device: Annotated[str | None, Option(help="Networks: cpu, cuda, ... Default: a GPU if there is one.")] = None,
@@ -40,16 +43,20 @@ def train(
     from edge_align.training.networks.settings import NetworkOptions
     from edge_align.training.training import train_model
 
-    network = NetworkOptions(width, optimiser, rate, tuple(start or ()), tuple(freeze or ()), device, resume, published)
+    network = NetworkOptions(
+        width, optimiser, rate, tuple(start or ()), tuple(freeze or ()), device, resume, published, batch
+    )
     if published and kind not in ("dsn", "dsn-stn", "dsn-cascade"):
         raise BadParameter("--published is for dsn, dsn-stn and dsn-cascade.")
     trees = kind in ("ert", "lbf", "dsn-trees")
     if trees and network != NetworkOptions(start=network.start if kind == "dsn-trees" else (), resume=resume):
-        raise BadParameter("--width, --optimiser, --rate, --start, --freeze and --device are for networks.")
+        raise BadParameter("--width, --optimiser, --rate, --batch, --start, --freeze and --device are for networks.")
     if trees and not 0.01 <= effort <= 50:
         raise BadParameter("for trees, --effort is 0.01 to 50.")
-    if scout and kind != "dan":
-        raise BadParameter("--scout is for dan.")
+    if scout and kind not in ("dan", "dinov2"):
+        raise BadParameter("--scout is for dan and dinov2.")
+    if width and kind == "dinov2":
+        raise BadParameter("a dinov2 has its pretrained backbone's width.")
     if not trees:
         keep_freed_memory()
     report = train_model(kind, data, out, effort, name, terms, credit or (), seed, network, scout)

@@ -55,12 +55,12 @@ def train_detector(
     networks = proposal, refinement = [
         DetectorNetwork(architecture(width)) for architecture in (proposal_architecture, refinement_architecture)
     ]
-    schedule = Schedule(round(effort * _TILES), 96, optimiser, rate, 0.8, options.freeze)
+    schedule = Schedule(round(effort * _TILES), options.batch or 96, optimiser, rate, 0.8, options.freeze)
     fit(proposal, sampler.tiles, schedule, seed, device, Checkpoint(saved, f"scan {run}", strict=True))
     mined = range(max(round(min(effort, 3) * _MINED_TILES) // 128, 1))
     hard = Regions.join(sampler.hard_negatives(proposal.predict, _HARD_NEGATIVE_LOGIT, 128, (seed, at)) for at in mined)
     schedule, draw = (
-        replace(schedule, samples=round(effort * _CLOSE_CROPS), batch=192),
+        replace(schedule, samples=round(effort * _CLOSE_CROPS), batch=options.batch or 192),
         partial(sampler.close_crops, hard),
     )
     fit(refinement, draw, schedule, seed, device, Checkpoint(second_saved, f"look {run}", strict=True))

@@ -1,11 +1,12 @@
 """What every PyTorch network declares to the trainer, and the pieces that they share."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
 from edge_align.runtime.frames import as_points
 from edge_align.training.networks import geometry
@@ -20,6 +21,7 @@ class Network(nn.Module, ABC):
 
     losses: dict[str, Loss]  # For each head.
     hidden_layers: tuple[str, ...] = ()  # The submodules whose matrices Muon trains. Adam trains the rest.
+    rate_shares: Mapping[str, float] = {}  # The submodules that Adam trains more slowly, and their shares of the rate.
 
     @abstractmethod
     def heads(self, inputs: Tensor) -> Tensors: ...
@@ -36,6 +38,7 @@ class LandmarkNetwork(Network):
     mean: Tensor
     side: int
     context: float
+    outputs: tuple[str, ...] = ("points",)  # The heads that its ONNX graph gives.
     quantisable_layers: tuple[str, ...] = ()  # The submodules that become int8 in its ONNX graph.
     averages_mirror_image = False  # Whether the runtime also runs its ONNX graph on the mirrored crop.
 
@@ -54,8 +57,33 @@ class LandmarkNetwork(Network):
 
 
 def distances(points: Tensor, truth: Tensor) -> Tensor:
-    """Return each face's mean distance between (batch, landmarks, 2) points."""
-    return ((points - truth).square().sum(-1) + 1e-7).sqrt().mean(1)
+    """Return each face's mean distance between (batch, landmarks, 2) points, leaving out true points that are NaN."""
+    return known_mean(((points - truth.nan_to_num()).square().sum(-1) + 1e-7).sqrt(), truth[..., 0])
+
+
+def known_mean(losses: Tensor, truth: Tensor) -> Tensor:
+    """Return the mean of each row of (batch, n) `losses`, over the columns where `truth` is not NaN."""
+    known = ~truth.isnan()
+    return (losses * known).sum(1) / known.sum(1).clamp(min=1)
+
+
+def heatmap_loss(logits: Tensor, truth: Tensor) -> Tensor:
+    """Cross-entropy of (batch, landmarks, side, side) logits with Gaussians. `truth` is in cells from the middle."""
+    centres = torch.arange(logits.shape[-1], device=logits.device) - (logits.shape[-1] - 1) / 2
+    across, down = (-(centres - truth.nan_to_num()[..., None]).square()).softmax(-1).unbind(2)
+    expected = ((logits @ across[..., None])[..., 0] * down).sum(-1)
+    return known_mean(logits.flatten(2).logsumexp(-1) - expected, truth[..., 0]).mean()
+
+
+def visibility_loss(heads: Tensors, targets: Tensors, progress: float) -> Tensor:
+    truth = targets["visibility"]
+    losses = functional.binary_cross_entropy_with_logits(heads["visibility"], truth.nan_to_num(), reduction="none")
+    return 0.02 * (losses * ~truth.isnan()).mean()
+
+
+def convolution_block(inputs: int, outputs: int, kernel: int = 3, stride: int = 1) -> nn.Sequential:
+    convolution = nn.Conv2d(inputs, outputs, kernel, stride, kernel // 2, bias=False)
+    return nn.Sequential(convolution, nn.BatchNorm2d(outputs), nn.ReLU(inplace=True))
 
 
 def standardise(inputs: Tensor) -> Tensor:

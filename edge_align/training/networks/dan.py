@@ -1,4 +1,4 @@
-"""The teacher in PyTorch: a two-stage Deep Alignment Network (Kowalski et al., 2017), with heatmaps at its end."""
+"""A teacher in PyTorch: a two-stage Deep Alignment Network (Kowalski et al., 2017), with heatmaps at its end."""
 
 from functools import reduce
 
@@ -8,7 +8,15 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from edge_align.training.networks import geometry
-from edge_align.training.networks.base import LandmarkNetwork, Loss, Tensors, distances, reduced_precision, standardise
+from edge_align.training.networks.base import (
+    LandmarkNetwork,
+    Loss,
+    Tensors,
+    convolution_block,
+    distances,
+    reduced_precision,
+    standardise,
+)
 
 _INPUT_SIDE = 256
 _SIDE, _FEATURES = 112, 256
@@ -17,17 +25,12 @@ _HEATMAP_SIGMA = 1.2  # In cells: the standard deviation of the prior around the
 _LOSS_WEIGHTS = {"first_stage": 1.0, "second_stage": 0.3, "points": 1.0}
 
 
-def _block(inputs: int, outputs: int, kernel: int = 3) -> nn.Sequential:
-    convolution = nn.Conv2d(inputs, outputs, kernel, padding=kernel // 2, bias=False)
-    return nn.Sequential(convolution, nn.BatchNorm2d(outputs), nn.ReLU(inplace=True))
-
-
 class _Stage(nn.Module):
     def __init__(self, planes: int, widths: list[int], landmarks: int) -> None:
         super().__init__()
         layers: list[nn.Module] = []
         for inputs, outputs in zip([planes, *widths[:-1]], widths, strict=True):
-            layers += [_block(inputs, outputs), _block(outputs, outputs), nn.MaxPool2d(2)]
+            layers += [convolution_block(inputs, outputs), convolution_block(outputs, outputs), nn.MaxPool2d(2)]
         dense = nn.Linear(widths[-1] * (_SIDE // 16) ** 2, _FEATURES, bias=False)
         self.body = nn.Sequential(*layers, nn.Flatten(), nn.Dropout(0.1), dense, nn.BatchNorm1d(_FEATURES), nn.ReLU())
         self.head = nn.Linear(_FEATURES, 2 * landmarks)
@@ -48,7 +51,13 @@ class _Heatmaps(nn.Module):
     def __init__(self, widths: list[int], landmarks: int) -> None:
         super().__init__()
         middle = widths[2]
-        self.body = nn.ModuleList([_block(widths[3], middle, 1), _block(middle, middle), _block(middle, middle, 1)])
+        self.body = nn.ModuleList(
+            [
+                convolution_block(widths[3], middle, 1),
+                convolution_block(middle, middle),
+                convolution_block(middle, middle, 1),
+            ]
+        )
         self.logits = nn.Parameter(torch.zeros(middle, landmarks))
 
     def forward(self, blocks: list[Tensor], near: Tensor) -> Tensor:

@@ -18,6 +18,8 @@ from edge_align.training.networks.base import (
     Network,
     Tensors,
     distances,
+    heatmap_loss,
+    known_mean,
     reduced_precision,
     standardise,
 )
@@ -42,7 +44,7 @@ class DsnConfig:
     whole: _Channels  # Within and after each of a DSN's first four blocks.
     local: _Channels  # The same for a cascade's local DSNs.
     vgg: tuple[int, ...]  # Each of the transformer's five stages, and then its dense layers.
-    heatmap_loss: float  # The weight of an auxiliary loss on the third block, which exports leave out.
+    heatmap_weight: float  # The weight of an auxiliary loss on the third block, which exports leave out.
     local_jitter: tuple[float, float, float]  # The jitter of local crops in training: degrees, pixels, log of scale.
 
     def scaled(self, width: float) -> "DsnConfig":
@@ -60,7 +62,7 @@ TAPERED = DsnConfig(
     whole=((2, 4), (4, 16), (16, 48), (48, 128)),
     local=((2, 4), (4, 16), (16, 32), (32, 80)),
     vgg=(2, 4, 8, 24, 48, 96),
-    heatmap_loss=0.03,
+    heatmap_weight=0.03,
     local_jitter=(7, 14, 0.07),  # About what the whole-face network leaves.
 )
 
@@ -110,7 +112,7 @@ class Regressor(Network):
     """Maps a crop of the square [-reach, reach] of a frame to points in that frame, through a PCA of `shapes`."""
 
     def __init__(
-        self, shapes: np.ndarray, channels: _Channels, reach: float, heatmap_loss: float, dropout: float = 0
+        self, shapes: np.ndarray, channels: _Channels, reach: float, heatmap_weight: float, dropout: float = 0
     ) -> None:
         super().__init__()
         blocks, inputs = [], 1
@@ -125,7 +127,7 @@ class Regressor(Network):
         mean = mean_shape(shapes)
         self.shape_layer = geometry.ShapeLayer(mean, principal_components(mean, shapes, COMPONENTS))
         self.heatmaps = nn.Conv2d(channels[_HEATMAP_BLOCK - 1][1], len(mean), 1)
-        self.reach, self.heatmap_loss = reach, heatmap_loss
+        self.reach, self.heatmap_weight = reach, heatmap_weight
         self.losses = {"points": self._points_loss, "heatmaps": self._heatmaps_loss}
 
     def forward(self, crops: Tensor) -> Tensor:
@@ -137,21 +139,19 @@ class Regressor(Network):
             last = self.body[_HEATMAP_BLOCK:](features)
         outputs = self.head(last.float()).flatten(1)
         heads = {"points": self.shape_layer(outputs[:, 4:], 0.3 * outputs[:, :4] + outputs.new_tensor([0, 0, 1, 0]))}
-        return heads | ({"heatmaps": self.heatmaps(features.float())} if self.training and self.heatmap_loss else {})
+        return heads | ({"heatmaps": self.heatmaps(features.float())} if self.training and self.heatmap_weight else {})
 
     def _points_loss(self, heads: Tensors, targets: Tensors, progress: float) -> Tensor:
         """The published networks, which have no heatmaps, train on the L1 loss."""
         points, truth = heads["points"], targets["points"]
-        return distances(points, truth).mean() if self.heatmap_loss else functional.l1_loss(points, truth)
+        if self.heatmap_weight:
+            return distances(points, truth).mean()
+        return known_mean((points - truth.nan_to_num()).abs().mean(2), truth[..., 0]).mean()
 
     def _heatmaps_loss(self, heads: Tensors, targets: Tensors, progress: float) -> Tensor:
         """Cross-entropy with a Gaussian around each point tells the early blocks where things are."""
-        logits = heads["heatmaps"]
-        centres = torch.arange(logits.shape[-1], device=logits.device) - (logits.shape[-1] - 1) / 2
         in_cells = targets["points"] * (SIDE / _HEATMAP_STRIDE / (2 * self.reach)) + _HEATMAP_OFFSET
-        across, down = (-(centres - in_cells[..., None]).square()).softmax(-1).unbind(2)
-        wanted = (down[..., None] * across[..., None, :]).flatten(2)
-        return self.heatmap_loss * -(wanted * logits.flatten(2).log_softmax(-1)).sum(-1).mean()
+        return self.heatmap_weight * heatmap_loss(heads["heatmaps"], in_cells)
 
 
 class Dsn(LandmarkNetwork):
@@ -160,7 +160,7 @@ class Dsn(LandmarkNetwork):
     def __init__(self, shapes: np.ndarray, context: float, config: DsnConfig) -> None:
         super().__init__()
         self.set_input(mean_shape(shapes), SIDE, context)
-        self.regressor = Regressor(shapes, config.whole, context, config.heatmap_loss)
+        self.regressor = Regressor(shapes, config.whole, context, config.heatmap_weight)
         self.losses = self.regressor.losses
 
     def heads(self, inputs: Tensor) -> Tensors:
@@ -205,7 +205,7 @@ class DsnWithTransformer(_Compound):
             layers.append(nn.MaxPool2d(2))
         dense = nn.Linear(49 * inputs, hidden), nn.ReLU(), nn.Linear(hidden, hidden), nn.ReLU()
         self.body, self.head = nn.Sequential(*layers, nn.Flatten(), *dense), _near_zero(nn.Linear(hidden, 6))
-        self.regressor = Regressor(shapes, config.whole, context, config.heatmap_loss, dropout=0.05)
+        self.regressor = Regressor(shapes, config.whole, context, config.heatmap_weight, dropout=0.05)
         self.anchors = [index for eye in scheme.eyes or [range(len(self.mean))] for index in eye]
 
     def transform(self, inputs: Tensor) -> Tensor:
@@ -235,7 +235,7 @@ class DsnCascade(_Compound):
     def __init__(self, shapes: np.ndarray, groups: Sequence[Sequence[int]], context: float, config: DsnConfig) -> None:
         super().__init__(shapes, context)
         self.groups, self.jitter = [list(group) for group in groups], config.local_jitter
-        self.regressor = Regressor(shapes, config.whole, context, config.heatmap_loss)
+        self.regressor = Regressor(shapes, config.whole, context, config.heatmap_weight)
         mean = mean_shape(shapes)
         x_axes = fit_frame(mean, shapes)[1]
         # A part's frame is at its centre, rotated as the whole is, and as large as the part.
@@ -244,7 +244,7 @@ class DsnCascade(_Compound):
         self.locals = nn.ModuleList()
         for group, size in zip(self.groups, sizes, strict=True):
             part = (shapes[:, group] - shapes[:, group].mean(1, keepdims=True)) / (size * x_axes[:, None])
-            self.locals.append(Regressor(part, config.local, context, config.heatmap_loss))
+            self.locals.append(Regressor(part, config.local, context, config.heatmap_weight))
         self.hidden_layers = ("regressor.body", *(f"locals.{index}.body" for index in range(len(self.locals))))
 
     def share_early_blocks(self) -> None:

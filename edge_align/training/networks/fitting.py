@@ -3,14 +3,17 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from functools import partial
+from typing import Any, NamedTuple
 
 import torch
+from torch.utils.data import DataLoader
 
 from edge_align.errors import EdgeAlignError
+from edge_align.parallel import thread_count
 from edge_align.progress import progress
 from edge_align.training.checkpoint import Checkpoint
-from edge_align.training.networks.base import Network
+from edge_align.training.networks.base import Network, Tensors
 from edge_align.training.networks.optimisers import Optimiser
 
 _OPTIMISER = "optimiser."  # The prefix of its state in a checkpoint.
@@ -64,11 +67,18 @@ def fit(
     _freeze(network, schedule.frozen)
     optimiser = Optimiser(network, schedule.optimiser, schedule.weight_decay)
     first = _restore(checkpoint, network, optimiser) if checkpoint else 0
-    for step in progress(range(first, schedule.steps), "Training"):
-        batch = draw(schedule.batch, (seed, step))._asdict()
+    steps, on_gpu = range(first, schedule.steps), device.type == "cuda"
+    batches: DataLoader = DataLoader(
+        steps,  # type: ignore[arg-type]
+        batch_size=None,
+        collate_fn=partial(_batch, draw, schedule.batch, seed),
+        num_workers=thread_count() - 1 if on_gpu else 0,  # A GPU learns faster than one core can augment.
+        pin_memory=on_gpu,
+    )
+    for step, batch in zip(progress(steps, "Training"), batches, strict=True):
         torch.manual_seed(hash((seed, step)))
-        inputs = torch.from_numpy(batch.pop("pixels")[:, None]).to(device)
-        targets = {name: torch.from_numpy(each).to(device) for name, each in batch.items()}
+        targets = {name: each.to(device, non_blocking=True) for name, each in batch.items()}
+        inputs = targets.pop("pixels")[:, None].float()
         network.zero_grad()
         loss = network.loss(inputs, targets, step / schedule.steps)
         if not loss.isfinite():
@@ -81,6 +91,10 @@ def fit(
             state = network.state_dict() | {_OPTIMISER + key: value for key, value in optimiser.state().items()}
             checkpoint.save({key: value.cpu().contiguous().numpy() for key, value in state.items()}, step + 1)
     network.cpu().eval()
+
+
+def _batch(draw: Callable[[int, Sequence[int]], NamedTuple], count: int, seed: int, step: Any) -> Tensors:
+    return {name: torch.from_numpy(each) for name, each in draw(count, (seed, step))._asdict().items()}
 
 
 def _restore(checkpoint: Checkpoint, network: Network, optimiser: Optimiser) -> int:

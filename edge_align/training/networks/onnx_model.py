@@ -19,6 +19,8 @@ from edge_align.runtime.onnx_backend import METADATA_KEY, import_onnxruntime
 from edge_align.training.networks.base import LandmarkNetwork
 
 _INPUT_NAME = "view"  # Stored models and exported graphs have this name.
+_OUTPUT_AXES = {"Conv": 0, "Gemm": 0, "MatMul": 1}  # Of each operation's weights, as PyTorch exports them.
+_FEWEST_INT8_WEIGHTS = 24_000  # Smaller layers, such as those that give coordinates, stay float.
 
 
 def to_onnx_model(
@@ -27,15 +29,32 @@ def to_onnx_model(
     """The network's `quantisable_layers` become int8, with ranges from the (count, side, side) `calibration` pixels."""
     with TemporaryDirectory() as scratch, warnings.catch_warnings(action="ignore"), torch.no_grad():
         path, inputs = Path(scratch) / "network.onnx", torch.zeros(1, 1, network.side, network.side)
-        names = {"input_names": [_INPUT_NAME], "output_names": ["points"]}
+        names = {"input_names": [_INPUT_NAME], "output_names": list(network.outputs)}
         torch.onnx.export(network.eval(), (inputs,), path, dynamo=False, opset_version=17, **names)  # type: ignore[arg-type]
         if network.quantisable_layers:
             _quantise(path, network.quantisable_layers, calibration)
         model = onnx.load(path)
+    if not network.quantisable_layers:
+        _store_weights_as_int8(model.graph)
     mirror = mirror if network.averages_mirror_image else None
     convention = Convention(network.context, passes, network.mean.numpy(), mirror)
     onnx.helper.set_model_props(model, {METADATA_KEY: convention.to_json()})
     return pack_model(Engine.ONNX, len(network.mean), {Tag.CARD: card.to_bytes(), Tag.GRAPH: model.SerializeToString()})
+
+
+def _store_weights_as_int8(graph: onnx.GraphProto) -> None:
+    """Quarter the file. ONNX Runtime folds the added nodes as it loads, so the network still runs in float."""
+    output_axes = {node.input[1]: _OUTPUT_AXES[node.op_type] for node in graph.node if node.op_type in _OUTPUT_AXES}
+    for tensor in list(graph.initializer):
+        name, weights = tensor.name, onnx.numpy_helper.to_array(tensor)
+        if name not in output_axes or weights.size < _FEWEST_INT8_WEIGHTS:
+            continue
+        inputs = tuple(axis for axis in range(weights.ndim) if axis != output_axes[name])
+        scales = abs(weights).max(inputs, keepdims=True) / np.float32(127) + np.float32(1e-20)
+        tensor.CopyFrom(onnx.numpy_helper.from_array(np.rint(weights / scales).astype(np.int8), f"{name}.int8"))
+        graph.initializer.append(onnx.numpy_helper.from_array(scales, f"{name}.scales"))
+        graph.node.insert(0, onnx.helper.make_node("Mul", [f"{name}.float", f"{name}.scales"], [name]))
+        graph.node.insert(0, onnx.helper.make_node("Cast", [tensor.name], [f"{name}.float"], to=tensor.FLOAT))
 
 
 def _quantise(path: Path, layers: Sequence[str], calibration: np.ndarray) -> None:

@@ -1,5 +1,7 @@
 """The optimisers, behind one interface, with state that is nothing but named tensors."""
 
+from itertools import groupby
+
 import torch
 from torch import Tensor
 
@@ -54,11 +56,19 @@ class Optimiser:
         network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
         self._matrices = [(each, _as_matrix(each.detach())) for each in hidden]
         self._slow = [(each, each.detach().clone()) for each in others] if name == "ranger" else []
+        shares = {
+            each: share
+            for layer, share in network.rate_shares.items()
+            for each in network.get_submodule(layer).parameters()
+        }
+        groups = [
+            {"params": list(some), "share": share} for share, some in groupby(others, lambda each: shares.get(each, 1))
+        ]
         self._optimisers: list[torch.optim.Optimizer] = []
         if name == "ranger":
-            self._optimisers.append(torch.optim.RAdam(others, betas=(0.95, 0.999), eps=1e-5))
+            self._optimisers.append(torch.optim.RAdam(groups, betas=(0.95, 0.999), eps=1e-5))
         elif others:
-            self._optimisers.append(torch.optim.Adam(others, betas=(0.9, 0.98), fused=True))
+            self._optimisers.append(torch.optim.Adam(groups, betas=(0.9, 0.98), fused=True))
         if hidden:
             self._optimisers.append(Muon([matrix for _, matrix in self._matrices], weight_decay))
 
@@ -68,7 +78,8 @@ class Optimiser:
         for parameter, matrix in self._matrices:
             matrix.grad = None if parameter.grad is None else _as_matrix(parameter.grad)
         for optimiser in self._optimisers:
-            optimiser.param_groups[0]["lr"] = rate
+            for group in optimiser.param_groups:
+                group["lr"] = rate * group.get("share", 1)
             optimiser.step()
         if (count + 1) % _LOOKAHEAD_STEPS == 0:
             for fast, slow in self._slow:

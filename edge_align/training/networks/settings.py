@@ -37,6 +37,7 @@ class NetworkOptions:
     device: str | None = None
     resume: bool = False
     published: bool = False  # A Deep Shape Network's published widths, augmentation and optimiser.
+    batch: int | None = None
 
     def resolve(self, width: float, optimiser: str, rate: float) -> tuple[float, str, float]:
         """Return the width, optimiser and learning rate to use, given the kind's own."""
@@ -53,6 +54,7 @@ PHOTOMETRIC = Photometric(occluded=0.15, unevenly_lit=0.2, shadowed=0.1, blurred
 _SLIM = Augmentation(replace(GEOMETRIC, tracked=0.15, shift=0.13, wide=0.1, tight=0.06, lost=0.02), PHOTOMETRIC)
 _MEDIUM = Augmentation(replace(GEOMETRIC, tracked=0.55, shift=0.06, wide=0.15, lost=0.02), PHOTOMETRIC)
 _DAN = Augmentation(replace(GEOMETRIC, tracked=0.7, wide=0.15), PHOTOMETRIC)
+_TEACHER = Augmentation(replace(GEOMETRIC, roll=0.3, tracked=0.55, shift=0.09, scale=0.09, tight=0.05), PHOTOMETRIC)
 _UPRIGHT = Augmentation(
     Geometric(roll=math.radians(9), shift=0.05, scale=0.05, stretch=0.04, wide=0.15, warped=0.3),
     Photometric(occluded=0.08, unevenly_lit=0.15, shadowed=0.075, blurred=0.05, noisy=0.05, gamma=0.2),
@@ -66,6 +68,7 @@ NETWORK_SETTINGS = {
     "dsn-slim": NetworkSettings(1_000_000, 128, _SLIM, 1.3, 96),
     "dsn-medium": NetworkSettings(1_000_000, 96, _MEDIUM, 1.25, 144, passes=2),
     "dan": NetworkSettings(250_000, 32, _DAN, 1.25, 176, width=0.5, passes=2, rate=0.003),
+    "dinov2": NetworkSettings(250_000, 32, _TEACHER, 1.4, 200, passes=2, rate=0.0015),
     "dsn": NetworkSettings(250_000, 24, _UPRIGHT, _DSN_CONTEXT, 176, rate=0.002),
     "dsn-stn": NetworkSettings(250_000, 24, _ROLLED, _DSN_CONTEXT, 176, rate=0.001),
     "dsn-cascade": NetworkSettings(250_000, 24, _UPRIGHT, _DSN_CONTEXT, 176, rate=0.002),

@@ -21,7 +21,7 @@ from edge_align.training import shape_model
 from edge_align.training.augmentation.faces import CropFormat, FaceSampler
 from edge_align.training.checkpoint import Checkpoint, read_safetensors
 from edge_align.training.examples import Example
-from edge_align.training.networks import dsn
+from edge_align.training.networks import dinov2, dsn
 from edge_align.training.networks.architectures import medium_architecture, slim_architecture
 from edge_align.training.networks.base import LandmarkNetwork
 from edge_align.training.networks.dan import Dan
@@ -50,7 +50,7 @@ def train_network(
     width, optimiser, rate = options.resolve(settings.width, settings.optimiser, settings.rate)
     samples, device = round(effort * settings.samples), choose_device(options.device)
     decay = 1 / 8 if optimiser == "ranger" else 0.8
-    schedule = Schedule(samples, settings.batch, optimiser, rate, decay, options.freeze)
+    schedule = Schedule(samples, options.batch or settings.batch, optimiser, rate, decay, options.freeze)
 
     torch.manual_seed(seed)
     network = build_network(card.kind, shape_model.boxed_shapes(examples, scheme), scheme, width, options.published)
@@ -59,17 +59,24 @@ def train_network(
     else:
         for each in options.start:
             _load_tensors(network, Path(each))
-    sampler = FaceSampler(examples, scheme, as_complex(network.mean.numpy()), CropFormat(network.side, network.context))
+    if isinstance(network, dinov2.Dinov2):
+        card = replace(card, training_data=(*card.training_data, dinov2.CREDIT))
+        if not options.start and not options.resume:
+            network.load_backbone()
+    # A large crop has no use for fractions of a grey level, and bytes reach a GPU sooner.
+    crop = CropFormat(network.side, network.context, np.float32 if isinstance(network, SlimNetwork) else np.uint8)
+    sampler = FaceSampler(examples, scheme, as_complex(network.mean.numpy()), crop)
     draw = partial(sampler.draw, settings.augmentation)
     if isinstance(network, SlimNetwork) and start:
         network.reset_norm_statistics(torch.from_numpy(draw(256, (seed,)).pixels[:, None]))
 
     labels = zlib.crc32(np.array([example.points for example in examples]).tobytes())
     run = f"{card.kind} of width {width:g} by {optimiser} with seed {seed}, on {len(examples):,} faces ({labels:08x})"
-    run += ", as published" * options.published
+    run += ", as published" * options.published + f", in batches of {options.batch}" * bool(options.batch)
     run += "".join(f", from {each}" for each in options.start) + "".join(f", {each} frozen" for each in options.freeze)
     fit(network, draw, schedule, seed, device, Checkpoint(saved, run, strict=True))
-    method = f"Trained on {samples:,} samples by {optimiser} at a rate of {rate:g}; width {width:g}, seed {seed}."
+    method = f"Trained on {samples:,} samples in batches of {schedule.batch} by {optimiser} at a rate of {rate:g}; "
+    method += f"width {width:g}, seed {seed}."
     method += " The widths and augmentation are the published ones." * options.published
     return _to_model(network, sampler, settings, replace(card, method=method), samples, seed)
 
@@ -80,7 +87,7 @@ def _to_model(
     """Calibrate the network on samples that all show a face, and return its model file."""
     augmentation = replace(settings.augmentation, geometric=replace(settings.augmentation.geometric, lost=0))
     if not isinstance(network, SlimNetwork):
-        pixels = sampler.draw(augmentation, min(samples, 48) or 1, (seed,)).pixels
+        pixels = sampler.draw(augmentation, min(samples, 48) or 1, (seed,)).pixels.astype(np.float32)
         return to_onnx_model(network, card, settings.passes, sampler.scheme.mirror, pixels)
     pixels = sampler.draw(augmentation, min(max(samples, 256), _MOST_PRIOR_SAMPLES), (seed,)).pixels
     model = fold(network, settings.passes, channel_ranges(network, pixels[:1000]))
@@ -99,6 +106,8 @@ def build_network(
         columns = head_columns(len(mean))
         basis = shape_model.with_similarity(mean, shapes, columns["shape"].stop)
         return SlimNetwork(_SLIM_ARCHITECTURES[kind](width), mean, basis, context, columns)
+    if kind == "dinov2":
+        return dinov2.Dinov2(mean, context)
     if kind == "dan":
         return Dan(mean, zoom, width)
     config = (dsn.PUBLISHED if published else dsn.TAPERED).scaled(width)
