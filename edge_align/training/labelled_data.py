@@ -62,7 +62,8 @@ class LabelledData:
 
 def _read(source: Path, tally: Tally, how: Shrinking, left_out: Container[Picture]) -> list[_Face]:
     def face(opened: OpenPicture, label: Label) -> _Face:
-        example, picture = make_example(opened.image, label.some_box, label.points, how), opened.picture
+        example = make_example(opened.image, label.some_box, label.points, how, label.visibility)
+        picture = opened.picture
         return _Face(example, label.file or picture.path, label.teacher is not None, terms_of(source, picture, label))
 
     def work(opened: OpenPicture) -> list[_Face]:

@@ -26,6 +26,8 @@ class Geometric:
     wide: float = 0.0  # With twice the jitter.
     warped: float = 0.0
     lost: float = 0.0  # Showing no upright face. From these, a network learns to predict a large error.
+    cropped: float = 0.0  # Cut from their surroundings, so that a border does not betray a tightly cropped data set.
+    reflected: float = 0.0  # Padded by reflection, and not with the edge's pixels. Half as many of the cropped ones.
 
 
 def square_grid(half_side: float, nodes: int) -> np.ndarray:
@@ -65,6 +67,15 @@ def random_frames(
     rotation = np.exp(1j * random.uniform(1.5, 2 * np.pi - 1.5, count))
     change = np.where(lost, np.where(beside, random.uniform(0.25, 0.6, count), 1) * rotation, change)
     return (centre + x_axis * shift)[:, None], (x_axis * change)[:, None], lost
+
+
+def crop_tightly(source: np.ndarray, points: np.ndarray, random: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+    """Return a square of `source` with a narrow margin around (landmarks, 2) `points`, and its (x, y) corner."""
+    low, high = points.min(0), points.max(0)
+    middle, reach = (low + high) / 2, (high - low).max() * random.uniform(0.62, 0.8)
+    first = np.clip(middle - reach, 0, np.array(source.shape[::-1]) - 1).astype(int)
+    last = np.maximum(middle + reach, first).astype(int)
+    return source[first[1] : last[1] + 1, first[0] : last[0] + 1], first
 
 
 class Warps:

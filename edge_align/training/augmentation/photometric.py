@@ -12,7 +12,7 @@ NOISE_OFFSETS = 1 << 16
 # One sample's effects. Positions are in a sample that spans [-1, 1], and `angle` orients the occluder and the shadow.
 # `blur` is a variance in pixels, and `noise` is a standard deviation as a share of the mean pixel.
 _FLOATS = "gamma angle occluder_x occluder_y occluder_width occluder_height shadow_edge shadow blur noise"
-EFFECTS = np.dtype([*((name, "f4") for name in _FLOATS.split()), ("noise_offset", "i4")])
+EFFECTS = np.dtype([*((name, "f4") for name in _FLOATS.split()), ("noise_offset", "i4"), ("reflected", "i4")])
 
 
 @dataclass(frozen=True)
@@ -57,3 +57,11 @@ def random_effects(count: int, side: int, settings: Photometric, random: np.rand
     effects["noise"] = strong_noise + sometimes(1, 0, settings.base_noise)
     effects["noise_offset"] = random.integers(NOISE_OFFSETS, size=count)
     return effects
+
+
+def under_occluders(effects: np.ndarray, points: np.ndarray) -> np.ndarray:
+    """Return which of the complex (count, n) `points`, in samples that span [-1, 1], lie under their occluder."""
+    effects = effects[:, None]
+    local = (points - effects["occluder_x"] - 1j * effects["occluder_y"]) * np.exp(-1j * effects["angle"])
+    width, height = effects["occluder_width"], effects["occluder_height"]
+    return np.hypot(local.real * height, local.imag * width) < width * height

@@ -1,6 +1,6 @@
 """The compiled loops that resample a source image and apply the photometric effects to it."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cache
 
 import numpy as np
@@ -17,11 +17,13 @@ def augment(
     effects: np.ndarray,
     out: np.ndarray,
     nearest: bool = False,
+    paint: Callable[[int, np.ndarray], None] | None = None,
 ) -> None:
     """Fill (count, side, side) `out`, which is float32 or uint8, with a sample of each uint8 grey source.
 
     `maps` (count, nodes * nodes, 2) and `gains` (count, nodes, nodes) are grids from edge to edge of each sample. They
     hold positions in the source's pixels, and brightness gains. `effects` has an EFFECTS record for each sample.
+    `paint(index, image)` may change each float32 image after its resampling, and before its occluder, blur and light.
     """
     count, side, nodes = len(out), out.shape[1], gains.shape[1]
     positions = (np.arange(side) + 0.5) / side * (nodes - 1)
@@ -30,7 +32,10 @@ def augment(
     rows = (grids.reshape(-1, nodes) @ interpolation.T).reshape(count, 3, nodes, side)
     workspace, rounding = np.empty((4, side, side), float32), float32(0.5 if out.dtype == np.uint8 else 0)
     for index, source in enumerate(map(np.ascontiguousarray, sources)):
-        _augment(source, rows[index], effects[index:], _noise(side), nearest, rounding, workspace, out[index])
+        _warp(source, rows[index], effects[index:], nearest, workspace)
+        if paint:
+            paint(index, workspace[3])
+        _degrade(workspace, effects[index:], _noise(side), rounding, out[index])
 
 
 @cache
@@ -39,20 +44,20 @@ def _noise(side: int) -> np.ndarray:
 
 
 @loop
-def _augment(
-    source: np.ndarray,
-    rows: np.ndarray,
-    effects: np.ndarray,
-    noise: np.ndarray,
-    nearest: bool,
-    rounding: float32,
-    workspace: np.ndarray,
-    out: np.ndarray,
-) -> None:
-    effect, xs, ys, gains, image = effects[0], workspace[0], workspace[1], workspace[2], workspace[3]
+def _warp(source: np.ndarray, rows: np.ndarray, effects: np.ndarray, nearest: bool, workspace: np.ndarray) -> None:
+    """Leave each pixel's gain in `workspace[2]`, and the resampled image in `workspace[3]`."""
+    effect, xs, ys = effects[0], workspace[0].ravel(), workspace[1].ravel()
     _interpolate_rows(rows, workspace)
-    _resample(source, xs.ravel(), ys.ravel(), effect.gamma, nearest, image.ravel())
-    spare = xs
+    if effect.reflected:
+        bottom, right = float32(source.shape[0] - 1), float32(source.shape[1] - 1)
+        for index in range(len(xs)):
+            xs[index], ys[index] = right - abs(right - abs(xs[index])), bottom - abs(bottom - abs(ys[index]))
+    _resample(source, xs, ys, effect.gamma, nearest, workspace[3].ravel())
+
+
+@loop
+def _degrade(workspace: np.ndarray, effects: np.ndarray, noise: np.ndarray, rounding: float32, out: np.ndarray) -> None:
+    effect, spare, gains, image = effects[0], workspace[0], workspace[2], workspace[3]
     if effect.occluder_width > 0:
         _occlude(image, effect, spare)
         image, spare = spare, image

@@ -15,6 +15,7 @@ from edge_align.runtime.frames import as_complex, as_points, in_own_frames
 from edge_align.runtime.model_file import ModelFile
 from edge_align.training.augmentation.faces import Augmentation, CropFormat, FaceSampler
 from edge_align.training.examples import Example
+from edge_align.training.shape_model import with_imputed_points
 from edge_align.training.trees.cascade import Cascade, Probes, Stage, planar
 
 _BATCH = 2048
@@ -123,10 +124,10 @@ def draw_samples(
     examples: Sequence[Example], scheme: Scheme, cascade: Cascade, sampling: Sampling, seed: Sequence[int]
 ) -> Samples:
     """Draw new images and initial shapes, and move the shapes through the cascade's stages."""
-    random = np.random.default_rng(seed)
+    random, examples = np.random.default_rng(seed), with_imputed_points(examples, scheme)
     order = _choose(examples, cascade.mean, sampling, random)
     sampler = FaceSampler(examples, scheme, cascade.mean, CropFormat(_SIDE, _SIDE / _BOX_SIDE, np.uint8, 17, _centred))
-    images, truth, _ = sampler.draw(sampling.augmentation, sampling.images, seed, order)
+    images, truth, *_ = sampler.draw(sampling.augmentation, sampling.images, seed, order)
     image_of = np.arange(sampling.images, dtype=np.int32).repeat(sampling.starts)
     box_sizes = np.array([each.box[2:] / each.box[2:].max() * _BOX_SIDE for each in examples])[order[image_of]]
     count, initialiser = len(image_of), cascade.initialiser and KernelAligner(cascade.initialiser)

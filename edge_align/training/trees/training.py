@@ -19,7 +19,7 @@ from edge_align.runtime.frames import as_complex
 from edge_align.runtime.model_file import ModelFile
 from edge_align.training.checkpoint import Checkpoint
 from edge_align.training.examples import Example
-from edge_align.training.shape_model import boxed_shapes, mean_shape, principal_axes
+from edge_align.training.shape_model import boxed_shapes, mean_shape, principal_axes, with_imputed_points
 from edge_align.training.trees import boosting
 from edge_align.training.trees.cascade import Cascade, Probes, Stage
 from edge_align.training.trees.gram_prior import StagePrior, estimate_prior, pack_priors, read_priors
@@ -42,6 +42,8 @@ def train_cascade(
     inputs = __version__, settings, seed, initialiser and initialiser.checksum
     checkpoint = Checkpoint(saved, _digest(examples, inputs)) if saved else None
     stages, priors = _restore(checkpoint)
+    with threadpool_limits(1, "blas"):
+        examples = with_imputed_points(examples, scheme)
     cascade = replace(_untrained(examples, scheme), stages=stages, initialiser=initialiser)
     # BLAS sums in another order for another number of threads.
     with threadpool_limits(1, "blas"):
