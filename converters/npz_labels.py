@@ -1,4 +1,4 @@
-"""Labels kept in one `.npz` (`image` names and 0-based `points`), as a labelled folder that links to the pictures.
+"""A labelled folder of links, for an `.npz` of labels that is kept apart from its pictures.
 
 python -m edge_align.converters.npz_labels LABELS.npz PICTURES OUT
 """
@@ -6,21 +6,13 @@ python -m edge_align.converters.npz_labels LABELS.npz PICTURES OUT
 import sys
 from pathlib import Path
 
-import numpy as np
-
-from edge_align.data.boxes import BOXES_FILE
-from edge_align.data.pts import format_pts
+from edge_align.data.npz import NPZ_FILE
 
 
 def link_labelled_folder(labels: Path, pictures: Path, out: Path) -> None:
     out.mkdir(parents=True)
-    with np.load(labels, allow_pickle=False) as stored:
-        for name, points in zip(stored["image"], stored["points"], strict=True):
-            link = out / Path(name).name
-            link.symlink_to((pictures / name).resolve())
-            link.with_suffix(".pts").write_text(format_pts(points))
-    if (pictures / BOXES_FILE).exists():
-        (out / BOXES_FILE).symlink_to((pictures / BOXES_FILE).resolve())
+    for name, target in ({path.name: path for path in pictures.iterdir()} | {NPZ_FILE: labels}).items():
+        (out / name).symlink_to(target.resolve(strict=True))
 
 
 if __name__ == "__main__":

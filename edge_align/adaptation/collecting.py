@@ -6,6 +6,8 @@ from functools import partial
 from itertools import groupby
 from pathlib import Path
 
+import numpy as np
+
 from edge_align.adaptation.frame_selection import ClipOptions, find_videos
 from edge_align.adaptation.frame_storage import FrameStore, part_of_clip, source_of
 from edge_align.adaptation.validation import validation_names
@@ -84,6 +86,8 @@ def collect(
         labels = labels_of(opened)
         for label in labels:
             check_landmarks(opened, label, landmarks or len(label.points))
+            if np.isnan(label.points).any():
+                raise EdgeAlignError(f"{opened.origin(label)} has missing points, and distill needs all. Fill them in.")
         examples = (make_example(opened.image, each.some_box, each.points, shrinking) for each in labels)
         return [LabelledFace(opened.picture, *pair, data_set) for pair in zip(labels, examples, strict=True)]
 

@@ -126,6 +126,8 @@ def _distill_landmarks(
 ) -> DistillReport:
     report, parent = DistillReport(str(out), str(out.with_suffix(".before-after.jpg"))), KernelAligner(learner.file)
     base_data = LabelledData(base, report.tally, learner.shrinking, parent.landmarks, held_out or ()) if base else None
+    if base_data and any(np.isnan(example.points).any() for example in base_data.examples):
+        raise EdgeAlignError("--base has labels with missing points, and distill needs all. Name other base data.")
     faces, suited = _collect_faces(job, learner.file, learner.shrinking, held_out, report)
     card = _card(learner.file, faces.training, base_data)
     content = learner.taught(faces.by_data_set(), base_data.examples if base_data else (), card, job.seed)

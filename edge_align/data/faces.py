@@ -1,6 +1,6 @@
 """The faces of a picture: its boxes, given or found, and the labels that are on disk for it."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -8,24 +8,27 @@ from typing import TypeVar
 
 import numpy as np
 
-from edge_align.data.boxes import BoxRow, same_face
+from edge_align.data.boxes import BOXES_FILE, BoxRow, same_face
 from edge_align.data.detection import DEFAULT_FINDER, Finder
 from edge_align.data.journal import Record, file_digest, pixel_digest
 from edge_align.data.pictures import DataSet, Picture
-from edge_align.data.pts import face_suffix, read_pts
+from edge_align.data.pts import face_suffix, labelled_points, read_marked_pts
 from edge_align.errors import EdgeAlignError
 from edge_align.parallel import in_threads
 from edge_align.progress import progress
 from edge_align.runtime.detector import MOST_DETECTIONS
+from edge_align.runtime.face import IBUG_GROUPS, Pose
 from edge_align.runtime.frames import box_around
 from edge_align.runtime.framing import reframed
 
 Result = TypeVar("Result")
 
+_CHIN = range(6, 11)  # Of iBUG's 68 points.
+
 
 @dataclass(frozen=True)
 class Label:
-    points: np.ndarray  # (landmarks, 2), in pixels from 0.
+    points: np.ndarray  # (landmarks, 2), in pixels from 0. A missing point is NaN.
     box: np.ndarray | None = None  # None where no box was given and the detector missed the face.
     file: Path | None = None
     teacher: str | None = None  # The teacher's identity, or None for the user's own label.
@@ -33,6 +36,7 @@ class Label:
     uncertainty: float = 0.0  # How far the teacher's two predictions lie apart, in % of the box's size.
     uncertain: bool = False  # Such a label is left out of training and scoring.
     visibility: np.ndarray | None = None  # (landmarks,): 1 in view, 0 occluded or turned away, NaN unknown.
+    pose: Pose | None = None
 
     @property
     def some_box(self) -> np.ndarray:
@@ -41,7 +45,29 @@ class Label:
 
     @property
     def points_box(self) -> np.ndarray:
-        return np.array(box_around(self.points))
+        return np.array(box_around(labelled_points(self.points)))
+
+    @property
+    def places_box(self) -> bool:
+        """Whether the labelled points span the face, so that `points_box` frames it."""
+        known = ~np.isnan(self.points[:, 0])
+        if len(known) == 68:
+            return bool(known[IBUG_GROUPS["brows"]].any() and known[_CHIN].any())
+        return bool(known.mean() > 0.5)
+
+    def face_among(self, boxes: Sequence[np.ndarray]) -> int | None:
+        """Return the index of the box that frames this label's face, or None."""
+        if self.places_box or not boxes:
+            return same_face(self.points_box, boxes)
+        # A few points do not show the face's size, so take the most central box that they lie in, or just outside.
+        table, centre = np.array(boxes), np.nanmean(self.points, 0)
+        offsets = abs((centre - table[:, :2]) / table[:, 2:] - 0.5).max(1)
+        return int(offsets.argmin()) if offsets.min() < 0.7 else None
+
+
+def _read_label(path: Path) -> Label:
+    points, visibility = read_marked_pts(path)
+    return Label(points, file=path, visibility=visibility)
 
 
 class OpenPicture:
@@ -49,20 +75,20 @@ class OpenPicture:
 
     def __init__(self, picture: Picture, finder: Finder = DEFAULT_FINDER) -> None:
         self.picture, self.finder = picture, finder
-        if max(len(picture.rows), len(picture.pts_files), len(picture.journal_files)) > MOST_DETECTIONS:
+        if max(map(len, (picture.rows, picture.pts_files, picture.npz_rows, picture.journal_files))) > MOST_DETECTIONS:
             raise EdgeAlignError(f"{picture.path} has over the limit of {MOST_DETECTIONS:,} faces. Cut it into parts.")
         self.image = picture.read()
 
     @cached_property
     def boxes(self) -> list[np.ndarray]:
         """The given boxes, or else the detected ones. The caller must verify these, as one may be a weak detection."""
-        return [self._given(row) for row in self.picture.rows] or self.finder.find(self.image)
+        return [self.given_box(row) for row in self.picture.rows] or self.finder.find(self.image)
 
     def confident_boxes(self) -> list[np.ndarray]:
         """Return the given boxes, or else the ones that `find_faces` finds."""
         return self.boxes if self.picture.rows else self.finder.find(self.image, accept_weak=False)
 
-    def _given(self, row: BoxRow) -> np.ndarray:
+    def given_box(self, row: BoxRow) -> np.ndarray:
         return np.array(reframed(row.box(self.image.shape).tolist(), self.finder.framing))
 
     @cached_property
@@ -87,25 +113,32 @@ class OpenPicture:
 
     @cached_property
     def unboxed_labels(self) -> list[Label]:
-        """One label for each face: a correction, or else a `.pts` beside the picture, or else a teacher's."""
+        """One label for each face: the first of a correction, a `.pts` beside it, an `.npz` row and a teacher's."""
         picture = self.picture
         if picture.annotations:
-            return [Label(each.points(), self._given(each.row)) for each in picture.annotations if each.parts]
+            return [Label(each.points(), self.given_box(each.row)) for each in picture.annotations if each.parts]
         stored = [label for path in picture.journal_files if (label := self._stored_label(path))]
-        beside = [Label(read_pts(path), file=path) for path in picture.pts_files]
+        beside = [_read_label(path) for path in picture.pts_files]
+        rows = [Label(row.points(), visibility=row.visibility(), pose=row.pose()) for row in picture.npz_rows]
         labels = [label for label in stored if label.teacher is None]
-        for group in (beside, [label for label in stored if label.teacher is not None]):
+        for group in (beside, rows, [label for label in stored if label.teacher is not None]):
             taken = [label.points_box for label in labels]
-            labels += [label for label in group if same_face(label.points_box, taken) is None]
+            boxes = [label.points_box for label in group]
+            replaced = {label.face_among(boxes) for label in labels if not label.places_box}
+            labels += [each for at, each in enumerate(group) if at not in replaced and each.face_among(taken) is None]
         return labels
+
+    def origin(self, label: Label) -> str:
+        """Name one of this picture's labels in a message."""
+        return str(label.file or f"the label of {self.picture.path}")
 
     def _stored_label(self, path: Path) -> Label | None:
         assert self.picture.journal is not None
-        points = read_pts(path)
-        if known := self.picture.journal.teacher_of(self.picture.journal_name, path.name, points):
+        own = _read_label(path)
+        if known := self.picture.journal.teacher_of(self.picture.journal_name, path.name, own.points, own.visibility):
             record, face = known
             box, terms = np.array(face.box), tuple(record.terms)
-            label = Label(points, box, path, record.teacher, terms, face.doubt, face.doubtful)
+            label = Label(own.points, box, path, record.teacher, terms, face.doubt, face.doubtful)
             return label if self._is_picture_of(record) else None
         if self.record is None and self.picture.journal_name in self.picture.journal.done:
             raise EdgeAlignError(
@@ -115,18 +148,22 @@ class OpenPicture:
         # A corrected label is the user's, but the points that were left alone are still the teacher's.
         last, suffix = self.record, face_suffix(path.name)
         corrected = last and any(face_suffix(each.file) == suffix for each in last.faces)
-        return Label(points, file=path, terms=tuple(last.terms) if last and corrected else ())
+        return replace(own, terms=tuple(last.terms) if last and corrected else ())
 
     def _with_box(self, label: Label, alone: bool) -> Label:
-        low, high = label.points.min(0), label.points.max(0)
+        low, high = np.nanmin(label.points, 0), np.nanmax(label.points, 0)
         if (high < 0).any() or (low >= self.image.shape[1::-1]).any():
             raise EdgeAlignError(
-                f"{label.file} has its points off {self.picture.path}. Fix it or move it out of the folder."
+                f"{self.origin(label)} has its points off {self.picture.path}. Fix it or move it out of the folder."
             )
         if label.box is not None:
             return label
-        boxes = self.boxes if self.picture.rows else self._boxes_near(label.some_box)
-        index = 0 if alone and len(self.picture.rows) == 1 else same_face(label.some_box, boxes)
+        boxes = self.boxes if self.picture.rows else self._boxes_near(label.points_box) if label.places_box else []
+        index = 0 if alone and len(self.picture.rows) == 1 else label.face_among(boxes)
+        if index is None and not label.places_box:
+            raise EdgeAlignError(
+                f"{self.origin(label)} has too few points to place a box. Give its face a row in {BOXES_FILE}."
+            )
         terms = label.terms if self.picture.rows else (*label.terms, *self.finder.terms)
         return label if index is None else replace(label, box=boxes[index], terms=terms)
 

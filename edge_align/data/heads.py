@@ -28,7 +28,8 @@ class MarkedFaces:
 
     def boxes(self, opened: OpenPicture) -> list[np.ndarray]:
         if self.as_heads:
-            return [row.box(opened.image.shape) for row in self._heads.get(loosely(opened.picture.name), ())]
+            return [opened.given_box(row) for row in self._heads.get(loosely(opened.picture.name), ())]
         if labels := opened.unboxed_labels:
-            return [label.some_box if label.uncertain else label.points_box for label in labels]
+            labels = labels if all(label.places_box for label in labels) else opened.labels
+            return [each.points_box if each.places_box and not each.uncertain else each.some_box for each in labels]
         return opened.boxes if opened.picture.rows else []

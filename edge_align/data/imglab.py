@@ -25,11 +25,10 @@ class Annotation:
     def points(self) -> np.ndarray:
         origin = f"{self.row.origin}: {self.row.image}"
         try:
-            return checked_points(np.array([self.parts[name] for name in self.names]).astype(float), origin)
-        except KeyError as error:
-            raise EdgeAlignError(f"{origin} has a box that lacks part {error}. Add it, or delete the box.") from None
+            points = np.array([self.parts.get(name, ("nan", "nan")) for name in self.names]).astype(float)
         except ValueError as error:
             raise EdgeAlignError(f"{origin} has a bad part ({error})") from None
+        return checked_points(points, origin, partial=True)
 
 
 def read_imglab(path: Path) -> dict[str, list[Annotation]]:

@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from edge_align.data.pts import face_suffix, read_pts
+from edge_align.data.pts import face_suffix, read_marked_pts
 from edge_align.errors import EdgeAlignError
 from edge_align.files import read_text, sync, write_atomically
 
@@ -112,14 +112,18 @@ class Journal:
         write_atomically(path, f"{json.dumps(header)}\n{kept}".encode())
         return cls.read(folder)
 
-    def teacher_of(self, picture: str, file: str, points: np.ndarray) -> tuple[Record, Written] | None:
+    def teacher_of(
+        self, picture: str, file: str, points: np.ndarray, visibility: np.ndarray | None
+    ) -> tuple[Record, Written] | None:
         """Return the record of the teacher that wrote exactly these points, or None if they are the user's."""
+        if visibility is not None:  # A teacher writes no marks, so adding one is a correction.
+            return None
         return self._written.get((picture, face_suffix(file), points_digest(points)))
 
     def wrote(self, picture: str, path: Path) -> bool:
         """Whether the file still holds what a teacher wrote."""
         try:
-            return self.teacher_of(picture, path.name, read_pts(path)) is not None
+            return self.teacher_of(picture, path.name, *read_marked_pts(path)) is not None
         except EdgeAlignError:
             return False
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from edge_align.data.images import read_image
 from edge_align.data.journal import Journal, Record, file_digest, pixel_digest
-from edge_align.data.pts import face_suffix, pts_by_stem, read_pts
+from edge_align.data.pts import face_suffix, labelled_points, pts_by_stem, read_pts
 from edge_align.errors import EdgeAlignError
 from edge_align.parallel import in_threads
 from edge_align.runtime.frames import box_around
@@ -139,7 +139,7 @@ class LabelIndex:
         def misfit(old: str, files: tuple[Path, ...]) -> list[float]:
             boxes = {face_suffix(face.file): np.array(face.box) for face in self._records[old].faces}
             pairs = [(boxes[face_suffix(path.name)], path) for path in files if face_suffix(path.name) in boxes]
-            return [float(abs(box_around(read_pts(path)) - box).mean() / box[2]) for box, path in pairs]
+            return [float(abs(box_around(labelled_points(read_pts(pts))) - box).mean() / box[2]) for box, pts in pairs]
 
         any_left, any_moved = any(each.left for each in contested), any(each.moved for each in contested)
         if not (any_left and any_moved):

@@ -4,9 +4,10 @@ import os
 import re
 import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path, PurePosixPath
+from typing import TypeVar
 
 import numpy as np
 
@@ -16,10 +17,13 @@ from edge_align.data.imglab import Annotation, read_imglab
 from edge_align.data.journal import Journal
 from edge_align.data.media import VIDEO_SUFFIXES, Kind, kind_of
 from edge_align.data.moved_pictures import LabelIndex
+from edge_align.data.npz import NPZ_FILE, NpzRow, read_npz
 from edge_align.data.pts import pts_by_stem
 from edge_align.errors import EdgeAlignError
 
 VIDEO_FRAMES = "video-frames"  # In a label folder: the frames chosen from videos, labelled in place.
+
+Row = TypeVar("Row", BoxRow, NpzRow)
 
 
 @dataclass(frozen=True)
@@ -30,6 +34,7 @@ class Picture:
     rows: tuple[BoxRow, ...] = ()
     annotations: tuple[Annotation, ...] = ()
     pts_files: tuple[Path, ...] = ()  # Beside it.
+    npz_rows: tuple[NpzRow, ...] = ()
     journal: Journal | None = None
     journal_name: str = ""  # As the journal has it, which is its former name if it has been moved since.
     journal_files: tuple[Path, ...] = ()  # Its `.pts` files in the journal's folder.
@@ -43,7 +48,7 @@ class Picture:
 
     @property
     def has_labels(self) -> bool:
-        return bool(self.pts_files or self.journal_files or any(each.parts for each in self.annotations))
+        return any((self.pts_files, self.npz_rows, self.journal_files, *(each.parts for each in self.annotations)))
 
     def pts_name(self, face: int) -> str:
         return f"{self.stem}.face{face + 1}.pts" if face else f"{self.stem}.pts"
@@ -131,7 +136,7 @@ def _from_files(paths: list[Path]) -> DataSet:
     names = [entry.name for entry in folder.iterdir()]
     pts = pts_by_stem(folder, names)
     pictures = [Picture(path, path.name, path.stem, pts_files=pts.get(path.stem, ())) for path in paths]
-    return DataSet(paths[0], _with_boxes(pictures, _boxes_files(folder, names), []))
+    return DataSet(paths[0], _with_rows(pictures, _tables(folder, names), []))
 
 
 def _from_imglab(path: Path) -> DataSet:
@@ -146,18 +151,18 @@ def _from_imglab(path: Path) -> DataSet:
 
 
 def _from_folder(root: Path, journal: Journal | None) -> DataSet:
-    data, boxes_files = DataSet(root, []), []
+    data, tables = DataSet(root, []), []
     journals = [journal] if journal else []
     journals += [Journal.read(folder) for folder in root.resolve().parents if Journal.is_in(folder)]
     for folder, names in walk(root, data.problems):
         if Journal.is_in(folder):
             journals.append(Journal.read(folder))
-        boxes_files += _boxes_files(folder, names)
+        tables += _tables(folder, names)
         kinds = {folder / name: kind_of(folder / name) for name in names}
         data.unread += [path for path, kind in kinds.items() if kind in (Kind.VIDEO, Kind.OTHER)]
         paths = [path for path, kind in kinds.items() if kind == Kind.PICTURE]
         data.pictures += _pictures_among(paths, root, pts_by_stem(folder, names), data.problems)
-    data.pictures = _with_boxes(data.pictures, boxes_files, data.problems)
+    data.pictures = _with_rows(data.pictures, tables, data.problems)
     _tie_to_journals(data, journals)
     return data
 
@@ -199,8 +204,9 @@ def _shared_stem(path: Path) -> str:
     return f"{path} shares {path.stem}.pts with another picture. If it is this one's, rename it {path.name}.pts."
 
 
-def _boxes_files(folder: Path, names: list[str]) -> list[Path]:
-    return [folder / name for name in names if name.lower() == BOXES_FILE]
+def _tables(folder: Path, names: list[str]) -> list[Path]:
+    """Return the files that have a row for each face."""
+    return [folder / name for name in names if name.lower() in (BOXES_FILE, NPZ_FILE)]
 
 
 def loosely(name: str) -> str:
@@ -208,22 +214,38 @@ def loosely(name: str) -> str:
     return unicodedata.normalize("NFKC", name).lower()
 
 
-def stray_row(row: BoxRow) -> str:
+def stray_row(row: BoxRow | NpzRow) -> str:
     return f"{row.origin}: {row.image!r} is not among the pictures. Fix or delete the row."
 
 
-def _with_boxes(pictures: list[Picture], boxes_files: list[Path], problems: list[str]) -> list[Picture]:
+def _with_rows(pictures: list[Picture], tables: list[Path], problems: list[str]) -> list[Picture]:
     exact = {os.path.abspath(picture.path): index for index, picture in enumerate(pictures)}  # noqa: PTH100
     any_case = {loosely(path): index for path, index in exact.items()}
-    rows: dict[int, dict[tuple[str, ...], BoxRow]] = defaultdict(dict)
-    for boxes_file in boxes_files:
-        for row in read_boxes(boxes_file):
-            path = os.path.abspath(boxes_file.parent / row.image)  # noqa: PTH100
+
+    def matched(table: Path, rows: Iterable[Row]) -> Iterator[tuple[int, Row]]:
+        for row in rows:
+            path = os.path.abspath(table.parent / row.image)  # noqa: PTH100
             if (index := exact.get(path, any_case.get(loosely(path)))) is not None:
-                rows[index].setdefault(row.fields, row)
+                yield index, row
             else:
                 problems.append(stray_row(row))
-    return [replace(picture, rows=tuple(rows[index].values())) for index, picture in enumerate(pictures)]
+
+    boxes: dict[int, dict[tuple[str, ...], BoxRow]] = defaultdict(dict)
+    labels: dict[int, list[NpzRow]] = defaultdict(list)
+    for table in tables:
+        if table.name.lower() == BOXES_FILE:
+            for index, box in matched(table, read_boxes(table)):
+                boxes[index].setdefault(box.fields, box)
+            continue
+        try:
+            for index, label in matched(table, read_npz(table)):
+                labels[index].append(label)
+        except EdgeAlignError as error:  # Other tools use this name too, so it must not make the pictures unreadable.
+            problems.append(str(error))
+    return [
+        replace(picture, rows=tuple(boxes[index].values()), npz_rows=tuple(labels[index]))
+        for index, picture in enumerate(pictures)
+    ]
 
 
 def _tie_to_journals(data: DataSet, journals: list[Journal]) -> None:

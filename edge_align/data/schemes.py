@@ -7,6 +7,8 @@ import numpy as np
 from edge_align.runtime.face import IBUG
 from edge_align.runtime.frames import as_complex, fit_frame
 
+_FEWEST_PAIRED = 6  # Fewer points can look symmetric by chance.
+
 
 @dataclass(frozen=True)
 class Scheme:
@@ -61,9 +63,16 @@ def recognise_scheme(shapes: np.ndarray) -> Scheme:
 
     def asymmetry(shape: np.ndarray) -> float:
         mirrored = IBUG_68.mirrored(shape)
+        paired = ~np.isnan(shape + mirrored)
+        shape, mirrored = shape[paired], mirrored[paired]
+        if len(np.unique(shape)) < _FEWEST_PAIRED:
+            return np.nan
         centre, x_axis = fit_frame(mirrored, shape)
         return float(abs(centre + x_axis * mirrored - shape).mean() / abs(shape - shape.mean()).mean())
 
+    # The fullest labels go first, as a profile has few pairs of points to compare.
+    fullest = shapes[np.argsort(np.isnan(shapes).sum((1, 2)), kind="stable")[:500]]
+    measured = np.array([asymmetry(each) for each in as_complex(fullest)] if shapes.shape[1] == 68 else [])
     # Even a face in half profile stays under 0.5; points in another order come near 1.
-    is_ibug = shapes.shape[1] == 68 and np.median([asymmetry(each) for each in as_complex(shapes[:500])]) < 0.5
+    is_ibug = (measured < 0.5).sum() > (measured >= 0.5).sum()
     return IBUG_68 if is_ibug else Scheme(f"custom-{shapes.shape[1]}")

@@ -1,6 +1,7 @@
 """Drawing landmarks on pictures."""
 
 from collections.abc import Sequence
+from itertools import groupby
 
 import cv2
 import numpy as np
@@ -16,12 +17,14 @@ _SUBPIXEL_BITS = 4
 
 
 def draw_points(canvas: np.ndarray, points: np.ndarray, scheme: Scheme, colour: Colour) -> None:
-    fixed = np.round(points.clip(-1e5, 1e5) * (1 << _SUBPIXEL_BITS)).astype(np.int32)
-    weight = max(1, round(float(np.ptp(points, axis=0).max()) / 250))
-    outlines = [fixed[list(outline)] for outline in scheme.outlines]
-    cv2.polylines(canvas, outlines, False, colour, min(weight, 50), cv2.LINE_AA, _SUBPIXEL_BITS)
-    radius = weight * (20 if outlines else 32)
-    for x, y in fixed.tolist():
+    """Draw the points and the scheme's outlines, less what is missing."""
+    known = ~np.isnan(points[:, 0])
+    fixed = np.round(np.nan_to_num(points).clip(-1e5, 1e5) * (1 << _SUBPIXEL_BITS)).astype(np.int32)
+    weight = max(1, round(float(np.ptp(points[known], axis=0).max()) / 250))
+    runs = (list(run) for line in scheme.outlines for drawn, run in groupby(line, known.item) if drawn)
+    cv2.polylines(canvas, [fixed[run] for run in runs], False, colour, min(weight, 50), cv2.LINE_AA, _SUBPIXEL_BITS)
+    radius = weight * (20 if scheme.outlines else 32)
+    for x, y in fixed[known].tolist():
         cv2.circle(canvas, (x, y), radius, colour, -1, cv2.LINE_AA, _SUBPIXEL_BITS)
 
 

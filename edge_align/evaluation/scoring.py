@@ -19,15 +19,14 @@ class Answers:
 
     pictures: list[Picture]
     boxes: np.ndarray  # (faces, 4)
-    truth: np.ndarray  # (faces, landmarks, 2)
+    truth: np.ndarray  # (faces, landmarks, 2), with NaN for a missing point.
     predicted: np.ndarray  # (models, faces, landmarks, 2)
 
 
 def check_landmarks(opened: OpenPicture, label: Label, landmarks: int) -> None:
     if len(label.points) != landmarks:
-        origin = label.file or f"the label of {opened.picture.path}"
         raise EdgeAlignError(
-            f"{origin} has {len(label.points)} points, but the model has {landmarks}. Fix it or move it."
+            f"{opened.origin(label)} has {len(label.points)} points, but the model has {landmarks}. Fix it or move it."
         )
 
 

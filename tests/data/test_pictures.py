@@ -2,7 +2,6 @@ import cv2
 import numpy as np
 import pytest
 
-from edge_align import EdgeAlignError
 from edge_align.data import layout_300w
 from edge_align.data.boxes import same_face
 from edge_align.data.detection import Finder
@@ -83,7 +82,7 @@ def test_imglab_parts_are_in_numeric_order_and_ignored_boxes_left_out(tmp_path, 
     assert (label.box.tolist(), label.points[:, 0].tolist()) == ([1, 2, 30, 40], list(range(12)))
 
 
-def test_an_imglab_box_that_lacks_a_part_is_named_and_spoils_no_other_picture(tmp_path, face):
+def test_an_imglab_box_that_lacks_a_part_has_that_point_missing(tmp_path, face):
     def image(name, parts):
         write_image(tmp_path / name, face.image)
         parts = "".join(f"<part name='{part}' x='{int(part) * 5}' y='7'/>" for part in parts)
@@ -92,8 +91,7 @@ def test_an_imglab_box_that_lacks_a_part_is_named_and_spoils_no_other_picture(tm
     (tmp_path / "set.xml").write_text(f"<dataset>{image('a.png', ['00', '01', '02'])}{image('b.png', '02')}</dataset>")
     whole, lacking = map(OpenPicture, find_pictures(tmp_path / "set.xml").pictures)
     assert whole.labels[0].points[:, 0].tolist() == [0, 5, 10]
-    with pytest.raises(EdgeAlignError, match=r"b\.png.*lacks part '1'"):
-        _ = lacking.labels
+    np.testing.assert_array_equal(lacking.labels[0].points, [[0, 7], [np.nan, np.nan], [10, 7]])
 
 
 def test_300w_as_downloaded_is_split_into_training_and_test_faces(tmp_path):
