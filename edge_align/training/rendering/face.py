@@ -27,7 +27,7 @@ class Face(NamedTuple):
 
 def rotation_matrix(yaw: float, pitch: float, roll: float) -> np.ndarray:
     """Return the matrix that rotates row vectors to a pose, given as in `Face.pose`."""
-    return Rotation.from_euler("xyz", (-pitch, yaw, -roll), degrees=True).as_matrix().T
+    return Rotation.from_euler("xyz", (-pitch, yaw, -roll), degrees=True).as_matrix().T.astype(np.float32)
 
 
 def _lid_gaps(points: np.ndarray) -> np.ndarray:
@@ -49,6 +49,9 @@ def _expression(head: Head, own: np.ndarray, gaze: np.ndarray, random: Generator
         put("mouthSmile", smile := random.random())
         for name in ("cheekSquint", "mouthUpperUp", "mouthLowerDown"):
             put(name, 0.7 * smile * random.random())
+    if random.random() < 0.3:  # Most portraits smile, which narrows the eyes.
+        put("eyeSquint", 0)
+        put("eyeWide", 0.6 * random.random())
     others = [name for name in head.names if not name.startswith(("eyeLook", "eyeBlink", "jawOpen", "mouthClose"))]
     for name in random.choice(others, random.integers(4)):
         put(name.split("_")[0], 0.7 * random.random())
@@ -83,6 +86,7 @@ def new_face(head: Head, person: Person, random: Generator) -> Face:
     lowered = ramp((weights - person.weights)[head.blinks] + weights[head.index("eyeLookDown_L")] / 2, 0.05, 0.5)
     gain = head.photographed * (1 - np.where(x < 0, *lowered) * ramp(head.lids, 0.1, 0.45))
     base = (1 - gain) * person.smooth * (1 + 0.025 * random.standard_normal(BODY_END, np.float32))
+    base *= 1 - random.uniform(0.1, 0.5) * head.throat
     lit = person.skin_tone * ramp(z, 7, 10.5)
     mouth = lit * random.uniform(0.2, 0.55)
     mouth[TEETH:] = (lit * ramp(z, 6, 10.5))[TEETH:] * random.uniform(0.9, 1.5)
@@ -90,7 +94,7 @@ def new_face(head: Head, person: Person, random: Generator) -> Face:
     skin = Mesh(vertices[:BODY_END], head.triangles, base, gain, person.texture, person.uv, gloss=gloss)
 
     look, texture = rotation_matrix(gaze[0], gaze[1], 0), _eye_texture(person, random)
-    eyes, irises, lash = [], [], random.uniform(0.08, 0.3)
+    eyes, irises, lash = [], [], random.uniform(0.1, 0.32)
     for side, ball in enumerate(EYEBALLS):
         own = head.neutral[ball] - ((3.12 if side else -3.12), 3.6, 7.98)
         centre = (vertices[ball] - own).mean(0)
@@ -102,9 +106,9 @@ def new_face(head: Head, person: Person, random: Generator) -> Face:
         eyes.append(Mesh(surface, head.eye_triangles[side], 0, shadow, texture, 32 + 32 * own[:, :2]))
         irises.append(centre + 1.62 * radius * look[2])
         margin, taper = _LID_CURVE @ lid, np.sin(np.linspace(0.3, 2.84, 13))[:, None]
-        tips = margin + lash * taper * (0.5 if side else -0.5, 0.6 - 1.6 * closure[side], 1.6)
-        lashes = sheet(np.stack([margin + np.array([0, 0.09, 0.06]), margin + np.array([0, -0.02, 0.09]), tips]))
-        eyes.append(lashes._replace(base=0.2 * person.skin_tone, alpha=np.repeat([0.45, 0.59, 0.45], 13) + lash - 0.08))
+        tips = margin + lash * taper * (0.5 if side else -0.5, 0.6 - 1.6 * closure[side], 1.3)
+        lashes = sheet(np.stack([margin + np.array([0, 0.14, 0.08]), margin + np.array([0, -0.02, 0.09]), tips]))
+        eyes.append(lashes._replace(base=0.15 * person.skin_tone, alpha=np.repeat([0.1, 0.7, 0.3], 13) + lash))
     return Face(skin, eyes, np.array(irises), closure, look[2])
 
 

@@ -1,6 +1,8 @@
 """Reading the open data, and writing renders of it as a labelled folder."""
 
 import shutil
+from collections.abc import Iterator
+from itertools import chain
 from pathlib import Path
 from zipfile import BadZipFile
 
@@ -32,18 +34,26 @@ class Renderer:
             for index, (name, points) in enumerate(people)
             if (index % _VALIDATION_STRIDE == 0) == validation
         ]
-        self.scenes, self.size, self.most_yaw = sorted(data.glob("scenes/*.jpg")), size, most_yaw
+        self.scenes, self.side, self.most_yaw = sorted(data.glob("scenes/*.jpg")), 2 * size, most_yaw
         if not self.scenes or not self.portraits:
             raise EdgeAlignError(f"{data} needs portraits, and backgrounds in scenes/*.jpg.")
 
-    def render(self, seed: int, index: int) -> Render:
-        random = np.random.default_rng((seed, index))
-        path, points = self.portraits[random.integers(len(self.portraits))]
-        person, scene = (
-            person_from(self.head, _read(path), points),
-            _read(self.scenes[random.integers(len(self.scenes))]),
-        )
-        return render(self.head, person, scene, random_pose(random, self.most_yaw), 2 * self.size, random)
+    def renders(self, count: int, seed: int) -> Iterator[Render]:
+        """Yield the same renders on any number of cores. Portraits take equal turns, and each is fitted once."""
+        order = np.random.default_rng(seed).permutation(len(self.portraits))[:count]
+
+        def of_person(turn: int) -> list[Render]:
+            random, (path, points) = np.random.default_rng((seed, turn, 1)), self.portraits[order[turn]]
+            person = person_from(self.head, _read(path), points)
+            scenes = random.integers(len(self.scenes), size=len(range(turn, count, len(order))))
+            return [
+                render(
+                    self.head, person, _read(self.scenes[each]), random_pose(random, self.most_yaw), self.side, random
+                )
+                for each in scenes
+            ]
+
+        return chain.from_iterable(in_threads(of_person, range(len(order))))
 
 
 def _read(path: Path) -> np.ndarray:
@@ -58,17 +68,15 @@ def write_renders(renderer: Renderer, out: Path, count: int, seed: int, quality:
     if out.exists():
         raise EdgeAlignError(f"{out} already exists. Remove it, or name a new folder.")
     scratch, names = unfinished_path(out, "renders"), [f"{seed}-{index:06}.jpg" for index in range(count)]
-
-    def write(index: int) -> tuple[str, Labels]:
-        image, box, labels = renderer.render(seed, index)
-        options = cv2.IMWRITE_JPEG_QUALITY, quality, cv2.IMWRITE_JPEG_OPTIMIZE, 1
-        (scratch / names[index]).write_bytes(cv2.imencode(".jpg", image, options)[1].tobytes())
-        return ",".join([names[index], *(f"{value:.1f}" for value in box)]), labels
-
+    options = cv2.IMWRITE_JPEG_QUALITY, quality, cv2.IMWRITE_JPEG_OPTIMIZE, 1
+    rows, labels = [], []
     shutil.rmtree(scratch, ignore_errors=True)
     make_folder(scratch)
     try:
-        rows, labels = zip(*in_threads(write, range(count)), strict=True)
+        for name, each in zip(names, renderer.renders(count, seed), strict=True):
+            (scratch / name).write_bytes(cv2.imencode(".jpg", each.image, options)[1].tobytes())
+            rows.append(",".join([name, *(f"{value:.1f}" for value in each.box)]))
+            labels.append(each.labels)
         (scratch / "boxes.csv").write_text("\n".join(["image,left,top,width,height", *rows, ""]))
         arrays = {
             name: np.array(column, bool if name == "hidden" else np.float32)

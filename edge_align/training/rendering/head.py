@@ -19,11 +19,11 @@ _JAW_PATHS = [
     ((7.2, 1.1, 2.3), (3.4, 1.2, 9.7)),
     ((6.9, -1.0, 2.5), (3.0, -0.8, 10.1)),
     ((6.4, -3.0, 3.1), (3.2, -2.7, 9.8)),
-    ((5.6, -4.7, 4.4), (2.6, -4.5, 9.9)),
-    ((4.5, -6.0, 6.1), (1.5, -5.6, 10.6)),
-    ((3.1, -7.0, 7.9), (0.9, -6.4, 10.8)),
-    ((1.6, -7.6, 9.4), (0.5, -6.9, 10.8)),
-    ((0.0, -7.7, 10.1), (0.0, -6.9, 10.9)),
+    ((5.6, -4.8, 4.3), (2.6, -4.5, 9.9)),
+    ((4.5, -6.2, 5.9), (1.5, -5.6, 10.6)),
+    ((3.1, -7.2, 7.6), (0.9, -6.4, 10.8)),
+    ((1.6, -7.8, 9.0), (0.5, -6.9, 10.8)),
+    ((0.0, -7.9, 9.7), (0.0, -6.9, 10.9)),
 ]
 _JAW_STEPS = 16
 SKULL_CENTRE = np.array([0, 5, 0.5])
@@ -39,9 +39,10 @@ class Head:
             self.neutral, self.landmarks, self.names = file["neutral"], file["landmarks"], file["names"].tolist()
             self._basis = np.concatenate([file["identity"], file["expression"]])
             self._steps = np.r_[file["identity_step"], file["expression_step"]]
-            triangles = file["triangles"].astype(np.int32)
+            triangles = file["triangles"].astype(np.uint32)
         self.landmark_basis = self._basis[:, self.landmarks] * self._steps[:, None, None]
         self.triangles = triangles[triangles.max(1) < BODY_END]
+        self.skin_triangles = triangles[triangles.max(1) < SKIN_END]
         self.eye_triangles = [
             triangles[(triangles[:, 0] >= eye.start) & (triangles[:, 0] < eye.stop)] - eye.start for eye in EYEBALLS
         ]
@@ -61,16 +62,18 @@ class Head:
         skin, facing = index < SKIN_END, vertex_normals(self.neutral, self.triangles)[:BODY_END, 2]
         self._ears = (abs(x) > 7.2 + 0.12 * y) & (abs(y - 0.8) < 3.5) & (z < 1.8)
         self.in_mouth = (index >= GUMS) | ~skin & (index < MOUTH_END) & (z < 9.6)
-        # Each of these is 0 to 1: what a frontal portrait shows, what turns with the shoulders, and the upper lids.
+        # Each of these is 0 to 1: what a frontal portrait shows, what turns with the shoulders,
+        # what the jaw shades, and the upper lids.
         frontal = np.maximum(ramp(facing, 0.05, 0.4), ramp(z, 7, 8.5) * (y > -6))
         self.photographed = frontal * ramp(z + 0.5 * np.minimum(y + 3, 0), 2.5, 4.5) * ~self.in_mouth
         self.torso = ramp(y + 0.55 * np.maximum(z, -3), -5, -13) * skin
+        self.throat = ramp(y + 0.55 * z, -2.3, -4.5) * ramp(y, -15, -8) * ramp(z, -2, 2) * skin
         lids = np.linalg.norm(self._basis[self.blinks, :BODY_END].astype(float).sum(0), axis=1)
         self.lids = lids / lids.max()
         lower_face = (index < FACE_END) & (y < 2) & (y > -11) & (z > 1.5)
         self.beard = np.flatnonzero(lower_face)
         inside = self.triangles[lower_face[self.triangles].all(1)]
-        self.beard_triangles = np.searchsorted(self.beard, inside).astype(np.int32)
+        self.beard_triangles = np.searchsorted(self.beard, inside).astype(np.uint32)
 
     def _surface(self, centre: np.ndarray, rays: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return (..., 4) vertices and weights that interpolate where (..., 3) rays from `centre` leave the skin."""

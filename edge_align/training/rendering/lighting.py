@@ -10,13 +10,14 @@ from edge_align.training.rendering.rasteriser import FAR, Mesh, draw, vertex_nor
 _MAP_SIDE, _TEXELS_PER_CM = 128, 3.2
 
 
-def lit(meshes: list[Mesh], random: Generator) -> list[Mesh]:
+def lit(meshes: list[Mesh], casters: list[Mesh], random: Generator) -> list[Mesh]:
     """Multiply each mesh's albedo by a random light. The meshes lie around the origin, in the camera's axes."""
-    axes = rotation_matrix(random.normal(0, 50), random.normal(25, 25), 0).astype(np.float32)
+    axes = rotation_matrix(random.normal(0, 50), random.normal(25, 25), 0)
     strength, exposure = 0.88 * random.random(), random.uniform(0.75, 1.15)
-    to_map, middle = axes.T * np.float32([_TEXELS_PER_CM, _TEXELS_PER_CM, 1]), np.float32([64, 64, 0])
+    to_map = axes.T * np.array([_TEXELS_PER_CM, -_TEXELS_PER_CM, 1], np.float32)
+    middle = np.array([_MAP_SIDE / 2, _MAP_SIDE / 2, 0], np.float32)
     depth = np.full((_MAP_SIDE, _MAP_SIDE), FAR, np.float32)
-    for mesh in meshes:
+    for mesh in casters:
         draw(mesh, mesh.vertices @ to_map + middle, depth)
     shaded = []
     for mesh in meshes:
@@ -40,6 +41,6 @@ def _shade(normals: np.ndarray, in_map: np.ndarray, depth: np.ndarray, lamp: np.
                 for j in range(round(column) - 1, round(column) + 2):
                     clear -= (depth[i, j] > in_map[index, 2] + 0.4) / 9
         ambient = 0.66 + 0.34 * abs(z) + 0.14 * y
-        out[0, index] = (1 - strength) * ambient + 1.3 * strength * (max(cosine, 0) * max(clear, 0)) ** 0.8
-        out[1, index] = clear * (cosine > 0) * max((cosine + z) / half_length, 0) ** 24
+        out[0, index] = (1 - strength) * ambient + 1.3 * strength * max(cosine, 0) * (1.3 - 0.3 * cosine) * clear
+        out[1, index] = clear * (cosine > 0) * max((cosine + z) / half_length, 0.1) ** 24
     return out

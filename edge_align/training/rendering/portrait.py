@@ -49,11 +49,18 @@ def fit_head(head: Head, points: np.ndarray) -> tuple[np.ndarray, np.ndarray, np
 
 def person_from(head: Head, portrait: np.ndarray, points: np.ndarray) -> Person:
     """Take a grey portrait and its (70, 3) points: 68 landmarks and the irises, in pixels, with z away."""
+    # iBUG's brows run a little below the picks, which follow the upper edge.
+    points = points.copy()
+    points[17:27] += (
+        0.025 * (points[8] - points[27]) * np.array([0.2, 0.6, 0.8, 0.8, 0.8, 0.8, 0.8, 0.8, 0.6, 0.2])[:, None]
+    )
     weights, matrix, shift = fit_head(head, points[:68] * (1, -1, -1))
     scale, image = float(np.linalg.norm(matrix[0])), portrait.astype(np.float32) / 255
 
+    to_pixels = (np.vstack([matrix, shift])[:, :2] * (1, -1)).astype(np.float32)
+
     def in_portrait(vertices: np.ndarray) -> np.ndarray:
-        return np.float32((vertices @ matrix[:, :2] + shift[:2]) * (1, -1))
+        return vertices.astype(np.float32) @ to_pixels[:3] + to_pixels[3]
 
     def tones(source: np.ndarray, places: np.ndarray) -> np.ndarray:
         return cv2.remap(source, np.float32(places[None]), None, cv2.INTER_LINEAR, None, cv2.BORDER_REPLICATE)[0]

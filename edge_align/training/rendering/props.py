@@ -16,9 +16,9 @@ def _noise(random: Generator, cells: tuple[int, int], size: tuple[int, int]) -> 
 
 def hair(head: Head, vertices: np.ndarray, tone: float, random: Generator) -> list[Mesh]:
     """Return two layers of strands, short or long, straight or curly, and perhaps with a fringe."""
-    long, curly, fringe = random.random(3) < (0.4, 0.25, 0.2)
+    long, curly, fringe = random.random(3) < (0.4, 0.25, 0.15)
     around = abs(AZIMUTH + random.normal(0, 5) * long)
-    front = random.uniform(65, 92) if fringe else random.uniform(42, 58)
+    front = random.uniform(65, 92) if fringe else random.uniform(35, 56)
     if long:
         edge = random.uniform(42, 75)
         reach = np.interp(around, (0, edge - 18, edge, edge + 10), (front, front + 12, 100, 148))
@@ -54,10 +54,10 @@ def beard(head: Head, vertices: np.ndarray, normals: np.ndarray, tone: float, ra
         * ramp(np.hypot(x / 2.7, (y + 3.5) / 1.05), 0.9, 1.2)
         * ramp(abs(x), random.choice((4, 12, 12)), 3) ** 0.5
     )
-    growth, uv = random.random(), np.c_[64 + 40 * np.arctan2(x, z), 20 - 6 * y + 2 * z]
+    growth, uv = random.random(), np.c_[128 + 85 * np.arctan2(x, z), 60 - 12 * y - 4 * z]
     length = 0.03 + 1.1 * growth**3 * region * (0.25 + ramp(y, -4, -7))
     surface = vertices[head.beard] + normals[head.beard] * length[:, None]
-    texture, alpha = 1 + 0.3 * _noise(random, (60, 128), (128, 128)), region * (0.55 + growth) - 0.25
+    texture, alpha = 1 + 0.3 * _noise(random, (110, 256), (256, 256)), region * (0.55 + growth) - 0.25
     return Mesh(surface, head.beard_triangles, 0, tone, texture, uv, alpha, 0.6)
 
 
@@ -79,14 +79,14 @@ def glasses(points: np.ndarray, random: Generator) -> list[Mesh]:
         (random.uniform(0, 0.15), random.uniform(0.93, 1)) if dark else (random.random(), 0.25 * random.random())
     )
     lens = np.linspace(rim.mean(0), rim, 4)
-    glare = (tint + 0.3 * random.random() * _noise(random, (3, 5), (4, 25)).clip(0)).ravel()
+    glare = tint + 0.3 * random.random() * ramp((lens - lens[0]) @ random.normal(0, 1, 3), 0, 2).ravel()
     lenses = [sheet(centre + lens * (side, 1, 1))._replace(base=glare, alpha=alpha) for side in (-1, 1)]
     return [frame._replace(base=0.7 * random.random() ** 3, gloss=0.4), *lenses]
 
 
 def hand(target: np.ndarray, tone: float, random: Generator) -> Mesh:
     """Return a forearm and a hand whose fingers lie just in front of `target`, in the camera's axes."""
-    spread, curl, paths = random.uniform(0, 0.2), random.uniform(0, 0.7), []
+    spread, curl, paths = random.uniform(-0.04, 0.14), random.uniform(0, 0.9), []
     for finger, length in zip(np.arange(-1.5, 3), (6, 7.5, 8.2, 7.5, 6), strict=True):
         thumb = finger > 2
         knuckle = np.array([4.2, -5, -0.5] if thumb else [1.85 * finger, -0.3 * finger**2, -0.15 * finger**2])
@@ -98,7 +98,7 @@ def hand(target: np.ndarray, tone: float, random: Generator) -> Mesh:
         )
     placed = (np.array(paths) - (0, 2, 0)) * (random.choice((-1, 1)), 1, 1)
     placed = placed @ rotation_matrix(random.normal(0, 20), 0, random.normal(0, 40))
-    mesh = tubes(placed + target + (0, 0, 2.5), np.array([2.4, 1.6, 1.6, 1.2, 0.95, 0.85, 0.78, 0.55, 0.02]), 8)
+    mesh = tubes(placed + target + (0, 0, 2.5), np.array([2.8, 1.9, 2.0, 1.35, 1.0, 0.9, 0.82, 0.6, 0.02]), 8)
     return mesh._replace(base=tone * random.uniform(0.8, 1.1) * random.normal(1, 0.05, len(mesh.vertices)), gloss=0.08)
 
 
@@ -106,10 +106,10 @@ def shirt(cloth: np.ndarray, random: Generator) -> Mesh:
     """Return the shoulders and chest, in a cloth printed with a 0 to 1 picture."""
     angles = np.linspace(-np.pi, np.pi, 33)
     # Each ring's height, half width and half depth.
-    rings = np.array([(-9, 6.2, 6.4), (-12, 7.8, 7.6), (-15, 14, 9), (-18, 19, 10.5), (-24, 22, 12), (-60, 21, 13)])
+    rings = np.array([(-8, 6.2, 6.6), (-10.5, 8.2, 8.2), (-13, 14, 9.5), (-16, 19, 10.5), (-24, 22, 12), (-60, 21, 13)])
     height, width, depth = rings.T[..., None]
     neckline = random.uniform(1, 4.5) * np.array([[1], [0.9], [0.6], [0.3], [0], [0]]) * (0.7 + np.cos(angles))
     grid = np.dstack([width * np.sin(angles), height - neckline, depth * np.cos(angles) - 1.8])
-    grid += 0.3 * random.standard_normal(grid.shape)
+    grid += 0.15 * random.standard_normal(grid.shape)
     uv = (grid[..., :2] * (1, -1) + (25, 0)).reshape(-1, 2) * len(cloth) / 50
     return sheet(grid)._replace(base=0.7 * random.random() ** 2, gain=0.5 * random.random(), texture=cloth, uv=uv)

@@ -12,7 +12,7 @@ _OPAQUE = 0.6  # A fragment with less alpha hides no landmark and casts no shado
 
 
 class Mesh(NamedTuple):
-    """A surface whose albedo is `texture[uv] * gain + base`. Arrays other than the texture have a row for each vertex."""
+    """A surface whose albedo is `texture[uv] * gain + base`. Each value is per vertex, or one for all."""
 
     vertices: np.ndarray
     triangles: np.ndarray
@@ -23,6 +23,7 @@ class Mesh(NamedTuple):
     alpha: np.ndarray | float = 1.0
     fray: float = 0.0  # How much the texture's departure from 1 adds to alpha, so that hair ends in strands.
     gloss: np.ndarray | float = 0.0
+    solid: bool = True  # Then its back faces are culled.
 
 
 def ramp(values: np.ndarray, start: float, end: float) -> np.ndarray:
@@ -32,13 +33,13 @@ def ramp(values: np.ndarray, start: float, end: float) -> np.ndarray:
 
 @cache
 def grid_triangles(rows: int, columns: int) -> np.ndarray:
-    corners = np.arange(rows * columns, dtype=np.int32).reshape(rows, columns)[:-1, :-1].reshape(-1, 1)
-    return (corners + np.array([0, columns, 1, 1, columns, columns + 1], np.int32)).reshape(-1, 3)
+    corners = np.arange(rows * columns, dtype=np.uint32).reshape(rows, columns)[:-1, :-1].reshape(-1, 1)
+    return (corners + np.array([0, columns, 1, 1, columns, columns + 1], np.uint32)).reshape(-1, 3)
 
 
 def sheet(grid: np.ndarray) -> Mesh:
     """Join (rows, columns, 3) vertices. Seen from outside, rows run down and columns to the right."""
-    return Mesh(grid.reshape(-1, 3), grid_triangles(*grid.shape[:2]))
+    return Mesh(grid.reshape(-1, 3), grid_triangles(*grid.shape[:2]), solid=False)
 
 
 def tubes(paths: np.ndarray, radii: np.ndarray | float, sides: int = 6) -> Mesh:
@@ -49,7 +50,7 @@ def tubes(paths: np.ndarray, radii: np.ndarray | float, sides: int = 6) -> Mesh:
     axes *= np.asarray(radii)[..., None, None] / np.linalg.norm(axes, axis=3, keepdims=True)
     angles = np.linspace(0, 2 * np.pi, sides + 1)
     rings = paths[:, :, None] + np.c_[np.cos(angles), np.sin(angles)] @ axes
-    starts = np.arange(len(paths), dtype=np.int32)[:, None, None] * (rings[0].size // 3)
+    starts = np.arange(len(paths), dtype=np.uint32)[:, None, None] * (rings[0].size // 3)
     return Mesh(rings.reshape(-1, 3), (starts + grid_triangles(*rings.shape[1:3])).reshape(-1, 3))
 
 
@@ -73,47 +74,57 @@ def vertex_normals(vertices: np.ndarray, triangles: np.ndarray) -> np.ndarray:
 
 def draw(mesh: Mesh, projected: np.ndarray, depth: np.ndarray, image: np.ndarray | None = None) -> None:
     """Blend a mesh, with vertices at `projected` (column, row, z), into a square float32 image and its z-buffer."""
-    values = np.empty((len(projected), 8), np.float32)
-    values[:, :3], values[:, 3], values[:, 4:6] = projected, mesh.alpha, mesh.uv
-    values[:, 6], values[:, 7] = mesh.gain, mesh.base
-    _rasterise(values, mesh.triangles, mesh.texture, mesh.fray, depth, image)
+    values = np.empty((8, len(projected)), np.float32)
+    values[:3], values[3] = projected.T, mesh.alpha
+    if image is not None:
+        values[4:6], values[6], values[7] = np.transpose(mesh.uv), mesh.gain, mesh.base
+    _rasterise(values, mesh.triangles, mesh.solid, mesh.texture, np.float32(mesh.fray), depth, image)
 
 
 @loop
 def _rasterise(
-    values: np.ndarray, triangles: np.ndarray, texture: np.ndarray, fray: float, depth: np.ndarray, image: np.ndarray
+    values: np.ndarray,
+    triangles: np.ndarray,
+    solid: bool,
+    texture: np.ndarray,
+    fray: float,
+    depth: np.ndarray,
+    image: np.ndarray | None,
 ) -> None:
-    """`values` is (vertices, 8): column, row, z, alpha, u, v, gain, base. With `image` None, write only the depth."""
-    last, (height, width) = len(depth) - 1, texture.shape
+    """`values` is (8, vertices): column, row, z, alpha, u, v, gain, base. With no image, write only the depth."""
+    zero, one, last = np.float32(0), np.float32(1), np.float32(len(depth) - 1)
+    last_u, last_v = np.float32(texture.shape[1] - 1.001), np.float32(texture.shape[0] - 1.001)
 
     def mixed(at: tuple, k: int) -> float:
         a, b, c, s, t = at
-        return (1 - s - t) * values[a, k] + s * values[b, k] + t * values[c, k]
+        return values[k, a] + s * (values[k, b] - values[k, a]) + t * (values[k, c] - values[k, a])
 
     for index in range(len(triangles)):
         a, b, c = triangles[index, 0], triangles[index, 1], triangles[index, 2]
-        ax, ay, bx, by, cx, cy = values[a, 0], values[a, 1], values[b, 0], values[b, 1], values[c, 0], values[c, 1]
-        left, right = max(int(np.ceil(min(ax, bx, cx))), 0), min(int(np.floor(max(ax, bx, cx))), last)
-        top, bottom = max(int(np.ceil(min(ay, by, cy))), 0), min(int(np.floor(max(ay, by, cy))), last)
+        ax, ay, bx, by, cx, cy = values[0, a], values[1, a], values[0, b], values[1, b], values[0, c], values[1, c]
         area = (bx - ax) * (cy - ay) - (cx - ax) * (by - ay)
-        if left > right or top > bottom or area == 0 or max(values[a, 3], values[b, 3], values[c, 3]) < -fray:
+        if area == 0 or (solid and area > 0) or max(values[3, a], values[3, b], values[3, c]) <= -fray:
             continue
-        inverse = 1 / area
-        for y in range(top, bottom + 1):
-            for x in range(left, right + 1):
-                s = ((x - ax) * (cy - ay) - (cx - ax) * (y - ay)) * inverse
-                t = ((bx - ax) * (y - ay) - (x - ax) * (by - ay)) * inverse
+        left, right = np.ceil(max(min(ax, bx, cx), zero)), np.floor(min(max(ax, bx, cx), last))
+        top, bottom = np.ceil(max(min(ay, by, cy), zero)), np.floor(min(max(ay, by, cy), last))
+        if not (left <= right and top <= bottom):
+            continue
+        inverse = one / area
+        for y in range(np.uint32(top), np.uint32(bottom + one)):
+            for x in range(np.uint32(left), np.uint32(right + one)):
+                dx, dy = (np.float32(x) - ax) * inverse, (np.float32(y) - ay) * inverse
+                s, t = dx * (cy - ay) - dy * (cx - ax), dy * (bx - ax) - dx * (by - ay)
                 at = a, b, c, s, t
-                if min(1 - s - t, s, t) < -1e-5 or mixed(at, 2) <= depth[y, x]:
+                if min(one - s - t, s, t) < -1e-5 or mixed(at, 2) <= depth[y, x]:
                     continue
                 alpha = mixed(at, 3)
                 if image is not None:
-                    u, v = min(max(mixed(at, 4), 0), width - 1.001), min(max(mixed(at, 5), 0), height - 1.001)
-                    i, j = int(v), int(u)
-                    upper = texture[i, j] + (u - j) * (texture[i, j + 1] - texture[i, j])
-                    lower = texture[i + 1, j] + (u - j) * (texture[i + 1, j + 1] - texture[i + 1, j])
-                    texel = upper + (v - i) * (lower - upper)
-                    alpha = min(max(alpha + fray * (texel - 1), 0), 1)
+                    u, v = min(max(zero, mixed(at, 4)), last_u), min(max(zero, mixed(at, 5)), last_v)
+                    i, j, across = np.uint32(v), np.uint32(u), u - np.floor(u)
+                    upper = texture[i, j] + across * (texture[i, j + 1] - texture[i, j])
+                    lower = texture[i + 1, j] + across * (texture[i + 1, j + 1] - texture[i + 1, j])
+                    texel = upper + (v - np.floor(v)) * (lower - upper)
+                    alpha = min(max(alpha + fray * (texel - one), zero), one)
                     image[y, x] += alpha * (texel * mixed(at, 6) + mixed(at, 7) - image[y, x])
                 if alpha > _OPAQUE:
                     depth[y, x] = mixed(at, 2)

@@ -38,9 +38,7 @@ class Render(NamedTuple):
 
 def random_pose(random: Generator, most_yaw: float) -> np.ndarray:
     pitch = random.uniform(-50, 50) if random.random() < 0.25 else np.clip(random.normal(0, 13), -50, 50)
-    yaw = random.uniform(-most_yaw, most_yaw)
-    # In profile, pitch tilts the picture as roll does. Tilt about the line of sight is left to augmentation.
-    return np.array([yaw, pitch, random.normal(0, 8)])
+    return np.array([random.uniform(-most_yaw, most_yaw), pitch, random.normal(0, 8)])
 
 
 def render(head: Head, person: Person, scene: np.ndarray, pose: np.ndarray, side: int, random: Generator) -> Render:
@@ -55,9 +53,11 @@ def render(head: Head, person: Person, scene: np.ndarray, pose: np.ndarray, side
         return mesh._replace(vertices=(mesh.vertices - centre) @ rotation)
 
     # The shoulders follow the head only in part, about a joint in the neck.
-    neck, turn = np.array([0, -6, -1]), rotation_matrix(*(pose * (random.uniform(0.5, 1), 0.35, 0.4)))
+    neck, turn = np.array([0, -6, -1], np.float32), rotation_matrix(*(pose * (random.uniform(0.5, 1), 0.35, 0.4)))
     shirt, skin = props.shirt(backdrop, random), posed(face.skin)
-    chest, collar = ((each - neck) @ turn + (neck - centre) @ rotation for each in (shirt.vertices, vertices))
+    # The head's own shoulders are tucked inside the shirt.
+    tucked = vertices.clip(np.array([-6, -99, -7.5], np.float32), np.array([6, 99, 99], np.float32))
+    chest, collar = (each @ turn + ((neck - centre) @ rotation - neck @ turn) for each in (shirt.vertices, tucked))
     skin = skin._replace(vertices=skin.vertices + head.torso[:, None] * (collar - skin.vertices))
     meshes = [skin, *map(posed, face.eyes), shirt._replace(vertices=chest)]
     bare = len(meshes) - 1
@@ -72,14 +72,15 @@ def render(head: Head, person: Person, scene: np.ndarray, pose: np.ndarray, side
     if random.random() < 0.15:
         target = points[random.choice([*range(2, 15), 36, 45, 48, 54, 57]), :2] + random.normal((0, -1.5), 1.5)
         meshes.append(props.hand(np.r_[target, points[:, 2].max()], person.skin_tone, random))
-    meshes = lit([mesh._replace(vertices=mesh.vertices.astype(np.float32)) for mesh in meshes], random)
+    meshes = [mesh._replace(vertices=mesh.vertices.astype(np.float32)) for mesh in meshes]
+    meshes = lit(meshes, [skin._replace(triangles=head.skin_triangles), *meshes[bare + 1 :]], random)
 
     large = round(side * _SUPERSAMPLING)
     scale, middle = large / _FIELD_CM * random.uniform(0.95, 1.05), large * random.normal((0.5, 0.52), 0.01)
 
     def project(each: np.ndarray) -> np.ndarray:
         zoom = scale * distance / np.maximum(distance - each[:, 2], 10)
-        return np.stack([middle[0] + zoom * each[:, 0], middle[1] - zoom * each[:, 1], each[:, 2]], 1)
+        return np.stack([middle[0] + zoom * each[:, 0], middle[1] - zoom * each[:, 1], each[:, 2]]).T
 
     image = cv2.resize(cv2.GaussianBlur(backdrop, (0, 0), random.uniform(0.5, 2.5)), (large, large))
     image, depth = image * random.uniform(0.4, 1.3), np.full((large, large), FAR, np.float32)
