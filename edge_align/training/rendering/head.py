@@ -20,12 +20,14 @@ _JAW_PATHS = [
     ((6.9, -1.0, 2.5), (3.0, -0.8, 10.1)),
     ((6.4, -3.0, 3.1), (3.2, -2.7, 9.8)),
     ((5.6, -4.8, 4.3), (2.6, -4.5, 9.9)),
-    ((4.5, -6.2, 5.9), (1.5, -5.6, 10.6)),
-    ((3.1, -7.2, 7.6), (0.9, -6.4, 10.8)),
-    ((1.6, -7.8, 9.0), (0.5, -6.9, 10.8)),
-    ((0.0, -7.9, 9.7), (0.0, -6.9, 10.9)),
+    ((4.5, -6.0, 6.1), (1.5, -5.6, 10.6)),
+    ((3.1, -7.0, 7.9), (0.9, -6.4, 10.8)),
+    ((1.6, -7.6, 9.4), (0.5, -6.9, 10.8)),
+    ((0.0, -7.7, 10.1), (0.0, -6.9, 10.9)),
 ]
 _JAW_STEPS = 16
+# Points that move part of the way to a neighbour: iBUG lines up the lips' points under the peaks of the Cupid's bow.
+_ADJUSTMENTS = (([61, 63, 65, 67], [62, 62, 66, 66], 1 / 3), ([56, 58], [57, 57], 1 / 4))
 SKULL_CENTRE = np.array([0, 5, 0.5])
 # The scalp's grid, in degrees from the crown and from straight ahead.
 POLAR, AZIMUTH = np.meshgrid(np.linspace(0, 150, 26), np.linspace(-180, 180, 49), indexing="ij")
@@ -105,7 +107,13 @@ class Head:
         # A soft count of the steps that face away is continuous in pose, as the first zero crossing would not be.
         slide = ramp(facing[:, 1:] + facing[:, :-1], 0.2, -0.2).sum(1)
         weights = np.maximum(1 - abs(np.arange(_JAW_STEPS) - slide[:, None]), 0)
-        return np.r_[(weights[..., None] * paths).sum(1), vertices[self.landmarks[17:]]]
+        points = np.r_[(weights[..., None] * paths).sum(1), vertices[self.landmarks[17:]]]
+        for half in (points[:9], points[8:17]):  # iBUG spaces each half of the jaw evenly in the picture.
+            arc = np.r_[0, np.linalg.norm(np.cross(np.diff(half, axis=0), sight[8, 0]), axis=1).cumsum()]
+            half[:] = np.transpose([np.interp(np.linspace(0, arc[-1], 9), arc, axis) for axis in half.T])
+        for moved, towards, share in _ADJUSTMENTS:
+            points[moved] += share * (points[towards] - points[moved])
+        return points
 
 
 def _interpolate(values: np.ndarray, vertices: np.ndarray, weights: np.ndarray) -> np.ndarray:
