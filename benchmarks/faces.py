@@ -16,7 +16,8 @@ from edge_align.data.pictures import thin_evenly
 from edge_align.data.portraits import portraits, warped_portrait
 from edge_align.data.schemes import IBUG_68
 from edge_align.data.video.source import Video
-from edge_align.evaluation.metrics import usual_errors
+from edge_align.errors import EdgeAlignError
+from edge_align.evaluation.metrics import face_errors
 
 PORTRAIT_FACES, PORTRAIT_FACE_SIZE, CLIP_FRAMES = 100, 150, 120
 
@@ -24,7 +25,7 @@ PORTRAIT_FACES, PORTRAIT_FACE_SIZE, CLIP_FRAMES = 100, 150, 120
 class Sample(NamedTuple):
     image: np.ndarray
     box: np.ndarray
-    points: Any = None  # The true (landmarks, 2) points, or None if they are not known.
+    points: Any = None  # The true (landmarks, 2) points, NaN where one is missing, or None with no label.
 
 
 @dataclass(frozen=True)
@@ -68,14 +69,19 @@ def warps(size: tuple[int, int], face_size: float, count: int, seed: int = 0) ->
 
 @cache
 def labelled(folder: Path, grey: bool = True) -> list[Sample]:
-    """Return a labelled folder's faces, each with its whole picture."""
-    faces = _from_data(FaceChoice([folder]), Tally())
-    return [face._replace(image=to_grey(face.image)) if grey else face for face in faces if face.points is not None]
+    """Return a labelled folder's faces, each with its whole picture. Every point must be labelled."""
+    faces = [face for face in _from_data(FaceChoice([folder]), Tally()) if face.points is not None]
+    if any(np.isnan(face.points).any() for face in faces):
+        raise EdgeAlignError(f"{folder} has labels with missing points, and this benchmark needs all. Use `evaluate`.")
+    return [face._replace(image=to_grey(face.image)) if grey else face for face in faces]
 
 
-def errors(found: Sequence[Any], faces: Sequence[Sample]) -> np.ndarray:
-    """Return the inter-ocular error, in %, of the (68, 2) points found for each face."""
-    return usual_errors(np.array(found), np.array([face.points for face in faces]), IBUG_68)[1]
+def errors(found: Sequence[Any], faces: Sequence[Any], normalisation: str = "inter-ocular") -> np.ndarray:
+    """Return the error, in %, of the (68, 2) points found for each face, against its `points`."""
+    truth = np.array([face.points for face in faces])
+    if np.isnan(face_errors(truth, truth, IBUG_68)[normalisation]).any():
+        raise EdgeAlignError(f"some labels lack the eye points that the {normalisation} error needs. Use `evaluate`.")
+    return face_errors(np.array(found), truth, IBUG_68)[normalisation]
 
 
 def _from_clip(clip: Path, choice: FaceChoice) -> Iterator[Sample]:

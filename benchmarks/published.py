@@ -68,7 +68,9 @@ def _train_leg(kind: str, effort: float, out: Path) -> float:
     sources = [*[out / "data/300w-train"] * 3, out / "data/wild"]
     train_model(kind, sources, model, effort, kind, credit=_CREDIT, options=options)
     (score,) = evaluate_model(load(model), [out / "data/validation"]).sets.values()
-    return score.error["inter-ocular"]
+    error = score.error["inter-ocular"]
+    assert error is not None  # 300W labels every point.
+    return error
 
 
 def make_splits(data: Path, out: Path) -> None:

@@ -10,11 +10,11 @@ import numpy as np
 
 from edge_align.adaptation.example_weights import LEAST_BESIDE_BASE, disagreement
 from edge_align.adaptation.students import Student, TreeStudent, open_student
+from edge_align.benchmarks.faces import errors
 from edge_align.benchmarks.study.faces import StudyFaces
 from edge_align.benchmarks.study.plan import FIRST, HARDEST, POOL, TREE_KINDS, Trial
 from edge_align.data.schemes import IBUG_68
 from edge_align.data.terms import TERMS_300W
-from edge_align.evaluation.metrics import face_errors
 from edge_align.files import write_atomically
 from edge_align.runtime.aligner import Aligner, KernelAligner
 from edge_align.runtime.card import Card
@@ -45,8 +45,7 @@ def published_recipe(kind: str, faces: int, effort: float) -> CascadeSettings:
 
 
 def pupil_errors(aligner: Aligner, faces: Sequence[Example]) -> np.ndarray:
-    found = np.array([aligner.align(face.patch, face.box) for face in faces])
-    return face_errors(found, np.array([face.points for face in faces]), IBUG_68)["inter-pupil"]
+    return errors([aligner.align(face.patch, face.box) for face in faces], faces, "inter-pupil")
 
 
 class Study:

@@ -1,14 +1,19 @@
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
-from typer import Argument, BadParameter, Option
+from typer import Argument, BadParameter, Context, Option
 
 from edge_align.cli import options, output
 from edge_align.runtime.detector import Detector
 from edge_align.runtime.loading import DEFAULT_DETECTOR, load
 
+if TYPE_CHECKING:
+    from edge_align.evaluation.metrics import Score
+    from edge_align.evaluation.yaw_bands import BandScore
+
 
 def evaluate(
+    context: Context,
     model: options.Model,
     data: Annotated[list[Path], Argument(help="Labelled folders or imglab XML files.")],
     plot: Annotated[Path | None, Option(help="Draw the error curves to this .png, .svg or .pdf.")] = None,
@@ -24,23 +29,56 @@ def evaluate(
     if isinstance(loaded, Detector):
         if plot:
             raise BadParameter("--plot is for landmark models.")
-        _evaluate_detector(loaded, data, json)
+        if (source := context.get_parameter_source("detector")) and source.name != "DEFAULT":
+            raise BadParameter("--detector is for landmark models. To score another detector, give it as MODEL.")
+        _evaluate_detector(loaded, data, framing, json)
         return
     result = evaluate_model(loaded, data, plot, Finder(detector, framing=framing))
     output.warn_tally(result.tally, no_face="had a face with no box that the detector missed, which is not scored")
-    first = next(iter(result.sets.values()))
+    output.show(result, json, *_score_lines(result.sets), *_band_lines(result.by_yaw))
+
+
+def _cell(value: float | None, form: str, measured: int = 0, faces: int = 0) -> str:
+    """Format a figure, with the number of faces that it is over if that is fewer than its row's."""
+    return "-" if value is None else form.format(value) + (f" ({measured})" if measured < faces else "")
+
+
+def _score_lines(sets: dict[str, "Score"]) -> list[str]:
+    from edge_align.evaluation.metrics import failure_normalisation
+
+    first = next(iter(sets.values()))
     rows = [["data", "faces", *(f"{by} error" for by in first.error), "failures", *(f"{by} AUC" for by in first.auc)]]
-    for name, score in result.sets.items():
-        errors, areas = (f"{each:.2f}" for each in score.error.values()), (f"{each:.3f}" for each in score.auc.values())
-        rows.append([name, str(score.faces), *errors, f"{score.failure_rate:.1f}%", *areas])
-    key = f"Errors are means, in %. A failure is {first.failure_rule}; AUC runs to the same limit."
-    output.show(result, json, *output.table(*rows), key)
+    for name, score in sets.items():
+        counts = {by: (measured, score.faces) for by, measured in score.measured.items()}
+        errors = [_cell(each, "{:.2f}", *counts[by]) for by, each in score.error.items()]
+        failures = _cell(score.failure_rate, "{:.1f}%", *counts[failure_normalisation(counts)])
+        areas = [_cell(each, "{:.3f}", *counts[by]) for by, each in score.auc.items()]
+        rows.append([name, str(score.faces), *errors, failures, *areas])
+    key = [f"Errors are means, in %. A failure is {first.failure_rule}; AUC runs to the same limit."]
+    if any(min(score.measured.values()) < score.faces for score in sets.values()):
+        key += ["Some labels lack eye points. A figure that leaves them out has its number of faces in brackets."]
+    return [*output.table(*rows), *key]
 
 
-def _evaluate_detector(detector: Detector, data: list[Path], json: bool) -> None:
+def _band_lines(sets: dict[str, dict[str, "BandScore"]]) -> list[str]:
+    from edge_align.evaluation.yaw_bands import FOUND_LIMIT
+
+    rows = [["data", "yaw", "faces", "found", "box error", "yaw error", "rotation error"]]
+    for name, bands in sets.items():
+        for band, score in bands.items():
+            forms = (score.box_error, "{:.2f}"), (score.yaw_error, "{:.1f}"), (score.rotation_error, "{:.1f}")
+            errors = [_cell(*each, score.measured, score.faces) for each in forms]
+            rows.append([name, band, str(score.faces), _cell(score.found, "{:.1f}%"), *errors])
+    key = f"Angles are in degrees. A face is found if a search of its picture gives a box error under {FOUND_LIMIT:g}."
+    boxless = any(score.measured < score.faces for bands in sets.values() for score in bands.values())
+    note = ["Errors are over the faces that have a box, counted in brackets."] * boxless
+    return ["", *output.table(*rows), key, *note] if sets else []
+
+
+def _evaluate_detector(detector: Detector, data: list[Path], framing: str, json: bool) -> None:
     from edge_align.evaluation.detecting import RULE, evaluate_detector
 
-    result = evaluate_detector(detector, data)
+    result = evaluate_detector(detector, data, framing)
     output.warn_tally(result.tally)
     rows = [
         [name, str(each.pictures), str(each.faces), f"{each.recall:.1f}%", f"{each.false_finds:.3f}"]

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
+from edge_align.data.detection import Finder
 from edge_align.data.faces import OpenPicture, Tally, each_picture
 from edge_align.data.heads import HEADS_FILE, MarkedFaces
 from edge_align.data.pictures import find_pictures
@@ -47,7 +48,9 @@ def match_finds(detector: Detector, image: np.ndarray, truth: Sequence[np.ndarra
     return found, false
 
 
-def evaluate_detector(detector: Detector, sources: Sequence[Path]) -> DetectorEvaluation:
+def evaluate_detector(detector: Detector, sources: Sequence[Path], framing: str = "ours") -> DetectorEvaluation:
+    """`framing` is that of the boxes in `faces.csv` and `boxes.csv`."""
+
     def work(marked: MarkedFaces, opened: OpenPicture) -> tuple[int, int, int] | None:
         if not (truth := marked.boxes(opened)) and not marked.as_heads:
             return None
@@ -55,10 +58,10 @@ def evaluate_detector(detector: Detector, sources: Sequence[Path]) -> DetectorEv
         counted = np.reshape(truth, (-1, 4))[:, 2] >= COUNTED_WIDTH
         return int(counted.sum()), int(found[counted].sum()), false
 
-    tally, scores = Tally(), {}
+    tally, scores, finder = Tally(), {}, Finder(framing=framing)
     for source in sources:
         data = find_pictures(source)
-        results = dict(each_picture([data], partial(work, MarkedFaces(data)), tally, "Detecting"))
+        results = dict(each_picture([data], partial(work, MarkedFaces(data)), tally, "Detecting", finder))
         tally.unlabelled += [str(picture.path) for picture, result in results.items() if result is None]
         counts = np.reshape([result for result in results.values() if result], (-1, 3))
         faces, found, false = counts.sum(0).tolist()

@@ -10,8 +10,9 @@ from edge_align.data.detection import DEFAULT_FINDER, Finder
 from edge_align.data.faces import Tally
 from edge_align.data.layout_300w import test_sets
 from edge_align.data.schemes import scheme_named
-from edge_align.evaluation.metrics import Score, face_errors
+from edge_align.evaluation.metrics import Score, face_errors, usual_normalisation
 from edge_align.evaluation.scoring import answer_labelled
+from edge_align.evaluation.yaw_bands import BandScore, measure_posed, score_bands
 from edge_align.files import PLOT_SUFFIXES, check_output
 from edge_align.runtime.aligner import Aligner
 
@@ -22,6 +23,7 @@ ALL_SETS = "all"
 class Evaluation:
     model: str
     sets: dict[str, Score]  # With one for all together, where there are several.
+    by_yaw: dict[str, dict[str, BandScore]]  # For those sets whose labels have poses.
     tally: Tally
     plot: str | None
 
@@ -33,17 +35,23 @@ def evaluate_model(
     data_sets = {name: data for source in sources for name, data in test_sets(source).items()}
     if plot is not None:
         check_output(plot, (picture.path for data in data_sets.values() for picture in data.pictures), PLOT_SUFFIXES)
-    tally, scheme, errors = Tally(), scheme_named(aligner.card.scheme), {}
-    for name, data in data_sets.items():
+    tally, scheme, errors, posed = Tally(), scheme_named(aligner.card.scheme), {}, {}
+    for source, data in data_sets.items():
+        name = f"./{source}" if source == ALL_SETS else source
         answers = answer_labelled(data, [aligner.align], aligner.landmarks, tally, finder)
-        errors[f"./{name}" if name == ALL_SETS else name] = face_errors(answers.predicted[0], answers.truth, scheme)
-    normalisations = list(next(iter(errors.values())))
+        errors[name] = face_errors(answers.predicted[0], answers.truth, scheme)
+        if faces := measure_posed(data, aligner, finder):
+            posed[name] = faces
+    together = {by: np.concatenate([each[by] for each in errors.values()]) for by in errors[name]}
     if len(errors) > 1:
-        errors[ALL_SETS] = {name: np.concatenate([each[name] for each in errors.values()]) for name in normalisations}
+        errors[ALL_SETS] = together
+    if len(posed) > 1:
+        posed[ALL_SETS] = [face for faces in posed.values() for face in faces]
     if plot is not None:
         from edge_align.evaluation.plots import plot_error_curves
 
-        usual = normalisations[0]
+        usual = usual_normalisation(together)
         plot_error_curves({name: each[usual] for name, each in errors.items()}, usual, aligner.card.name, plot)
     scores = {name: Score.of(each) for name, each in errors.items()}
-    return Evaluation(aligner.identity, scores, tally, None if plot is None else str(plot))
+    by_yaw = {name: score_bands(faces) for name, faces in posed.items()}
+    return Evaluation(aligner.identity, scores, by_yaw, tally, None if plot is None else str(plot))

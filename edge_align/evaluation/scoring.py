@@ -30,15 +30,20 @@ def check_landmarks(opened: OpenPicture, label: Label, landmarks: int) -> None:
         )
 
 
+def scorable_labels(opened: OpenPicture, landmarks: int) -> list[Label]:
+    labels = [label for label in opened.labels if not label.uncertain]
+    for label in labels:
+        check_landmarks(opened, label, landmarks)
+    return labels
+
+
 def answer_labelled(
     data: DataSet, predictors: Sequence[Predictor], landmarks: int, tally: Tally, finder: Finder = DEFAULT_FINDER
 ) -> Answers:
     """Run each predictor from each labelled face's given or detected box. A face with neither is only tallied."""
 
     def work(opened: OpenPicture) -> tuple[list[Label], list[tuple[np.ndarray, np.ndarray, list[np.ndarray]]]]:
-        labels = [label for label in opened.labels if not label.uncertain]
-        for label in labels:
-            check_landmarks(opened, label, landmarks)
+        labels = scorable_labels(opened, landmarks)
         boxed = [(label.box, label.points) for label in labels if label.box is not None]
         return labels, [(box, points, [each(opened.image, box) for each in predictors]) for box, points in boxed]
 
