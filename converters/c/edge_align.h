@@ -135,6 +135,9 @@ typedef struct ea_face {
     float left_eye;   /*   left eye, */
     float mouth;      /*   and the opening between the lips. */
     float crop[4];    /* The aligned crop: its centre, and from there to the middle of its right edge. */
+    /* The chance that each of the face's points is in view, not occluded or turned away. NaN past the last point,
+     * and for a model that has no visibility head. */
+    float visibility[68];
 } ea_face;
 
 /* ea_align, and then all of `face`. It reads the settings' rotation and camera. Trees take twice as long. */

@@ -76,6 +76,15 @@ USUAL_EYE_DISTANCE = 1.22  # In the face's frame. It stands in where a scheme ha
 TAP_PATTERNS = ((8, 3, 5.0), (16, 7, 12.0), (32, 7, float("inf")))
 CROP_UNIT = 32  # Crops are uint16, with this many steps to a grey level.
 
+# The output of the visibility head that each of iBUG's points reads. Points that a small crop cannot tell apart share
+# one, so that all the heads fit in MAX_COMPONENTS outputs.
+VISIBILITY_OUTPUTS = (
+    *range(27),  # Jaw and brows
+    *(27, 27, 28, 28, 29, 30, 30, 30, 31),  # Nose
+    *(32, 33, 33, 34, 33, 33, 35, 36, 36, 37, 36, 36),  # Eyes
+    *(38, 39, 40, 41, 42, 43, 44, 45, 45, 46, 47, 47, 38, 40, 41, 42, 44, 45, 46, 47),  # Lips
+)
+
 # The proposal network runs on square tiles of an image pyramid, and gives one proposal for each cell of a tile.
 TILE_SIDE, CELL_STRIDE, TILE_OVERLAP, PYRAMID_STEP = 96, 8, 20, 2.2
 TILE_MIN_FACE, TILE_ANCHOR_SIZE = 20.0, 28.0  # In a tile's pixels.

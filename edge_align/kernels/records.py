@@ -2,6 +2,7 @@
 
 from typing import Annotated, NamedTuple
 
+from edge_align.kernels.layout import VISIBILITY_OUTPUTS
 from edge_align.kernels.types import Pointer, Record, complex64, float32, int16, int32, int64, record, uint32, uint64
 
 MAX_PROPOSALS = 24
@@ -102,6 +103,7 @@ class Face(Record):
     left_eye: float32
     mouth: float32
     crop: Frame
+    visibility: Annotated[Pointer[float32], len(VISIBILITY_OUTPUTS)]
 
 
 @record
@@ -112,6 +114,7 @@ class Heads(Record):
     """
 
     log_error: float32  # The log of the mean error that the network expects, in the frame of its last crop.
+    visibility: Annotated[Pointer[float32], max(VISIBILITY_OUTPUTS) + 1]  # Logits.
 
 
 @record

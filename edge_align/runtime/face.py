@@ -64,6 +64,7 @@ class Face:
     confidence: float  # The chance that the points' mean error is under 10% of the eye distance.
     pose: Pose
     openness: Openness
+    visibility: np.ndarray = field(repr=False)  # The chance that each point is in view, or NaN.
     crop_frame: tuple[float, ...] = field(repr=False)  # The aligned crop's centre, and from there to its right edge.
     _groups: Groups = field(repr=False)
     _library: Library = field(repr=False)
@@ -89,10 +90,13 @@ class Face:
 
 
 def read_face(
-    face: records.Face, number: int, points: np.ndarray, groups: Groups, library: Library, box: tuple[float, ...] = ()
-) -> Face:
-    """From an `ea_face`. `number` is its id, and `box`, if given, replaces its own."""
+    face: records.Face, number: int, points: np.ndarray, groups: Groups, library: Library, box: tuple[float, ...] = (),
+    visibility: np.ndarray | None = None,
+) -> Face:  # fmt: skip
+    """From an `ea_face`. `number` is its id, and `box` and `visibility`, if given, replace its own."""
     pose, openness = Pose(face.yaw, face.pitch, face.roll), Openness(face.right_eye, face.left_eye, face.mouth)
-    return Face(
-        number, box or floats(face.box), points, face.confidence, pose, openness, floats(face.crop), groups, library
-    )
+    if visibility is None:
+        own = np.frombuffer(face.visibility, np.float32)[: len(points)]  # type: ignore[call-overload]
+        visibility = own.copy() if len(own) == len(points) else np.full(len(points), np.nan, np.float32)
+    box, crop = box or floats(face.box), floats(face.crop)
+    return Face(number, box, points, face.confidence, pose, openness, visibility, crop, groups, library)

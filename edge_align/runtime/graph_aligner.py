@@ -5,6 +5,7 @@ from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -22,6 +23,11 @@ from edge_align.runtime.settings import Settings
 
 # The confidence curve of a network that starts from a fitted frame, whose two answers therefore lie closer.
 _SETTLED_CURVE = 0.04, 3
+
+
+class Answer(NamedTuple):
+    points: np.ndarray  # Complex (landmarks,)
+    visibility: np.ndarray | float = np.nan
 
 
 @dataclass(frozen=True)
@@ -79,22 +85,22 @@ class GraphAligner(Aligner):
         self._initialiser, self.convention = initialiser, replace(self.convention, passes=1, mirror=None)
 
     @abstractmethod
-    def infer(self, crop: np.ndarray) -> np.ndarray:
-        """From a float32 (side, side) crop of grey levels to complex points in the face's frame."""
+    def infer(self, crop: np.ndarray) -> Answer:
+        """From a float32 (side, side) crop of grey levels to points in the face's frame."""
 
     def _align(self, pixels: ImageDescriptor, box: CBox) -> np.ndarray:
         if status := _status(pixels, *box):
             raise self._error(status, pixels, box)
-        return as_points(self._shape(pixels, *box_frame(list(box)))[self._kept])
+        return as_points(self._shape(pixels, *box_frame(list(box))).points[self._kept])
 
     def measure_in(self, pixels: ImageDescriptor, box: CBox, settings: Settings, number: int = 0) -> Face:
         if status := _status(pixels, *box):
             raise self._error(status, pixels, box)
         library, right = desktop_library(), (-1j) ** (settings.rotation // 90)
         (centre, x_axis), middle = box_frame(list(box)), complex(box[0] + box[2] / 2, box[1] + box[3] / 2)
-        shape = self._shape(pixels, middle + (centre - middle) * right, x_axis * right)
+        shape, visibility = self._shape(pixels, middle + (centre - middle) * right, x_axis * right)
         centre, x_axis = map(complex, fit_frame(self._mean, shape))
-        second = self._shape(pixels, centre + x_axis * layout.PERTURBATION_SHIFT, x_axis * layout.PERTURBATION_SCALE)
+        second, _ = self._shape(pixels, centre + x_axis * layout.PERTURBATION_SHIFT, x_axis * layout.PERTURBATION_SCALE)
         points, face = as_points(shape), records.Face()
         frame = c_float4(centre.real, centre.imag, x_axis.real, x_axis.imag)
         ibug = self._ibug and len(points) == 68
@@ -103,21 +109,22 @@ class GraphAligner(Aligner):
         midpoint, power = _SETTLED_CURVE if settled else layout.SECOND_ANSWER_CURVE
         error_ratio = abs(second - shape).mean() / (midpoint * eyes + 1e-9)
         library.ea_describe(points.ctypes.data, ibug, frame, error_ratio, power, settings.record, face)
-        return read_face(face, number, points[self._kept], self.groups, library, tuple(box))
+        visibility = np.full(len(points), visibility, np.float32)[self._kept]
+        return read_face(face, number, points[self._kept], self.groups, library, tuple(box), visibility)
 
-    def _shape(self, pixels: ImageDescriptor, centre: complex, x_axis: complex) -> np.ndarray:
+    def _shape(self, pixels: ImageDescriptor, centre: complex, x_axis: complex) -> Answer:
         context, mirror = self.convention.context, self.convention.mirror
         if self._initialiser:
-            centre, x_axis = map(complex, fit_frame(self._mean, self._initialiser._shape(pixels, centre, x_axis)))
+            centre, x_axis = map(complex, fit_frame(self._mean, self._initialiser._shape(pixels, centre, x_axis)[0]))
         for left in reversed(range(self.convention.passes)):
             crop = self._crop(pixels, centre, x_axis * context, self.side)
-            found = self.infer(crop)
+            found, visibility = self.infer(crop)
             if mirror and not left:
-                found = (found - self.infer(np.ascontiguousarray(crop[:, ::-1]))[mirror].conj()) / 2
+                found = (found - self.infer(np.ascontiguousarray(crop[:, ::-1])).points[mirror].conj()) / 2
             shape = centre + x_axis * found.astype(complex)
             if left:
                 centre, x_axis = map(complex, fit_frame(self._mean, shape))
-        return shape
+        return Answer(shape, visibility)
 
 
 def _status(pixels: ImageDescriptor, left: float, top: float, width: float, height: float) -> Status:

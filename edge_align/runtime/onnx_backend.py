@@ -1,7 +1,8 @@
 """Networks that ONNX Runtime runs.
 
 The graph takes `view`, the square [-context, context] of a face's frame as (1, 1, side, side) grey
-levels, and answers with `points` in that frame. Its metadata holds the convention and, outside an `.eam`, the card.
+levels, and answers with `points` in that frame, and perhaps their `visibility`. Its metadata holds the convention and,
+outside an `.eam`, the card.
 """
 
 import os
@@ -13,7 +14,7 @@ import numpy as np
 from edge_align.errors import EdgeAlignError, needing
 from edge_align.runtime.card import Card
 from edge_align.runtime.frames import as_complex
-from edge_align.runtime.graph_aligner import Convention, GraphAligner
+from edge_align.runtime.graph_aligner import Answer, Convention, GraphAligner
 
 METADATA_KEY, CARD_KEY = "edge_align", "edge_align_card"
 
@@ -57,5 +58,6 @@ class OnnxAligner(GraphAligner):
     def __reduce__(self) -> tuple[Any, ...]:
         return OnnxAligner, self._arguments
 
-    def infer(self, crop: np.ndarray) -> np.ndarray:
-        return as_complex(self._session.run(None, {"view": crop[None, None]})[0][0])
+    def infer(self, crop: np.ndarray) -> Answer:
+        points, *visibility = (each[0] for each in self._session.run(None, {"view": crop[None, None]}))
+        return Answer(as_complex(points), *visibility)

@@ -18,7 +18,7 @@ from edge_align.errors import EdgeAlignError, needing
 from edge_align.kernels.layout import INPUT_SIGMAS
 from edge_align.runtime.card import Card
 from edge_align.runtime.decoder import Decoder
-from edge_align.runtime.graph_aligner import Convention, GraphAligner
+from edge_align.runtime.graph_aligner import Answer, Convention, GraphAligner
 
 CARD_FILE, CONVENTION_FILE, DECODER_ARRAYS = "card.json", "convention.json", ("heatmaps", "dense", "basis")
 
@@ -68,7 +68,7 @@ class TfliteAligner(GraphAligner):
             None, :, :, None
         ]
 
-    def infer(self, crop: np.ndarray) -> np.ndarray:
+    def infer(self, crop: np.ndarray) -> Answer:
         try:  # An interpreter serves one thread at a time.
             interpreter = self._idle.pop()
         except IndexError:
@@ -81,7 +81,7 @@ class TfliteAligner(GraphAligner):
             for each in self._outputs
         )
         self._idle.append(interpreter)
-        return self._decoder.points(last, summary)[0]
+        return Answer(self._decoder.points(last, summary)[0])
 
 
 def graph_checksum(graph: bytes) -> bytes:

@@ -5,6 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.lib.stride_tricks import sliding_window_view
+from scipy.special import expit
 
 from edge_align import EdgeAlignError
 from edge_align.converters import onnx_graph, tflite
@@ -108,6 +109,24 @@ def test_a_head_is_found_by_its_name_and_not_its_position(random_network, face):
     confidences = [KernelAligner(each).measure(face.image, face.box).confidence for each in (default, named)]
     assert confidences == pytest.approx([0, 1], abs=1e-3)
     assert read_network(named).decoder.heads == {"shape": slice(0, 12), "log_error": slice(12, 13)}
+
+
+def test_each_point_gets_its_own_visibility_and_other_models_give_nan(slim, ert, face):
+    model = read_network(slim.file)
+    outputs, logits = len(model.decoder.basis), np.linspace(-4, 4, 48)
+    dense = model.decoder.dense.copy()
+    dense[:, -49:-1], dense[-1, -49:-1] = 0, logits
+    heads = {"visibility": slice(outputs - 49, outputs - 1), "log_error": slice(outputs - 1, outputs)}
+    decoder = replace(model.decoder, dense=dense, basis=0 * model.decoder.basis, heads=heads)
+    whole = ModelFile(write_network(replace(model, decoder=decoder), slim.card), slim.file.library)
+    expected = expit(logits)[list(layout.VISIBILITY_OUTPUTS)]
+    np.testing.assert_allclose(KernelAligner(whole).measure(face.image, face.box).visibility, expected, atol=1e-3)
+    cut = ModelFile(whole.deployed({layout.Tag.SUBSET: np.uint16([54, 3]).tobytes()}), whole.library)
+    np.testing.assert_allclose(
+        KernelAligner(cut).measure(face.image, face.box).visibility, expected[[54, 3]], atol=1e-3
+    )
+    without = ert.measure(face.image, face.box).visibility
+    assert without.shape == (68,) and without.dtype == np.float32 and np.isnan(without).all()
 
 
 def test_the_table_of_heads_is_written_only_where_it_is_not_the_default(random_network):

@@ -8,14 +8,13 @@ from edge_align.kernels.file_records import CascadeHeader, NetworkHeader
 from edge_align.kernels.imaging.cropping import TAPS_BY_SIZE, crop
 from edge_align.kernels.imaging.pixels import check_box, check_image, describe_image
 from edge_align.kernels.landmarks.alignment import confidence_curve, find_landmarks, paired, write_points
-from edge_align.kernels.landmarks.face import describe_estimate, describe_geometry
+from edge_align.kernels.landmarks.face import describe_geometry
 from edge_align.kernels.landmarks.shapes import padded, upright
 from edge_align.kernels.layout import PixelFormat, Status
-from edge_align.kernels.network.decoding import clear_heads
 from edge_align.kernels.network.layers import run_layers
 from edge_align.kernels.primitives.decorators import kernel
-from edge_align.kernels.primitives.pointers import address, advance, as_pointer, at_address, on_stack
-from edge_align.kernels.records import Box, Estimate, Face, Frame, Model, Settings
+from edge_align.kernels.primitives.pointers import address, advance, as_pointer, at_address
+from edge_align.kernels.records import Box, Face, Frame, Model, Settings
 from edge_align.kernels.trees.cascade import divide_workspace, run_stage, stage_at
 from edge_align.kernels.types import Bytes, Floats, Pointer, complex64, float64, int32, int64, uint16, uint64
 
@@ -56,14 +55,11 @@ def ea_describe(
     points: Pointer[complex64], is_ibug: int32, frame: Pointer[Frame], error_ratio: float64, power: int32,
     settings: Settings, face: Face,
 ) -> int32:  # fmt: skip
-    """Fill in a face whose landmarks another runtime found. `confidence_curve` takes the ratio and the power."""
+    """Fill in a face's geometry and confidence, for another runtime. `confidence_curve` takes the ratio and power."""
     status = check_settings(settings, Status.OK)
     if status == Status.OK:
         describe_geometry(paired(points), is_ibug != 0, frame[0], settings, face)
-        estimate = on_stack(Estimate, 1)
-        estimate.confidence = confidence_curve(error_ratio, power)
-        clear_heads(estimate.heads)
-        describe_estimate(estimate, 0, face)
+        face.confidence = confidence_curve(error_ratio, power)
     return status.value
 
 

@@ -104,7 +104,7 @@ def ea_measure(
         estimate.frame = frame_around(model, found)
         describe_geometry(found, model.is_ibug != 0, estimate.frame, settings, face)
         assess(model, image, workspace, found, scale, points, False, estimate)
-        describe_estimate(estimate, 0, face)
+        describe_estimate(model, estimate, 0, face)
     return status.value
 
 

@@ -3,16 +3,16 @@
 import numpy as np
 
 from edge_align.kernels import layout
-from edge_align.kernels.landmarks.alignment import Points, fit_points, mean_shape, paired, point_at
+from edge_align.kernels.landmarks.alignment import Points, fit_points, landmark_index, mean_shape, paired, point_at
 from edge_align.kernels.landmarks.pose import HEAD_POINTS, find_pose, head_points
 from edge_align.kernels.landmarks.shapes import BOX_TO_FRAME_CENTRE
 from edge_align.kernels.model.settings import upright_x_axis
 from edge_align.kernels.primitives.decorators import kernel, separate_kernel
-from edge_align.kernels.primitives.functions import atan2_degrees, to_int32
+from edge_align.kernels.primitives.functions import atan2_degrees, exp, to_int32
 from edge_align.kernels.primitives.geometry import divided, length, perpendicular, point, scaled, squared
 from edge_align.kernels.primitives.pointers import constant_table, on_stack
 from edge_align.kernels.records import Box, Estimate, Face, Frame, Model, Settings
-from edge_align.kernels.types import complex64, float32, int32
+from edge_align.kernels.types import complex64, float32, int32, uint8
 
 # Where recognition models commonly want the eyes, the nose's tip and the mouth's corners, in a crop of 112 pixels.
 _TEMPLATE = np.array([38.3, 51.7, 73.5, 51.5, 56.0, 71.7, 41.5, 92.4, 70.7, 92.2])
@@ -20,12 +20,13 @@ _TEMPLATE_POINTS = len(_TEMPLATE) // 2
 _template = constant_table(((_TEMPLATE + 0.5) / 56 - 1).astype("<f4").tobytes(), complex64)
 _CROP_RADIUS = 1.3  # For other schemes than iBUG's, in the face's frame.
 _HEAD_TOLERANCE = 12  # RMS, in millimetres.
+_IBUG_POINTS, _visibility_outputs = 68, constant_table(bytes(layout.VISIBILITY_OUTPUTS), uint8)
 
 
 @separate_kernel
 def marks_ibug_points(model: Model) -> bool:
     """Whether the model has 68 points, and its mean shape matches the average head seen from the front."""
-    if model.landmarks != 68:
+    if model.landmarks != _IBUG_POINTS:
         return False
     head, marked = on_stack(complex64, HEAD_POINTS), on_stack(complex64, HEAD_POINTS)
     for index in range(int32(HEAD_POINTS)):
@@ -82,7 +83,13 @@ def describe_geometry(points: Points, is_ibug: bool, frame: Frame, settings: Set
         face.crop = Frame(frame.centre, scaled(frame.x_axis, _CROP_RADIUS))
 
 
-@kernel
-def describe_estimate(estimate: Estimate, face_id: int, face: Face) -> None:
+@separate_kernel
+def describe_estimate(model: Model, estimate: Estimate, face_id: int, face: Face) -> None:
     """The fields that come from the model's heads, and not from the landmarks."""
-    face.id, face.confidence = face_id, estimate.confidence
+    face.id, face.confidence, logits = face_id, estimate.confidence, estimate.heads.visibility
+    known = model.output_landmarks if model.landmarks == _IBUG_POINTS and logits[0] == logits[0] else int32(0)
+    for index in range(known):
+        odds = exp(logits[_visibility_outputs()[landmark_index(model, index)]])
+        face.visibility[index] = odds / (float32(1) + odds)
+    for index in range(known, int32(_IBUG_POINTS)):
+        face.visibility[index] = np.nan

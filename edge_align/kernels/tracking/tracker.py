@@ -91,7 +91,7 @@ def report(tracker: Tracker, faces: Face, out: Pointer[complex64]) -> int32:
             for index in range(model.landmarks):
                 points[index] = frame.centre + frame.x_axis * tracks.landmarks_of(track)[index].value
             describe_geometry(paired(points), model.is_ibug != 0, frame, tracker.settings, face)
-            describe_estimate(track.estimate, track.id, face)
+            describe_estimate(model, track.estimate, track.id, face)
             write_points(model, paired(points), advance(out, count * model.output_landmarks))
             count = int32(count + 1)
     return count

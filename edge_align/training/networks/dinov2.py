@@ -64,12 +64,12 @@ class _Block(nn.Module):
 
 class Dinov2(LandmarkNetwork):
     hidden_layers = ("upsample", "detail", "fuse")
-    outputs = ("points", "visibility")
     positions: Tensor
 
-    def __init__(self, mean: np.ndarray, context: float) -> None:
+    def __init__(self, mean: np.ndarray, context: float, visibility: bool) -> None:
         super().__init__()
         self.set_input(mean, SIDE, context)
+        self.outputs = ("points", "visibility") if visibility else ("points",)
         self.patches = nn.Conv2d(1, _WIDTH, _PATCH, _PATCH).requires_grad_(False)
         self.register_buffer("positions", torch.zeros(1 + _PATCHES**2, _WIDTH))  # The class token's includes it.
         rates = np.linspace(0, _MOST_DROP_PATH, _BLOCKS - _FROZEN_BLOCKS).tolist()
@@ -90,9 +90,9 @@ class Dinov2(LandmarkNetwork):
             nn.init.zeros_(each)
         self.losses = {"points": _points_loss, "heatmaps": self._heatmaps_loss, "visibility": visibility_loss}
 
-    def forward(self, inputs: Tensor) -> tuple[Tensor, Tensor]:  # type: ignore[override]
+    def forward(self, inputs: Tensor) -> list[Tensor]:  # type: ignore[override]
         heads = self.heads(inputs)
-        return heads["points"], heads["visibility"].sigmoid()
+        return [heads[name].sigmoid() if name == "visibility" else heads[name] for name in self.outputs]
 
     def heads(self, inputs: Tensor) -> Tensors:
         """Return "points", the logits of "visibility" as (batch, landmarks), and those of the "heatmaps"."""

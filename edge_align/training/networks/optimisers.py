@@ -56,7 +56,7 @@ class Optimiser:
         network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
         self._matrices = [(each, _as_matrix(each.detach())) for each in hidden]
         self._slow = [(each, each.detach().clone()) for each in others] if name == "ranger" else []
-        shares = {
+        shares: dict[Tensor, float] = {
             each: share
             for layer, share in network.rate_shares.items()
             for each in network.get_submodule(layer).parameters()

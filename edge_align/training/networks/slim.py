@@ -11,23 +11,24 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from edge_align.kernels.layout import SCALE_EPSILON
+from edge_align.kernels.layout import SCALE_EPSILON, VISIBILITY_OUTPUTS
 from edge_align.runtime.frames import as_points
 from edge_align.training.networks import geometry
 from edge_align.training.networks.architectures import Architecture
-from edge_align.training.networks.base import LandmarkNetwork, Tensors, distances
+from edge_align.training.networks.base import LandmarkNetwork, Tensors, distances, known_mean, visibility_loss
 from edge_align.training.networks.convnet import ConvNetwork
 
 SUMMARY_GAIN = CENTROID_GAIN = 0.1  # These let the dense layer share the other layers' learning rate.
-_OFFSETS = {"log_error": -3.0}  # What a head outputs before training, if not 0.
+_OFFSETS = {"log_error": -3.0, "visibility": 1.5}  # What a head outputs before training, if not 0.
 _MOST_SHAPE_COLUMNS, _COLUMN_BLOCK = 79, 16
 _LOST_ERROR = 0.6
 _CLOSE = 0.122  # Landmarks that are nearer than this in the mean shape form a pair.
 
 
-def head_columns(landmarks: int) -> dict[str, slice]:
+def head_columns(landmarks: int, visibility: bool = False) -> dict[str, slice]:
     """Lay out the heads of a new network's dense layer. The "shape" head grows to fill the last block of columns."""
-    others = {"log_error": 1}  # The file format keeps this one last.
+    others = {"visibility": max(VISIBILITY_OUTPUTS) + 1} if visibility else {}
+    others["log_error"] = 1  # The file format keeps this one last.
     shape = min(_MOST_SHAPE_COLUMNS, 2 * landmarks)
     widths = {"shape": shape + -(shape + sum(others.values())) % _COLUMN_BLOCK, **others}
     ends = pairwise(accumulate(widths.values(), initial=0))
@@ -37,6 +38,7 @@ def head_columns(landmarks: int) -> dict[str, slice]:
 class SlimNetwork(ConvNetwork, LandmarkNetwork):
     projection: Tensor
     offsets: Tensor
+    pairs: Tensor
 
     def __init__(
         self, architecture: Architecture, mean: np.ndarray, basis: np.ndarray, context: float, columns: dict[str, slice]
@@ -46,10 +48,12 @@ class SlimNetwork(ConvNetwork, LandmarkNetwork):
         self.set_input(mean, architecture.side, context)
         self.columns, outputs = columns, max(each.stop for each in columns.values())
         self.losses = {"points": self._points_loss, "centroids": _centroids_loss, "log_error": _log_error_loss}
+        self.losses |= {"visibility": _visibility_loss} if "visibility" in columns else {}
         channels = [1, *(layer.channels for layer in architecture.layers)]
         self.heatmaps = nn.Parameter(torch.randn(len(mean), channels[-1]) / (3 * channels[-1]) ** 0.5)
         apart = abs(mean[:, None] - mean) + np.tri(len(mean), k=1)  # This leaves out neighbours along an outline.
-        self.pairs = torch.from_numpy(np.array(np.nonzero(apart < _CLOSE))[:, : 4 * len(mean)])
+        pairs = np.array(np.nonzero(apart < _CLOSE))[:, : 4 * len(mean)]
+        self.register_buffer("pairs", torch.from_numpy(pairs), persistent=False)
         self.shape_layer = geometry.ShapeLayer(mean, basis)
 
         # The "shape" head starts as the projection of the centroids onto the basis.
@@ -86,14 +90,19 @@ class SlimNetwork(ConvNetwork, LandmarkNetwork):
         errors = distances(heads["points"], targets["points"])
         # Eyelids and lips lie so close that their gaps would count for almost nothing among those distances.
         if self.pairs.numel():
-            residuals = (heads["points"] - targets["points"])[:, self.pairs.to(errors.device)]
-            errors = errors + (residuals[:, 0] - residuals[:, 1]).abs().sum(2).mean(1)
+            found, truth = (each["points"][:, self.pairs].diff(dim=1)[:, 0] for each in (heads, targets))
+            errors = errors + known_mean((found - truth.nan_to_num()).abs().sum(2), truth[..., 0])
         return (errors * ~targets["lost"]).mean()
 
 
 def _centroids_loss(heads: Tensors, targets: Tensors, progress: float) -> Tensor:
     """Early in training, this makes each heatmap find its own landmark."""
     return max(0.5 - progress, 0.05) * (distances(heads["centroids"], targets["points"]) * ~targets["lost"]).mean()
+
+
+def _visibility_loss(heads: Tensors, targets: Tensors, progress: float) -> Tensor:
+    truth = targets["visibility"].masked_fill(targets["lost"][:, None], 0)
+    return visibility_loss({"visibility": heads["visibility"][:, VISIBILITY_OUTPUTS]}, {"visibility": truth}, progress)
 
 
 def _log_error_loss(heads: Tensors, targets: Tensors, progress: float) -> Tensor:

@@ -10,7 +10,7 @@ import numpy as np
 import torch
 
 from edge_align.converters.network_file import read_network, write_network
-from edge_align.data.schemes import Scheme
+from edge_align.data.schemes import IBUG_68, Scheme
 from edge_align.errors import EdgeAlignError
 from edge_align.kernels.layout import Engine
 from edge_align.runtime.card import Card
@@ -53,7 +53,9 @@ def train_network(
     schedule = Schedule(samples, options.batch or settings.batch, optimiser, rate, decay, options.freeze)
 
     torch.manual_seed(seed)
-    network = build_network(card.kind, shape_model.boxed_shapes(examples, scheme), scheme, width, options.published)
+    visibility = scheme == IBUG_68 and any(example.visibility is not None for example in examples)
+    shapes = shape_model.boxed_shapes(examples, scheme)
+    network = build_network(card.kind, shapes, scheme, width, options.published, visibility)
     if start := _starting_model(options, card):
         card, network = with_parent(card, start), unfold(read_network(start))
     else:
@@ -95,19 +97,22 @@ def _to_model(
 
 
 def build_network(
-    kind: str, shapes: np.ndarray, scheme: Scheme, width: float, published: bool = False
+    kind: str, shapes: np.ndarray, scheme: Scheme, width: float, published: bool = False, visibility: bool = False
 ) -> LandmarkNetwork:
-    """Return an untrained network for complex (faces, landmarks) `shapes`, which are in their boxes' frames."""
+    """Return an untrained network for complex (faces, landmarks) `shapes`, which are in their boxes' frames.
+
+    With `visibility`, the kinds that can have a head for it get one.
+    """
     mean = shape_model.mean_shape(shapes)
     # A face reaches about 1.15 in its box's frame. Other shapes may fill their boxes, and need more room.
     zoom = max(round(float(np.median(abs(as_points(shapes)).max((1, 2)))) / 1.15 - 0.02, 1), 1)
     context = NETWORK_SETTINGS[kind].context * zoom
     if kind in _SLIM_ARCHITECTURES:
-        columns = head_columns(len(mean))
+        columns = head_columns(len(mean), visibility)
         basis = shape_model.with_similarity(mean, shapes, columns["shape"].stop)
         return SlimNetwork(_SLIM_ARCHITECTURES[kind](width), mean, basis, context, columns)
     if kind == "dinov2":
-        return dinov2.Dinov2(mean, context)
+        return dinov2.Dinov2(mean, context, visibility)
     if kind == "dan":
         return Dan(mean, zoom, width)
     config = (dsn.PUBLISHED if published else dsn.TAPERED).scaled(width)
