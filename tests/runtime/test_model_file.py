@@ -1,5 +1,6 @@
 import json
 from pathlib import Path
+from typing import get_args
 
 import numpy as np
 import pytest
@@ -65,7 +66,7 @@ def test_the_deployed_file_drops_only_the_trainers_section(ert):
 
 
 @pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
-@pytest.mark.parametrize("kind", [each.value for each in Kind])
+@pytest.mark.parametrize("kind", get_args(Kind))
 def test_a_stored_model_of_each_kind_and_format_still_gives_its_answer(version, kind):
     stored = Path(__file__).with_name(f"format-{version}") / f"{kind}.eam"
     image, loaded = (np.arange(96 * 96) ** 2 % 251).astype(np.uint8).reshape(96, 96), edge_align.load(stored)
