@@ -48,8 +48,8 @@ def test_an_initialiser_leaves_a_dan_one_run_and_passes_on_its_terms(houses, cli
     assert cli("train", "dan", *small, "--scout", "slim.eam", "--out", "dan.eam").status == 0
     assert cli("export", "dan.eam", "--out", "alone.onnx").status == 0
     assert "The initialiser's." in edge_align.load("dan.eam").card.terms
-    runs, answer = [], OnnxAligner.answer
-    monkeypatch.setattr(OnnxAligner, "answer", lambda self, crop: runs.append(self.card.kind) or answer(self, crop))
+    runs, infer = [], OnnxAligner.infer
+    monkeypatch.setattr(OnnxAligner, "infer", lambda self, crop: runs.append(self.card.kind) or infer(self, crop))
     for name in ("dan.eam", "alone.onnx"):
         edge_align.load(name).align(read_image(houses / "test/0.png"), (30, 30, 68, 68))
     assert runs == ["dsn-slim", "dan", "dan", "dan"]
