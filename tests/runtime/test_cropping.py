@@ -29,13 +29,14 @@ def test_numpy_takes_the_kernels_taps(face, centre, x_axis, kind):
     assert (gaps > 0.05).mean() < 0.05 and gaps.mean() < 0.2  # A tap on the line between two pixels may fall to either.
 
 
-@given(st.builds(cmath.rect, st.floats(4, 70), st.floats(0, 6.3)))
-def test_a_ramp_shows_that_the_crop_lies_on_its_frame(x_axis):
+@pytest.mark.parametrize("size", [4, 11, 23, 48, 70])
+def test_a_ramp_shows_that_the_crop_lies_on_its_frame(size):
     ramp, ticks = np.tile(np.arange(256, dtype=np.uint8), (256, 1)), (np.arange(32) + 0.5) / 16 - 1
-    places = 128.3 + 120.6j + x_axis * (ticks + 1j * ticks[:, None])
-    for image, along in ((ramp, places.real), (ramp.T.copy(), places.imag)):
-        gaps = crop(image, 128.3 + 120.6j, x_axis) - along
-        assert abs(gaps.mean()) < 0.07 and abs(gaps).max() < 0.4
+    for x_axis in size * np.exp(0.25j * np.arange(26)):
+        places = 128.3 + 120.6j + x_axis * (ticks + 1j * ticks[:, None])
+        for image, along in ((ramp, places.real), (ramp.T.copy(), places.imag)):
+            gaps = crop(image, 128.3 + 120.6j, x_axis) - along
+            assert abs(gaps.mean()) < 0.07 and abs(gaps).max() < 0.5  # Each tap is rounded to the nearest pixel.
 
 
 @pytest.mark.parametrize(("x_axis", "taps"), [(64, 8), (160, 16), (600, 32)])
