@@ -42,12 +42,12 @@ def export_graph(
     model: PathLike,
     kind: str,
     out: Path,
-    int8: bool = True,
+    int8: bool | None = None,
     data: Sequence[Path] = (),
-    most_drift: float = MOST_DRIFT,
+    most_drift: float | None = None,
     landmarks: str | None = None,
 ) -> GraphReport:
-    """`kind` is "tflite" or "onnx". Drift is measured on `data`, or else on warps of a portrait."""
+    """`kind` is "tflite" or "onnx". The default is int8, whose drift is measured on `data` or on a portrait."""
     file, suffix, tally = open_file(model), f".{kind}", Tally()
     check_output(out, [model_path(model)], (suffix,))
     if file.engine in (Engine.TREES, Engine.DETECTOR) or file.is_refined:
@@ -59,12 +59,18 @@ def export_graph(
             raise EdgeAlignError(
                 f"{model} is a {file.card.kind}, which exports only to ONNX, whole. Use a slim network."
             )
+        if int8 is not None or data or most_drift is not None:
+            raise EdgeAlignError(
+                f"{model} is a {file.card.kind}, which is exported in the precision that it is stored in. "
+                "Leave out --precision, --data and --max-drift."
+            )
         with needing("exporting to ONNX", "onnx", "onnx"):
             from edge_align.converters.onnx_graph import with_card
         content = with_card(file.section(Tag.GRAPH), file.card)
         write_atomically(out, content)
         return GraphReport(str(out), "unchanged", len(content), file.card.terms, tally)
 
+    int8, most_drift = int8 is not False, MOST_DRIFT if most_drift is None else most_drift
     kept = None if landmarks is None else chosen_landmarks(file, landmarks)
     content = to_graph(file, kind, int8)
     exported = open_graph(content, suffix, str(out))

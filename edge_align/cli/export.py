@@ -22,7 +22,7 @@ def export(
     embed: Annotated[bool, Option("--embed", help="Write the models as linkable bytes too.")] = False,
     detector: Annotated[str | None, Option(help="The detector to ship in a C export. Default: the bundled.")] = None,
     landmarks: Annotated[str | None, Option(help="Give only these, such as eyes,30,48-54.")] = None,
-    precision: Annotated[Precision | None, Option(help="For TFLite and ONNX. Default: int8.")] = None,
+    precision: Annotated[Precision | None, Option(help="For a slim network. Default: int8.")] = None,
     data: Annotated[list[Path] | None, Option(help="Pictures to check int8 on, in place of a portrait.")] = None,
     max_drift: Annotated[
         float | None, Option(min=0, help="Refuse int8 that moves points by more, in %. Default: 0.6.")
@@ -50,13 +50,13 @@ def export(
         raise BadParameter("tflite-runtime crashes on float models on a Cortex-A9. Use int8.")
     from edge_align.converters.graph_export import MOST_DRIFT, export_graph
 
-    limit = MOST_DRIFT if max_drift is None else max_drift
-    report = export_graph(model, kind, out, precision != "float", data or (), limit, landmarks)
+    int8 = None if precision is None else precision == "int8"
+    report = export_graph(model, kind, out, int8, data or (), max_drift, landmarks)
     output.warn_tally(report.tally)
     lines = [f"Wrote {report.out}: {report.precision}, {report.file_bytes:,} bytes."]
     if report.drift is not None:
         lines.append(
             f"On {output.plural(report.faces, 'face')} its points lie {report.drift:.2f}% ({report.normalisation}) "
-            f"from the float model's; the limit is {limit:g}."
+            f"from the float model's; the limit is {MOST_DRIFT if max_drift is None else max_drift:g}."
         )
     output.show(report, json, *lines, *(f"The model's terms: {terms}" for terms in report.terms))

@@ -77,7 +77,7 @@ def test_a_board_runs_tflite_with_our_package_and_by_the_docs_without_it(exports
 
 @pytest.mark.parametrize("kind", ["tflite", "onnx"])
 def test_an_export_that_loses_too_much_is_not_written(slim, cli, refused, tmp_path, kind):
-    # Tensors that use only a few of their levels are what a bad calibration leaves.
+    # Tensors that use only a few of their quantised values are what a bad calibration leaves.
     model = read_network(slim.file)
     coarse = model.calibrated([np.full(layer.channels, 127.0 * 30) for layer in model.layers])
     (tmp_path / "coarse.eam").write_bytes(write_network(coarse, slim.card))
@@ -91,6 +91,8 @@ def test_what_cannot_be_exported_or_loaded_is_explained(
 ):
     assert "only to C" in refused("export", "ert", "--out", "new.onnx")
     assert "only to ONNX" in refused("export", "dan", "--out", "new.tflite")
+    for option in (("--precision", "float"), ("--precision", "int8"), ("--max-drift", "1"), ("--data", ".")):
+        assert "precision that it is stored in" in refused("export", "dan", "--out", "new.onnx", *option)
     assert "can only be run" in refused("export", exports / "int8.onnx", "--out", "new.tflite")
     assert "must end in .onnx" in refused("export", "dsn-slim", "--format", "onnx", "--out", "new.tflite")
     (tmp_path / "deployed.eam").write_bytes(slim.file.deployed())
