@@ -6,7 +6,7 @@ import inspect
 import re
 from enum import EnumType
 from pathlib import Path
-from typing import get_args, get_type_hints
+from typing import Literal, get_args, get_origin, get_type_hints
 
 import pytest
 from typer.main import get_command
@@ -95,13 +95,21 @@ def test_each_field_of_a_result_is_explained():
     assert table_rows(API["`Detector.detect`"], "Field").keys() == set(detection._fields)
 
 
+def test_each_field_of_distills_reports_is_explained():
+    reports = get_args(get_type_hints(edge_align.distill)["return"])
+    fields = {field.name for report in reports for field in dataclasses.fields(report)}
+    assert table_rows(API["`distill`"], "Field").keys() == fields
+
+
 def spellings(parameter):
     is_option = parameter.param_type_name == "option"
     return [*parameter.opts, *parameter.secondary_opts] if is_option else [parameter.name.upper()]
 
 
 def choices(hint):
-    """The values of the enum in a type hint such as `list[Kind] | None`."""
+    """The values of the enum or Literal in a type hint such as `list[Kind] | None`."""
+    if get_origin(hint) is Literal:
+        return get_args(hint)
     if isinstance(hint, EnumType):
         return [member.value for member in hint]
     return [choice for part in get_args(hint) for choice in choices(part)]

@@ -7,7 +7,6 @@ from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -17,7 +16,7 @@ from edge_align.adaptation.frame_selection import ClipOptions, find_videos
 from edge_align.adaptation.frame_storage import FrameStore
 from edge_align.adaptation.label_cache import label_cache
 from edge_align.adaptation.labelling import label_picture
-from edge_align.adaptation.reports import DetectorReport, DistillReport
+from edge_align.adaptation.reports import DetectorReport, DistillReport, Report
 from edge_align.adaptation.students import Student, open_student
 from edge_align.adaptation.teacher import Aligns, Teacher, find_teacher
 from edge_align.adaptation.validation import Holdout
@@ -71,7 +70,7 @@ def distill(
     rotate: int = 0,
     limit: int | None = None,
     seed: int = 0,
-) -> Any:
+) -> DistillReport | DetectorReport:
     """Adapt `student` to the faces in `folders` or videos, and write it to `out`. docs/adapting.md has the options.
 
     Returns a DistillReport, and writes a before/after picture beside `out`; for a detector, a DetectorReport.
@@ -82,12 +81,12 @@ def distill(
     models = [Path(each) for each in (teacher, detector) if isinstance(each, str | os.PathLike)]
     check_output(out, [*models, *map(model_path, (student, DEFAULT_TEACHER, DEFAULT_DETECTOR))], (".eam",))
     file = open_file(student)
-    finds_faces = file.engine == Engine.DETECTOR
-    if (finds_faces and (base or holdout or whole_network or denoise)) or (empty and not finds_faces):
+    is_detector = file.engine == Engine.DETECTOR
+    if (is_detector and (base or holdout or whole_network or denoise)) or (empty and not is_detector):
         raise EdgeAlignError(
             "--empty is for the detector, and --base, --holdout, --whole-network and --denoise for other students."
         )
-    finder = Finder(detector or (student if finds_faces else DEFAULT_DETECTOR), smallest_face)
+    finder = Finder(detector or (student if is_detector else DEFAULT_DETECTOR), smallest_face)
     options = ClipOptions(None if raw is None else Raw.parse(raw), rotate, finder)
     options.check_used([video for source in sources + _paths(empty) for video in find_videos(source, options.raw)])
     report: DistillReport | DetectorReport
@@ -96,7 +95,7 @@ def distill(
     try:
         with closing(FrameStore()) as frames:
             job = _Job(sources, teacher, options, limit, seed, frames, cache_path)
-            if finds_faces:
+            if is_detector:
                 report = _distill_detector(job, file, _paths(empty), out)
             else:
                 learner = open_student(file, bool(base), whole_network, denoise, trees_path)
@@ -124,7 +123,8 @@ def _distill_detector(job: _Job, file: ModelFile, empty: list[Path], out: Path) 
 def _distill_landmarks(
     job: _Job, learner: Student, base: list[Path], held_out: Holdout | None, out: Path
 ) -> DistillReport:
-    report, parent = DistillReport(str(out), str(out.with_suffix(".before-after.jpg"))), KernelAligner(learner.file)
+    report = DistillReport(str(out), picture=str(out.with_suffix(".before-after.jpg")))
+    parent = KernelAligner(learner.file)
     base_data = LabelledData(base, report.tally, learner.shrinking, parent.landmarks, held_out or ()) if base else None
     faces, suited = _collect_faces(job, learner.file, learner.shrinking, held_out, report)
     card = _card(learner.file, faces.training, base_data)
@@ -151,11 +151,7 @@ def _distill_landmarks(
 
 
 def _collect_faces(
-    job: _Job,
-    student: ModelFile | None,
-    shrinking: Shrinking,
-    held_out: Holdout | None,
-    report: DistillReport | DetectorReport,
+    job: _Job, student: ModelFile | None, shrinking: Shrinking, held_out: Holdout | None, report: Report
 ) -> tuple[Collection, Teacher | None]:
     """Unless a teacher is named, it is the bundled one, and a label folder's labels stand whoever wrote them."""
     teacher = find_teacher(DEFAULT_TEACHER if job.teacher is None else job.teacher)
