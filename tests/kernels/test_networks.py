@@ -57,9 +57,9 @@ def test_the_convolutions_are_exact(random_network, shape):
     # Pixels as far above their mean as below it, so that standardising them is exact too.
     random = np.random.default_rng(shape["seed"])
     signs = random.permutation(np.arange(model.side**2) % 2 * 2 - 1).reshape(model.side, -1)
-    level = round(99 / (99 + 1) * layout.INPUT_STEPS_PER_SIGMA)
+    steps = round(99 / (99 + 1) * layout.INPUT_STEPS_PER_SIGMA)
     last, summary = run_layers(opened(model), layout.Tag.NETWORK, [-1, model.summary], 128 + 99.0 * signs[None])
-    expected = plain_layers(model, layout.INPUT_ZERO_POINT + level * signs)
+    expected = plain_layers(model, layout.INPUT_ZERO_POINT + steps * signs)
     assert last.max() > 20
     np.testing.assert_array_equal(last[0], expected[0])
     np.testing.assert_array_equal(summary[0, 0, 0], expected[1])

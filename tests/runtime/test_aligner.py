@@ -68,7 +68,7 @@ def test_a_face_gives_the_same_answer_anywhere_in_a_frame(ert, face):
 
 def test_video_range_luma_gives_the_full_range_answer(aligner, face):
     video = np.round(16 + face.image * (219 / 255)).astype(np.uint8)
-    # The lost levels flip a few branches, as any noise does, so the answers agree on average.
+    # The lost grey levels flip a few branches, as any noise does, so the answers agree on average.
     boxes = face.box + np.random.default_rng(0).normal(0, 2, (4 if aligner.card.kind == "dan" else 100, 4))
     from_video, from_full = (np.mean([aligner.align(each, box) for box in boxes], 0) for each in (video, face.image))
     assert share_of_eyes(from_video, from_full) < 0.004

@@ -80,8 +80,8 @@ def test_find_faces_gives_each_face_largest_first_and_takes_a_rotation(stage, mo
     faces = find_faces(frame, model)
     assert [face.id for face in faces] == [1, 2]
     np.testing.assert_allclose([face.points[27:48].mean(0) for face in faces], [(170, 200), (470, 300)], atol=16)
-    turned = find_faces(np.rot90(frame, 2), model, rotation=180, most_faces=1)
-    assert len(turned) == 1 and abs((639, 479) - turned[0].points - faces[0].points).mean() < 2.5
+    rotated = find_faces(np.rot90(frame, 2), model, rotation=180, most_faces=1)
+    assert len(rotated) == 1 and abs((639, 479) - rotated[0].points - faces[0].points).mean() < 2.5
     assert find_faces(stage(), model) == []
 
 
@@ -115,9 +115,9 @@ def test_a_named_framing_gives_the_usual_answer(ert, face):
     points = ert.align(face.image, face.box)
     tight = np.concatenate([points.min(0), np.ptp(points, axis=0)])
     assert abs(ert.align(face.image, tight, framing="tight") - points).mean() < 2
-    turned_box = [tight[1], 319 - tight[0] - tight[2], tight[3], tight[2]]
-    turned = ert.measure(np.rot90(face.image), turned_box, framing="tight", rotation=90).points
-    assert abs(np.column_stack([319 - turned[:, 1], turned[:, 0]]) - points).mean() < 2
+    rotated_box = [tight[1], 319 - tight[0] - tight[2], tight[3], tight[2]]
+    rotated = ert.measure(np.rot90(face.image), rotated_box, framing="tight", rotation=90).points
+    assert abs(np.column_stack([319 - rotated[:, 1], rotated[:, 0]]) - points).mean() < 2
     with pytest.raises(EdgeAlignError, match="dlib, yunet"):
         ert.align(face.image, tight, framing="loose")
 

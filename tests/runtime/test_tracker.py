@@ -35,7 +35,7 @@ def test_a_new_face_is_found_within_15_frames_and_dropped_within_3(stage, model,
     assert [ids(found[at]) for at in (arrival - 1, arrival + 14, -1)] == [[1], [1, 2], [1]]
 
 
-def test_it_follows_a_face_through_a_full_turn(stage, model):
+def test_it_follows_a_face_through_360_degrees_of_roll(stage, model):
     angles = [0] * 15 + list(range(0, 366, 5))
     found = play(Tracker(model), (stage((MIDDLE, 150, angle)) for angle in angles))[14:]
     assert all(ids(faces) == [1] for faces in found)

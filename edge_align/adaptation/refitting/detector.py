@@ -33,7 +33,7 @@ _PROPOSAL = _Settings(Tag.PROPOSAL_NETWORK, 8, 1.0, 0.5, 0.6)
 _REFINEMENT = _Settings(Tag.REFINEMENT_NETWORK, 32, 2.5, 2.0, 0.8)
 _PHOTOMETRIC = Photometric(unevenly_lit=0.1, shadowed=0.05, blurred=0.05, noisy=0.05, gamma=0.15)
 _BATCH, _ROUNDS = 256, 6
-_FALSE_FIND_WEIGHT = 3.0  # It comes back in every frame, where a missed face gets more chances.
+_FALSE_POSITIVE_WEIGHT = 3.0  # It comes back in every frame, where a missed face gets more chances.
 
 
 def adapt_detector(
@@ -86,7 +86,7 @@ def _fit_hinge(
     features: np.ndarray, signs: np.ndarray, logits: np.ndarray, margin: float, prior: np.ndarray
 ) -> np.ndarray:
     """Minimise the squared hinge loss by damped Newton steps, each on the cells that are then short of the margin."""
-    change, weights = np.zeros(len(prior)), np.where(signs > 0, 1, _FALSE_FIND_WEIGHT)
+    change, weights = np.zeros(len(prior)), np.where(signs > 0, 1, _FALSE_POSITIVE_WEIGHT)
     for _ in range(_ROUNDS):
         short = signs * (logits + features @ change) < margin
         change = (change + solve_dense(features[short], (signs * margin - logits)[short], weights[short], prior)) / 2

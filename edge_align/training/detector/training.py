@@ -31,7 +31,7 @@ from edge_align.training.networks.settings import NetworkOptions
 
 _TILES, _CLOSE_CROPS, _MINED_TILES = 1_000_000, 2_200_000, 80_000  # At effort 1.
 _HARD_NEGATIVE_LOGIT, _PROPOSAL_THRESHOLD = -2.2, -1.4
-_FALSE_FINDS = 0.015  # For each picture of the validation set, at the final threshold.
+_FALSE_POSITIVES = 0.015  # For each picture of the validation set, at the final threshold.
 _PHOTOMETRIC = Photometric(
     occluded=0.15, unevenly_lit=0.4, shadowed=0.2, blurred=0.25, noisy=0.25, gamma=0.35, deepest_shadow=0.99
 )
@@ -87,8 +87,8 @@ def _to_model(
 
 
 def _threshold(detector: Detector, scenes: Sequence[Scene]) -> float:
-    """Return the logit that lets through the allowed number of false finds, or 0 if that is higher."""
-    allowed = round(_FALSE_FINDS * len(scenes))
+    """Return the logit that lets through the allowed number of false positives, or 0 if that is higher."""
+    allowed = round(_FALSE_POSITIVES * len(scenes))
     scores = [0.5] * (allowed + 1)
     for scene in scenes:
         for box, score in detector.detect(scene.image, smallest_face=max(min(scene.image.shape) / 10, MIN_FACE)):
