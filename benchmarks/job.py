@@ -154,21 +154,14 @@ def dlib_box(left: float, top: float, width: float, height: float) -> tuple[floa
 
 
 def _script(identity: str, commands: list[list[str]]) -> str:
-    runs = [
-        # A runner's two streams are kept apart, so that their lines do not interleave.
-        f'echo "== run {index}"\n'
-        f'{shlex.join(command)} >out.txt 2>err.txt </dev/null || echo "exit status $?" >>out.txt\n'
-        "cat out.txt err.txt"
-        for index, command in enumerate(commands)
-    ]
-    return "\n".join(
-        [
-            f"#!/bin/sh\n# Measures this machine, and leaves {RESULTS} for `edge-align bench --results`.",
-            'cd "$(dirname "$0")" || exit 1',
-            "chmod +x ./*runner 2>/dev/null",
-            f'{{\necho "== job {identity}"',
-            *runs,
-            (building.SOURCES / "machine.sh").read_text() + f"}} >{RESULTS}",
-            "rm -f out.txt err.txt\n",
-        ]
+    script = (
+        f"#!/bin/sh\n# Measures this machine, and leaves {RESULTS} for `edge-align bench --results`.\n"
+        'cd "$(dirname "$0")" || exit 1\n'
+        "chmod +x ./*runner 2>/dev/null\n"
+        f'{{\necho "== job {identity}"\n'
     )
+    for index, command in enumerate(commands):
+        # A runner's two streams are kept apart, so that their lines do not interleave.
+        run = f'{shlex.join(command)} >out.txt 2>err.txt </dev/null || echo "exit status $?" >>out.txt'
+        script += f'echo "== run {index}"\n{run}\ncat out.txt err.txt\n'
+    return script + (building.SOURCES / "machine.sh").read_text() + f"}} >{RESULTS}\nrm -f out.txt err.txt\n"

@@ -15,15 +15,9 @@ from edge_align.converters.toolchain import Toolchain
 from edge_align.errors import EdgeAlignError
 from edge_align.files import PathLike, check_output, write_together
 from edge_align.kernels.layout import SECTION_ALIGNMENT, Engine, Tag
+from edge_align.runtime import loading
 from edge_align.runtime.binding import SHARED_LIBRARY
-from edge_align.runtime.loading import (
-    DEFAULT_DETECTOR,
-    DEFAULT_MODEL,
-    bundled_names,
-    load_detector,
-    model_path,
-    open_file,
-)
+from edge_align.runtime.loading import DEFAULT_DETECTOR, DEFAULT_MODEL, model_path, open_file
 from edge_align.runtime.model_file import ModelFile
 
 C_FILES = Path(__file__).with_name("c")
@@ -65,7 +59,7 @@ def export_c(
 ) -> ExportReport:
     """Everything is built before anything in `out` is touched."""
     file, target = _deployable(model), toolchain.target
-    detector_file, changes = load_detector(detector).file, dict[int, bytes]()
+    detector_file, changes = loading.load_detector(detector).file, dict[int, bytes]()
     if landmarks is not None:
         kept = np.array(chosen_landmarks(file, landmarks), "<u2")
         changes = {Tag.CARD: cut_card(file.card).to_bytes(), Tag.SUBSET: kept.tobytes()}
@@ -76,7 +70,8 @@ def export_c(
     with TemporaryDirectory() as scratch:
         files |= build_libraries(toolchain, Path(scratch), models if embed else None)
     # On the board it takes the place of the bundled model of its kind.
-    kind = file.card.kind if file.card.kind in set(bundled_names()) - {DEFAULT_DETECTOR} else DEFAULT_MODEL
+    bundled = set(loading.bundled_names()) - {DEFAULT_DETECTOR}
+    kind = file.card.kind if file.card.kind in bundled else DEFAULT_MODEL
     package = board_package() | {SHARED_LIBRARY: files[SHARED_LIBRARY], f"models/{kind}.eam": models["model"]}
     package[f"models/{DEFAULT_DETECTOR}.eam"] = models["detector"]
     everything = files | {f"python/edge_align/{name}": content for name, content in package.items()}
@@ -92,7 +87,7 @@ def export_c(
     write_together({out / name: everything[name] for name in sorted(everything, key=lambda name: name != _MARK)})
     if not embed and exported_before:
         (out / _MODEL_LIBRARY).unlink(missing_ok=True)  # It would hold the last export's model.
-    for other in set(bundled_names()) - {kind, DEFAULT_DETECTOR} if exported_before else ():
+    for other in bundled - {kind} if exported_before else ():
         (out / f"python/edge_align/models/{other}.eam").unlink(missing_ok=True)
     sizes = {name: len(content) for name, content in sorted(files.items())}
     terms = tuple(dict.fromkeys((*file.card.terms, *detector_file.card.terms)))

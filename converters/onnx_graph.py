@@ -37,10 +37,8 @@ class _Graph:
 
     def quantised(self, tensor: str, scale: float, zero_point: int = 0) -> str:
         """Mark a tensor as uint8, with the pair of nodes that runtimes expect."""
-        parameters = scale, np.uint8(zero_point)
-        return (
-            self("DequantizeLinear", self("QuantizeLinear", tensor, *parameters), *parameters) if self.int8 else tensor
-        )
+        scaling = scale, np.uint8(zero_point)
+        return self("DequantizeLinear", self("QuantizeLinear", tensor, *scaling), *scaling) if self.int8 else tensor
 
 
 class _Tensor(NamedTuple):
@@ -62,11 +60,9 @@ def _convolution(graph: _Graph, layer: Layer, filters: Filters, made: list[_Tens
         zeros = np.zeros(len(scales), np.int8)
         constants[0] = graph("DequantizeLinear", weights.transpose(0, 3, 1, 2), scales, zeros, axis=0)
         constants[1] = graph("DequantizeLinear", biases, bias_scales, axis=0)
-    tensor, addend = (
-        graph("Conv", source.name, *constants, pads=layer.padding * 2, strides=[layer.stride] * 2),
-        skip.name,
-    )
+    tensor = graph("Conv", source.name, *constants, pads=layer.padding * 2, strides=[layer.stride] * 2)
     if layer.skip:
+        addend = skip.name
         if skip.side != layer.side:
             addend = graph.quantised(graph("Resize", addend, "", [1.0, 1.0, 2.0, 2.0], mode="nearest"), skip.scale)
         tensor = graph("Add", graph.quantised(tensor, *branch_quantisation(maximum, skip.maximum)), addend)

@@ -10,9 +10,9 @@ from ai_edge_litert import schema_py_generated as schema
 
 from edge_align.converters.network import Filters, Layer, SlimModel, branch_quantisation
 from edge_align.kernels.layout import INPUT_SIGMAS, Opcode
-from edge_align.runtime import tflite_backend
 from edge_align.runtime.card import Card
 from edge_align.runtime.graph_aligner import Convention
+from edge_align.runtime.tflite_backend import CARD_FILE, CONVENTION_FILE, DECODER_ARRAYS, graph_checksum
 
 _Operator, _Activation = schema.BuiltinOperator, schema.ActivationFunctionType
 _TYPES = {"float32": schema.TensorType.FLOAT32, "int8": schema.TensorType.INT8, "int32": schema.TensorType.INT32}
@@ -39,9 +39,8 @@ class _Graph:
         made = _made(schema.TensorT, name=name, shape=list(shape), type=_TYPES[kind])
         if self.int8 and parameters:
             scales = np.atleast_1d(parameters[0]).tolist()
-            made.quantization = _made(
-                schema.QuantizationParametersT, scale=scales, zeroPoint=[parameters[1]] * len(scales)
-            )
+            zero_points = [parameters[1]] * len(scales)
+            made.quantization = _made(schema.QuantizationParametersT, scale=scales, zeroPoint=zero_points)
         if data is not None:
             made.buffer = len(self.buffers)
             self.buffers.append(_made(schema.BufferT, data=np.frombuffer(data.tobytes(), np.uint8)))
@@ -127,15 +126,12 @@ def to_tflite(stored: SlimModel, card: Card, int8: bool, kept: list[int] | None 
 
 def _with_attachments(graph: bytes, model: SlimModel, card: Card, kept: list[int] | None) -> bytes:
     convention = Convention(model.decoder.context, model.passes, model.decoder.mean, kept=kept)
-    files = {
-        tflite_backend.CARD_FILE: card.to_bytes().strip(),
-        tflite_backend.CONVENTION_FILE: convention.to_json().encode(),
-    }
-    for name in tflite_backend.DECODER_ARRAYS:
+    files = {CARD_FILE: card.to_bytes().strip(), CONVENTION_FILE: convention.to_json().encode()}
+    for name in DECODER_ARRAYS:
         np.save(array := io.BytesIO(), np.ascontiguousarray(getattr(model.decoder, name), np.float32))
         files[f"{name}.npy"] = array.getvalue()
     with zipfile.ZipFile(whole := io.BytesIO(graph), "a") as attached:
-        attached.comment = tflite_backend.graph_checksum(graph)
+        attached.comment = graph_checksum(graph)
         for name, content in files.items():
             attached.writestr(zipfile.ZipInfo(name), content)  # Undated, so that one model gives one file.
     return whole.getvalue()

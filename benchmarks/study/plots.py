@@ -20,9 +20,8 @@ def plot_gains(scores: Scores, path: Path) -> None:
     for (column, domain), (colour, kind) in product(enumerate(LARGE_DOMAINS), enumerate(kinds)):
         panels = (SUBSETS[domain], published.ON_SUBSETS[domain]), (FULL, published.ON_FULL)
         for axes, (faces, theirs) in zip(grid[:, column], panels, strict=True):
-            curves = {
-                "published": {count: error / theirs[kind][0][0] - 1 for count, (error, _) in theirs[kind].items()}
-            }
+            figures = theirs[kind]
+            curves = {"published": {count: error / figures[0][0] - 1 for count, (error, _) in figures.items()}}
             for name, with_base in (("with base data", True), ("no base data", False)):
                 counts = (*plan.FEW_PICTURES, *plan.PUBLISHED_PICTURES)
                 runs = {count: scores.seeds_of(Trial(kind, (domain,), count, with_base)) for count in counts}

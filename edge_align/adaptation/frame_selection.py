@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -19,6 +20,7 @@ from edge_align.runtime.aligner import KernelAligner
 from edge_align.runtime.face import Face
 from edge_align.runtime.finding import cached_model
 from edge_align.runtime.loading import DEFAULT_DETECTOR
+from edge_align.runtime.settings import Settings
 from edge_align.runtime.tracker import Tracker
 
 FRAMES_A_CLIP = 300
@@ -52,8 +54,7 @@ class ClipOptions:
 
     def check_used(self, videos: Sequence[Path]) -> None:
         _ = self.finder.model  # A detector that cannot be opened is no video's fault.
-        if self.rotation not in (0, 90, 180, 270):
-            raise EdgeAlignError(f"the rotation must be 0, 90, 180 or 270, not {self.rotation!r}.")
+        Settings(rotation=self.rotation)  # It refuses any but a multiple of 90 degrees.
         if (self.raw or self.rotation) and not videos:
             raise EdgeAlignError("--raw and --rotate are for videos and raw dumps, and there is none among the inputs.")
 
@@ -88,15 +89,8 @@ def choose_frames(video: Video, options: ClipOptions) -> dict[int, tuple[int, li
 def _candidates(video: Video, options: ClipOptions) -> Iterator[_Candidate]:
     """Tracking carries a face through frames in which the detector misses it, and those have most to teach."""
     finder, model, last_search = options.finder, options.tracked_by, -np.inf
-    tracker = model and Tracker(
-        model,
-        finder.model or DEFAULT_DETECTOR,
-        smallest_face=finder.smallest_face,
-        most_faces=8,
-        interval=3,
-        smoothing=0,
-        strictness=-1,
-    )
+    eager = partial(Tracker, most_faces=8, interval=3, smoothing=0, strictness=-1)
+    tracker = model and eager(model, finder.model or DEFAULT_DETECTOR, smallest_face=finder.smallest_face)
     for frame in progress(video, f"Reading {video.path.name}", video.length):
         image = upright(frame.pixels if frame.pixel_format == "grey" else frame.in_colour(), options.rotation)
         faces: Sequence[Face | None] = tracker.update(image, frame.seconds) if tracker else []
@@ -122,10 +116,8 @@ def _descriptor(image: np.ndarray, box: Sequence[float], face: Face | None) -> n
 def _most_diverse(pool: list[_Candidate], count: int, alike: float = 0.0) -> list[_Candidate]:
     """Pick by farthest-point sampling, and stop early when all the rest are within `alike` of those picked."""
     descriptors = np.array([each.descriptor for each in pool])
-    nearest, taken = (
-        np.full(len(pool), np.inf),
-        [int(np.linalg.norm(descriptors - descriptors.mean(0), axis=1).argmin())],
-    )
+    nearest = np.full(len(pool), np.inf)
+    taken = [int(np.linalg.norm(descriptors - descriptors.mean(0), axis=1).argmin())]
     while len(taken) < min(count, len(pool)):
         nearest = np.minimum(nearest, np.linalg.norm(descriptors - descriptors[taken[-1]], axis=1))
         nearest[taken[-1]] = -1
@@ -148,6 +140,5 @@ def _choose(candidates: Iterator[_Candidate], count: int) -> dict[int, tuple[int
     gap = min(_GAP_SECONDS, duration / 4)
     period = (duration + gap) / parts
     pool = [each for each in pool if (each.seconds - start) % period <= period - gap]
-    return {
-        each.number: (int((each.seconds - start) / period), each.boxes) for each in _most_diverse(pool, count, _ALIKE)
-    }
+    chosen = _most_diverse(pool, count, _ALIKE)
+    return {each.number: (int((each.seconds - start) / period), each.boxes) for each in chosen}

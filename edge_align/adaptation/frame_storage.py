@@ -32,10 +32,8 @@ def part_of_clip(picture: Path) -> str | None:
 
 def source_of(folder: Path) -> Path | None:
     """Return the video whose frames we wrote into `folder`, if any."""
-    note = folder / _SOURCE_FILE
-    return (
-        Path(os.fsdecode(note.read_bytes())) if note.is_file() and _PART.match(f"{folder.name}/part1/0.jpg") else None
-    )
+    note, named_as_ours = folder / _SOURCE_FILE, _PART.match(f"{folder.name}/part1/0.jpg")
+    return Path(os.fsdecode(note.read_bytes())) if named_as_ours and note.is_file() else None
 
 
 def write_frames(videos: Sequence[Path], out: Path, options: ClipOptions, tally: Tally) -> None:

@@ -24,9 +24,8 @@ class CachedAligner:
 
     def align(self, image: np.ndarray, box: Any) -> np.ndarray:
         sampled = image[:: image.shape[0] // _SAMPLED_SIDE + 1, :: image.shape[1] // _SAMPLED_SIDE + 1]
-        key = hashlib.sha256(repr((self._model.identity, image.shape, box)).encode() + sampled.tobytes()).hexdigest()[
-            :32
-        ]
+        question = repr((self._model.identity, image.shape, box)).encode() + sampled.tobytes()
+        key = hashlib.sha256(question).hexdigest()[:32]
         if key not in self._points:
             points = np.ascontiguousarray(self._model.align(image, box))
             with self._lock:

@@ -75,17 +75,8 @@ def _simplified(module: Any) -> bytes:
         if not function.is_declaration and function.name not in signatures.ENTRY_POINTS:
             function.linkage = "internal"
     passes, prune = llvm.create_new_module_pass_manager(), "global_dead_code_eliminate"
-    for name in (
-        prune,
-        "sroa",
-        "simplify_cfg",
-        "always_inliner",
-        "sroa",
-        "sccp",
-        "simplify_cfg",
-        "aggressive_dce",
-        prune,
-    ):
+    after_inlining = "sroa", "sccp", "simplify_cfg", "aggressive_dce", prune
+    for name in (prune, "sroa", "simplify_cfg", "always_inliner", *after_inlining):
         getattr(passes, f"add_{name}_pass")()
     passes.run(module, llvm.create_pass_builder(target_machine(this_process()), llvm.create_pipeline_tuning_options(0)))
     return bytes(module.as_bitcode())

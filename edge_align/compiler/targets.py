@@ -21,9 +21,7 @@ class Target:
     triple: str  # Empty for this machine's, which `find_target` fills in with its processor and features.
     cpu: str  # As LLVM names it.
     features: str
-    dot_products: tuple[
-        str, ...
-    ]  # Keys of `dot_products.BODIES`. The first that runs there is used, or else "portable".
+    dot_products: tuple[str, ...]  # Keys of `BODIES`. The first that runs there is used, or else "portable".
     cpus: str = ".+"  # A pattern for the processors that `--cpu` may name, where LLVM would accept unsuitable ones.
     object_format: str = "elf"
     llvm_options: tuple[str, ...] = ()
@@ -75,9 +73,8 @@ def find_target(name: str, cpu: str | None = None, float_abi: str | None = None)
         raise unsuitable(cpu, target)
     if not target.triple:
         return _on_this_machine(target, cpu)
-    return replace(
-        target, cpu=cpu or target.cpu, triple=target.softfp_triple if float_abi == "softfp" else target.triple
-    )
+    triple = target.softfp_triple if float_abi == "softfp" else target.triple
+    return replace(target, cpu=cpu or target.cpu, triple=triple)
 
 
 def unsuitable(cpu: str, target: Target) -> EdgeAlignError:

@@ -24,7 +24,7 @@ CBox: TypeAlias = "ctypes.Array[ctypes.c_float]"
 c_float4 = ctypes.c_float * 4
 
 _FLOATS, _FORMAT_NAMES = np.dtype(np.float32), tuple(FORMAT_TABLES)
-_FEWEST_FOR_A_THREAD = 16
+_FEWEST_PER_THREAD = 16
 
 
 class Aligner(ABC):
@@ -60,11 +60,7 @@ class Aligner(ABC):
         given: Any = images if listed else [images]
         descriptors = [describe_image(image, pixel_format) for image in given] * (1 if listed else len(boxes))
         corners, points = _as_box_array(boxes, framing), np.empty((len(boxes), self.landmarks, 2), np.float32)
-        share_out(
-            lambda some: self._align_some(descriptors[some], corners[some], points[some]),
-            len(boxes),
-            _FEWEST_FOR_A_THREAD,
-        )
+        share_out(lambda at: self._align_some(descriptors[at], corners[at], points[at]), len(boxes), _FEWEST_PER_THREAD)
         return points
 
     def _align_some(self, descriptors: list[ImageDescriptor], boxes: np.ndarray, points: np.ndarray) -> None:
@@ -158,10 +154,8 @@ class KernelAligner(Aligner):
         """In one call, as threads that took the GIL for each face would spend their time waiting for it."""
         file, done = self.file, 0
         if descriptors and hasattr(file.library, "ea_align_batch"):
-            images = np.empty((len(descriptors), 5), np.int64)
-            images[:] = (
-                descriptors[0][1:] if descriptors[0] is descriptors[-1] else [pixels[1:] for pixels in descriptors]
-            )
+            images, first = np.empty((len(descriptors), 5), np.int64), descriptors[0]
+            images[:] = first[1:] if first is descriptors[-1] else [pixels[1:] for pixels in descriptors]
             workspace = file.borrow_workspace()
             tables = in_place(images), in_place(boxes), len(descriptors)
             done = file.library.ea_align_batch(file.handle, *tables, workspace, in_place(points))

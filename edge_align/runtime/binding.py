@@ -41,9 +41,9 @@ class Library:
 
 
 def _argument_type(kind: Any) -> Any:
-    return (
-        ctypes.c_void_p if get_origin(kind) else ctypes.POINTER(kind) if issubclass(kind, Record) else ctypes_type(kind)
-    )
+    if get_origin(kind):
+        return ctypes.c_void_p
+    return ctypes.POINTER(kind) if issubclass(kind, Record) else ctypes_type(kind)
 
 
 def _built_in(address: int) -> Callable[..., bool]:
@@ -51,10 +51,7 @@ def _built_in(address: int) -> Callable[..., bool]:
     definition = _MethodDefinition(b"align", address, _METH_FASTCALL, None)
     make = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_void_p, ctypes.py_object, ctypes.c_void_p)
     # As the function's `self`, the definition lives as long as it does.
-    function: Callable[..., bool] = make(("PyCFunction_NewEx", ctypes.pythonapi))(
-        ctypes.addressof(definition), definition, None
-    )
-    return function
+    return make(("PyCFunction_NewEx", ctypes.pythonapi))(ctypes.addressof(definition), definition, None)
 
 
 def has_compiler() -> bool:

@@ -93,6 +93,5 @@ def read_face(
 ) -> Face:
     """From an `ea_face`. `number` is its id, and `box`, if given, replaces its own."""
     pose, openness = Pose(face.yaw, face.pitch, face.roll), Openness(face.right_eye, face.left_eye, face.mouth)
-    return Face(
-        number, box or floats(face.box), points, face.confidence, pose, openness, floats(face.crop), groups, library
-    )
+    box, crop_frame = box or floats(face.box), floats(face.crop)
+    return Face(number, box, points, face.confidence, pose, openness, crop_frame, groups, library)

@@ -38,10 +38,8 @@ class TfliteAligner(GraphAligner):
         self._content, self._origin = content, origin
         try:
             with zipfile.ZipFile(io.BytesIO(content)) as attached:
-                card, convention = (
-                    Card.from_bytes(attached.read(CARD_FILE)),
-                    Convention.from_json(attached.read(CONVENTION_FILE)),
-                )
+                card = Card.from_bytes(attached.read(CARD_FILE))
+                convention = Convention.from_json(attached.read(CONVENTION_FILE))
                 arrays = [np.load(io.BytesIO(attached.read(f"{name}.npy"))) for name in DECODER_ARRAYS]
                 # TFLite has no checksum, and a damaged graph can crash its interpreter.
                 if attached.comment != graph_checksum(content[: attached.infolist()[0].header_offset]):
@@ -64,9 +62,8 @@ class TfliteAligner(GraphAligner):
         centred = crop - crop.mean()
         values = (centred / (math.sqrt(np.vdot(centred, centred) / crop.size) + 1)).clip(-INPUT_SIGMAS, INPUT_SIGMAS)
         scale, zero_point = self._input["quantization"]
-        return ((values / scale + zero_point).round().clip(-128, 127).astype(np.int8) if scale else values)[
-            None, :, :, None
-        ]
+        quantised = (values / scale + zero_point).round().clip(-128, 127).astype(np.int8) if scale else values
+        return quantised[None, :, :, None]
 
     def infer(self, crop: np.ndarray) -> np.ndarray:
         try:  # An interpreter serves one thread at a time.

@@ -99,10 +99,8 @@ def propose(
     """Merge one tile's proposals into the `count` of a list that holds MAX_PROPOSALS. Return the new count."""
     network, (centre, scale, _) = as_pointer(at_address(detector.section), NetworkHeader), find_tile(pyramid, tile)
     step, threshold = scaled(upright_x_axis(settings), scale), min(settings.strictness, float32(0))
-    cell, logit_scale = (
-        run_on_crop(network, image, centre, step, workspace),
-        at_offset(network, output_layer(network).scales_at, float32)[_LOGIT],
-    )
+    cell = run_on_crop(network, image, centre, step, workspace)
+    logit_scale = at_offset(network, output_layer(network).scales_at, float32)[_LOGIT]
     for row in range(int32(_CELLS)):
         for column in range(int32(_CELLS)):
             if float32(cell[_LOGIT]) * logit_scale > threshold:
@@ -129,10 +127,8 @@ def already_found(proposal: Detection, found: Detections, count: int32) -> bool:
     """Whether a certain detection overlaps it. A weak one does not count, as it may only be badly framed."""
     certain = False
     for index in range(count):
-        other = found[index]
-        certain |= other.logit > float32(_CERTAIN_LOGIT) and overlap(
-            proposal.centre, proposal.size, other.centre, other.size
-        )
+        centre, size, logit = found[index]
+        certain |= logit > float32(_CERTAIN_LOGIT) and overlap(proposal.centre, proposal.size, centre, size)
     return certain
 
 
@@ -141,10 +137,8 @@ def is_nested(detection: Detection, found: Detections, count: int32) -> bool:
     """Whether it lies within a far larger face."""
     nested = False
     for index in range(count):
-        other, radius = found[index], float32(0.5) * found[index].size
-        nested |= (
-            other.size > float32(2.2) * detection.size and squared(detection.centre - other.centre) < radius * radius
-        )
+        (centre, size, _), radius = found[index], float32(0.5) * found[index].size
+        nested |= size > float32(2.2) * detection.size and squared(detection.centre - centre) < radius * radius
     return nested
 
 

@@ -55,9 +55,8 @@ def find_tile(pyramid: Pyramid, index: int32) -> tuple[complex64, float32, int32
         scale /= float32(layout.PYRAMID_STEP)
         columns, rows = tiles_along(width, scale), tiles_along(height, scale)
         if count <= index < count + columns * rows:
-            row = to_int32(
-                (to_float32(index - count) + float32(0.5)) / to_float32(columns)
-            )  # The A9 cannot divide integers.
+            # In floats, as the A9 cannot divide integers.
+            row = to_int32((to_float32(index - count) + float32(0.5)) / to_float32(columns))
             x = tile_centre(left, width, scale, int32(index - count - row * columns), columns)
             centre, tile_scale = point(x, tile_centre(top, height, scale, row, rows)), scale
         count = int32(count + columns * rows)

@@ -80,9 +80,8 @@ def ea_trace(
     last, points, zero = stage_at(cascade, cascade.stages - 1), padded(model.landmarks), int32(0)
     features = layout.PIXELS_PER_ANCHOR * last.anchors
     for sample in range(count):
-        image = describe_image(
-            advance(images, image_of[sample] * side * side), side, side, side, PixelFormat.GREY.value
-        )
+        grey = advance(images, image_of[sample] * side * side)
+        image = describe_image(grey, side, side, side, PixelFormat.GREY.value)
         copy(advance(shapes, 2 * points * sample), work.shape, 2 * points)
         for index in range(cascade.stages):
             x_axes[sample] = run_stage(cascade, index, points, image, zero, zero, zero, work)

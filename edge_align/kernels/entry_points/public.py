@@ -57,11 +57,8 @@ def ea_default_settings(settings: Settings) -> int32:
     status = check_pointer(settings, Status.OK)
     if status == Status.OK:
         fill(as_pointer(settings, uint8), _SETTINGS_BYTES, 0)
-        settings.most_faces, settings.interval, settings.smoothing = (
-            layout.DEFAULT_MOST_FACES,
-            layout.DEFAULT_INTERVAL,
-            1,
-        )
+        settings.most_faces, settings.interval = layout.DEFAULT_MOST_FACES, layout.DEFAULT_INTERVAL
+        settings.smoothing = 1
     return status.value
 
 
@@ -113,10 +110,8 @@ def ea_detect(
     workspace: Bytes, workspace_size: uint32, found: ScoredBox, capacity: uint32, count: Pointer[uint32],
 ) -> int32:  # fmt: skip
     image = describe_image(pixels, width, height, stride, pixel_format)
-    status = check_pointer(
-        workspace, check_pointer(found, check_pointer(count, check_image(pixels, image, pixel_format)))
-    )
-    status = check_settings(settings, check_model(detector, True, status))
+    status = check_pointer(found, check_pointer(count, check_image(pixels, image, pixel_format)))
+    status = check_settings(settings, check_model(detector, True, check_pointer(workspace, status)))
     if status != Status.OK:
         return status.value
     if workspace_size < detector.workspace_bytes or capacity == 0:
@@ -144,9 +139,8 @@ def ea_crop_face(
     if not layout.CROP_BLOCK <= side <= layout.MAX_CROP_SIDE or side & layout.CROP_BLOCK - 1:
         return Status.BAD_SETTING.value
     centre, x_axis = frame[0]
-    if not abs(centre.real) + abs(centre.imag) + abs(x_axis.real) + abs(x_axis.imag) < float32(
-        4 * layout.MAX_IMAGE_SIDE
-    ):
+    reach = abs(centre.real) + abs(centre.imag) + abs(x_axis.real) + abs(x_axis.imag)
+    if not reach < float32(4 * layout.MAX_IMAGE_SIDE):
         return Status.BAD_BOX.value
     if workspace_size < 2 * side * side:
         return Status.BUFFER_TOO_SMALL.value

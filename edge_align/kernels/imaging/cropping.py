@@ -25,9 +25,8 @@ Ints = Pointer[int32]
 def place_taps(step: complex64, xs: Ints, ys: Ints, mode: int32) -> int32:
     """Write each tap's offset from its crop pixel's centre, and return their number. `step` is one crop pixel."""
     scale = length(step)
-    taps, skip, _ = (
-        _FEW if mode == FEWEST_TAPS or scale <= float32(_FEW[2]) else _MORE if scale <= float32(_MORE[2]) else _MOST
-    )
+    few = mode == FEWEST_TAPS or scale <= float32(_FEW[2])
+    taps, skip, _ = _FEW if few else _MORE if scale <= float32(_MORE[2]) else _MOST
     # The taps span at least one source pixel, which interpolates a small face.
     spacing = float32(_ONE) / (to_float32(2 * taps) * min(max(scale, float32(1e-3)), float32(1)))
     for tap in range(int32(taps)):

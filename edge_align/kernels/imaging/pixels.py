@@ -99,9 +99,8 @@ def gather_blurred(image: Image, offsets: Pointer[int32], count: int, side: int3
         sums = broadcast(uint16(0), 32)
         for row in range(side):
             for column in range(side):
-                gather(
-                    subimage(image, int32(row * image.stride + column * image.step), int32(0)), offsets, int32(32), out
-                )
+                shifted = subimage(image, int32(row * image.stride + column * image.step), int32(0))
+                gather(shifted, offsets, int32(32), out)
                 sums += convert(load(out, 0, 32), uint16)
         store(out, 0, convert(convert(convert(convert(sums, int32), float32) * weight + float32(0.5), int32), uint8))
         offsets, out = advance(offsets, 32), advance(out, 32)

@@ -81,9 +81,8 @@ def mean_shape(model: Model) -> tuple[Points, float32]:
     if model.engine == Engine.TREES:
         shape = at_offset(section, as_pointer(section, CascadeHeader).initial_shape_at, float32)
         return planar(model, shape, point(-0.5, -layout.CENTRE_DOWN)), float32(layout.BOX_WIDTH)
-    return planar(model, at_offset(section, as_pointer(section, NetworkHeader).mean_at, float32), point(0, 0)), float32(
-        1
-    )
+    shape = at_offset(section, as_pointer(section, NetworkHeader).mean_at, float32)
+    return planar(model, shape, point(0, 0)), float32(1)
 
 
 @separate_kernel

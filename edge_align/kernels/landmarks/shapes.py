@@ -56,10 +56,8 @@ def box_of(frame: Frame) -> OrientedBox:
 @kernel
 def frame_of(box: OrientedBox) -> Frame:
     """The inverse of `box_of`, measured from the box's origin."""
-    centre, width = (
-        box.corner + scaled(box.across, 0.5) + scaled(box.down, layout.CENTRE_DOWN),
-        float32(layout.BOX_WIDTH),
-    )
+    centre = box.corner + scaled(box.across, 0.5) + scaled(box.down, layout.CENTRE_DOWN)
+    width = float32(layout.BOX_WIDTH)
     return Frame(centre, point(box.across.real / width, box.across.imag / width))
 
 

@@ -93,9 +93,8 @@ def decode(network: NetworkHeader, workspace: Bytes, shape: Floats, points: int3
     # The dense layer sees the centroids with that similarity undone, less the mean shape.
     x, y, a, b = frame.centre.real, frame.centre.imag, frame.x_axis.real, frame.x_axis.imag
     shrink = float32(1) / (squared(frame.x_axis) + float32(layout.SCALE_EPSILON))
-    transform(
-        Frame(scaled(point(-(a * x + b * y), b * x - a * y), shrink), scaled(point(a, -b), shrink)), shape, points
-    )
+    inverse = Frame(scaled(point(-(a * x + b * y), b * x - a * y), shrink), scaled(point(a, -b), shrink))
+    transform(inverse, shape, points)
     for block in range(int32(points >> 2)):
         store(shape, 8 * block, load(shape, 8 * block, 8) - load(mean, 8 * block, 8))
     summary = tensor_at(network, network.summary, workspace)
@@ -122,15 +121,8 @@ def run_network(
     shape, pixels = features_of(network, workspace), as_pointer(scratch_of(network, workspace), uint16)
     frame, scale = frame_of(box), float32(0)
     for _ in range(network.passes):
-        crop(
-            image,
-            box.left,
-            box.top,
-            Frame(frame.centre, scaled(frame.x_axis, network.context)),
-            side,
-            pixels,
-            TAPS_BY_SIZE,
-        )
+        square = Frame(frame.centre, scaled(frame.x_axis, network.context))
+        crop(image, box.left, box.top, square, side, pixels, TAPS_BY_SIZE)
         run_layers(network, pixels, workspace)
         find_centroids(network, workspace, shape, points)
         decode(network, workspace, shape, points)

@@ -62,10 +62,8 @@ def quantise_input(crop: Pointer[uint16], tensor: Tensor) -> None:
 @separate_kernel
 def run_layers(network: NetworkHeader, crop: Pointer[uint16], workspace: Bytes) -> None:
     """Make every tensor. `workspace` is on a cache line, and the crop may lie in its scratch area."""
-    tensor = tensor_at(network, 0, workspace)
-    fill(
-        advance(workspace, layer_at(network, 0).workspace_offset), tensor.pitch * tensor.pitch, layout.INPUT_ZERO_POINT
-    )
+    tensor, with_border = tensor_at(network, 0, workspace), advance(workspace, layer_at(network, 0).workspace_offset)
+    fill(with_border, tensor.pitch * tensor.pitch, layout.INPUT_ZERO_POINT)
     quantise_input(crop, tensor)
     for index in range(1, network.layers - 1):
         # The kernels' dispatch, with one branch for each opcode. `validation.layer_is_valid` has its counterpart.

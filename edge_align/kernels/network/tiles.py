@@ -58,11 +58,9 @@ def multiply_add(typing: Any, tile: Any, weights: Any, inputs: Any) -> Typed:
     """Each pixel's sums, plus 16 rows of 4 weights times its 4 inputs."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        sums, pointers = cgutils.unpack_tuple(builder, args[0]), cgutils.unpack_tuple(builder, args[2])
-        pairs = zip(sums, pointers, strict=True)
-        return cgutils.pack_array(
-            builder, [_call_primitive(builder, MULTIPLY_ADD, old.type, [old, args[1], under]) for old, under in pairs]
-        )
+        pairs = zip(cgutils.unpack_tuple(builder, args[0]), cgutils.unpack_tuple(builder, args[2]), strict=True)
+        sums = [_call_primitive(builder, MULTIPLY_ADD, old.type, [old, args[1], under]) for old, under in pairs]
+        return cgutils.pack_array(builder, sums)
 
     return tile(tile, weights, inputs), emit
 

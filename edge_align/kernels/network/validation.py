@@ -35,13 +35,12 @@ def stays_in_border(extent: int, stride: int, source: int) -> bool:
 @kernel
 def convolution_is_valid(network: NetworkHeader, size: uint32, layer: LayerRecord) -> bool:
     source, skip, channels = layer_at(network, layer.source), layer_at(network, layer.skip), layer.channels
+    skip_matches = skip.channels == channels and (layer.side == skip.side or layer.side == 2 * skip.side)
     return (
         stays_in_border(layer.rows, layer.stride, layer.source)
         and stays_in_border(layer.columns, layer.stride, layer.source)
         and layer.side * layer.stride == source.side
-        and (
-            layer.skip == 0 or (skip.channels == channels and (layer.side == skip.side or layer.side == 2 * skip.side))
-        )
+        and (layer.skip == 0 or skip_matches)
         and fits(layer.skip_weights_at, 2 * channels, size)
         and fits(layer.weights_at, int64(channels * layer.rows) * row_bytes_of(layer.columns, source.channels), size)
         and fits(layer.biases_at, 4 * channels, size)
@@ -89,12 +88,10 @@ def has_sides(network: NetworkHeader, size: uint32, crop: int, output: int) -> b
 def check_detector(first: NetworkHeader, first_size: uint32, second: NetworkHeader, size: uint32, model: Model) -> bool:
     """Validate the proposal and refinement networks, and set the model's workspace."""
     cells = layout.TILE_SIDE // layout.CELL_STRIDE
-    if not (
-        has_sides(first, first_size, layout.TILE_SIDE, cells) and has_sides(second, size, layout.REFINEMENT_SIDE, 1)
-    ):
-        return False
-    model.workspace_bytes = max(layers_bytes(first), layers_bytes(second))
-    return True
+    valid = has_sides(first, first_size, layout.TILE_SIDE, cells) and has_sides(second, size, layout.REFINEMENT_SIDE, 1)
+    if valid:
+        model.workspace_bytes = max(layers_bytes(first), layers_bytes(second))
+    return valid
 
 
 @kernel

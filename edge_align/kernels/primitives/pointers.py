@@ -32,10 +32,8 @@ def advance(typing: Any, pointer: Any, count: Any) -> Typed:
 @intrinsic
 def as_pointer(typing: Any, pointer: Any, element: Any) -> Typed:
     """The same address, holding another type."""
-    result = _pointer_to(element)
-    return result(pointer, element), lambda context, builder, _, args: builder.bitcast(
-        args[0], context.get_value_type(result)
-    )
+    to = _pointer_to(element)
+    return to(pointer, element), lambda context, builder, _, args: builder.bitcast(args[0], context.get_value_type(to))
 
 
 @intrinsic

@@ -4,16 +4,8 @@ import ctypes
 from typing import Annotated, Any, get_args, get_origin
 
 from llvmlite import ir
-from numba import from_dtype, types
+from numba import extending, from_dtype, types
 from numba.core.typing.templates import AttributeTemplate
-from numba.extending import (
-    infer_getattr,
-    lower_getattr_generic,
-    lower_setattr_generic,
-    models,
-    register_model,
-    typeof_impl,
-)
 
 from edge_align.kernels.types import Pointer, Record
 
@@ -34,14 +26,14 @@ class RecordClass(types.Dummy):
         super().__init__(record.__name__)
 
 
-@register_model(RecordPointer)
-class _RecordPointerModel(models.PrimitiveModel):
+@extending.register_model(RecordPointer)
+class _RecordPointerModel(extending.models.PrimitiveModel):
     def __init__(self, manager: Any, pointer: RecordPointer) -> None:
         super().__init__(manager, pointer, ir.ArrayType(BYTE, ctypes.sizeof(pointer.record)).as_pointer())
 
 
-register_model(RecordClass)(models.OpaqueModel)
-typeof_impl.register(type(Record), lambda cls, _: RecordClass(cls))
+extending.register_model(RecordClass)(extending.models.OpaqueModel)
+extending.typeof_impl.register(type(Record), lambda cls, _: RecordClass(cls))
 
 
 def numba_type(kind: Any) -> Any:
@@ -61,7 +53,7 @@ def numba_signature(signature: tuple[Any, ...]) -> Any:
     return result(*arguments)
 
 
-@infer_getattr
+@extending.infer_getattr
 class _Fields(AttributeTemplate):
     key = RecordPointer
 
@@ -75,7 +67,7 @@ def _field(builder: Any, pointer: RecordPointer, base: Any, name: str, as_type: 
     return builder.bitcast(builder.gep(builder.bitcast(base, BYTE.as_pointer()), [WORD(offset)]), as_type)
 
 
-@lower_getattr_generic(RecordPointer)
+@extending.lower_getattr_generic(RecordPointer)
 def _read_field(context: Any, builder: Any, pointer: RecordPointer, base: Any, name: str) -> Any:
     kind = numba_type(pointer.record.__annotations__[name])
     held = context.get_value_type(kind)
@@ -86,7 +78,7 @@ def _read_field(context: Any, builder: Any, pointer: RecordPointer, base: Any, n
     return builder.load(_field(builder, pointer, base, name, held.as_pointer()), align=alignment)
 
 
-@lower_setattr_generic(RecordPointer)
+@extending.lower_setattr_generic(RecordPointer)
 def _write_field(context: Any, builder: Any, signature: Any, args: Any, name: str) -> None:
     (pointer, given), (base, value) = signature.args, args
     kind, size = numba_type(pointer.record.__annotations__[name]), getattr(pointer.record, name).size

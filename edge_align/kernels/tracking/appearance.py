@@ -22,10 +22,8 @@ _HALF_SATURATION, _DARK, _UNIT = 0.08, 4 * layout.CROP_UNIT, 8192
 @separate_kernel
 def describe_appearance(image: Image, frame: Frame, out: Pointer[int16]) -> None:
     """Write the descriptor of the face in `frame` to `out`. Its rows alternate horizontal and vertical gradients."""
-    pixels = on_stack(uint16, _PIXELS)
-    crop(
-        image, int32(0), int32(0), Frame(frame.centre, scaled(frame.x_axis, _RADIUS)), int32(_SIDE), pixels, FEWEST_TAPS
-    )
+    pixels, inner_face = on_stack(uint16, _PIXELS), Frame(frame.centre, scaled(frame.x_axis, _RADIUS))
+    crop(image, int32(0), int32(0), inner_face, int32(_SIDE), pixels, FEWEST_TAPS)
     for row in range(int32(_ROWS)):
         start, neighbour = _SIDE * (row >> 1), _SIDE if row & 1 else 1
         here, there = convert(load(pixels, start, _SIDE), int32), convert(load(pixels, start + neighbour, _SIDE), int32)

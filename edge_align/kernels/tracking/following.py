@@ -8,17 +8,9 @@ from edge_align.kernels.landmarks.shapes import BOX_TO_FRAME_CENTRE, box_of
 from edge_align.kernels.primitives.decorators import kernel, separate_kernel
 from edge_align.kernels.primitives.geometry import length, perpendicular, point, scaled, squared
 from edge_align.kernels.records import Detection, Frame, Track, Tracker
+from edge_align.kernels.tracking import tracks
 from edge_align.kernels.tracking.appearance import blend, correlation, describe_appearance
-from edge_align.kernels.tracking.tracks import (
-    NO_SLOT,
-    State,
-    begin_track,
-    current_points,
-    live_track_near,
-    move_track,
-    track_at,
-    workspace_of,
-)
+from edge_align.kernels.tracking.tracks import NO_SLOT, State, live_track_near, track_at, workspace_of
 from edge_align.kernels.types import Pointer, complex64, float32, int16, int32
 
 # Under the first confidence, the refinement network verifies the face. Under the second, its box restarts the track.
@@ -44,16 +36,14 @@ def align_current_face(tracker: Tracker, image: Image, start: Frame) -> bool:
 
     Return False, with no descriptor made, if the answer is off the image or of an absurd size.
     """
-    model, points, estimate = tracker.model, current_points(tracker), tracker.estimate
+    model, points, estimate = tracker.model, tracks.current_points(tracker), tracker.estimate
     found, scale = find_landmarks(model, image, box_of(start), workspace_of(tracker))
     for index in range(model.landmarks):
         points[index] = point_at(found, index)
     estimate.frame = frame_around(model, found)
     assess(model, image, workspace_of(tracker), found, scale, points, True, estimate)
-    size = length(estimate.frame.x_axis)
-    if not (
-        float32(3) < size < float32(layout.MAX_BOX_SIDE) and on_image(image, estimate.frame.centre, float32(0.3) * size)
-    ):
+    centre, size = estimate.frame.centre, length(estimate.frame.x_axis)
+    if not (float32(3) < size < float32(layout.MAX_BOX_SIDE) and on_image(image, centre, float32(0.3) * size)):
         return False
     describe_appearance(image, estimate.frame, tracker.descriptor)
     return True
@@ -69,10 +59,8 @@ def frame_of_detection(detection: Detection, right: complex64) -> Frame:
 def verify(tracker: Tracker, image: Image, frame: Frame) -> tuple[Frame, float32]:
     """Run the refinement network on a frame. Return the frame of its box, and its logit less the threshold."""
     scale, centre = length(frame.x_axis), frame.centre - scaled(perpendicular(frame.x_axis), BOX_TO_FRAME_CENTRE)
-    box, right = (
-        Detection(centre, scale * float32(layout.BOX_WIDTH), float32(0)),
-        scaled(frame.x_axis, float32(1) / scale),
-    )
+    box = Detection(centre, scale * float32(layout.BOX_WIDTH), float32(0))
+    right = scaled(frame.x_axis, float32(1) / scale)
     refined = refine(tracker.detector, image, box, right, workspace_of(tracker))
     return frame_of_detection(refined, right), refined.logit - tracker.settings.strictness
 
@@ -128,7 +116,7 @@ def follow(tracker: Tracker, image: Image, slot: int32, seconds: float32) -> boo
             lose(track)
             return True
     learn_appearance(tracker, track, to_template, crowded or changed)
-    move_track(tracker, track, seconds, crowded)
+    tracks.move_track(tracker, track, seconds, crowded)
     if drifted:
         track.start, track.start_velocity = verified, point(0, 0)
     return not confident
@@ -159,7 +147,7 @@ def admit(tracker: Tracker) -> None:
     if live_track_near(tracker, frame, float32(2.2 if stranger and lost_nearby else 1), NO_SLOT) < 0:
         if stranger:
             best.state = State.FREE
-        begin_track(tracker, best)
+        tracks.begin_track(tracker, best)
 
 
 @separate_kernel

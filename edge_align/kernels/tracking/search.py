@@ -31,13 +31,10 @@ def seek_lost(tracker: Tracker, image: Image, seconds: float32) -> None:
             frame, just_lost = Frame(track.predicted, track.start.x_axis), track.seconds_lost == float32(0)
             hidden = live_track_near(tracker, frame, float32(1.3), NO_SLOT) >= 0
             track.seconds_lost += seconds * float32(0.25 if hidden else 1)
+            due = not (tried or hidden or just_lost)
             if track.seconds_lost > float32(MAX_SECONDS_LOST):
                 track.state = State.FREE
-            elif (
-                not (tried or hidden or just_lost)
-                and has_capacity(tracker)
-                and on_image(image, frame.centre, float32(0))
-            ):
+            elif due and has_capacity(tracker) and on_image(image, frame.centre, float32(0)):
                 try_new_face(tracker, image, frame)
                 tried = True
 
@@ -75,9 +72,8 @@ def refine_next_proposal(tracker: Tracker, image: Image) -> tuple[bool, bool]:
         elif has_capacity(tracker) and not is_hard_negative(tracker, proposal):
             logit, count = try_new_face(tracker, image, frame), tracker.hard_negative_count
             if logit < float32(-1):
-                tracker.hard_negative_count = merge_detection(
-                    proposal, tracker.hard_negatives, count, int32(MAX_PROPOSALS)
-                )
+                count = merge_detection(proposal, tracker.hard_negatives, count, int32(MAX_PROPOSALS))
+                tracker.hard_negative_count = count
             return True, logit <= float32(0)
     return False, False
 

@@ -48,11 +48,9 @@ def drop_duplicates(tracker: Tracker) -> None:
     """Of two tracks on one face, the one that is further from its predicted position has jumped, and is lost."""
     for slot in range(tracker.slots):
         track = track_at(tracker, slot)
-        other_slot = (
-            tracks.live_track_near(tracker, track.start, float32(0.6), slot) if track.state == State.LIVE else -1
-        )
-        if other_slot >= 0:
-            other = track_at(tracker, other_slot)
+        twin = tracks.live_track_near(tracker, track.start, float32(0.6), slot) if track.state == State.LIVE else -1
+        if twin >= 0:
+            other = track_at(tracker, twin)
             lose(track if prediction_error(track) > prediction_error(other) else other)
 
 

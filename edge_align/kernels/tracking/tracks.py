@@ -1,4 +1,4 @@
-"""Where the tracks lie in a tracker's memory, and how one takes on the current face's measurements."""
+"""Where the tracks lie in a tracker's buffer, and how one takes on the current face's measurements."""
 
 from ctypes import sizeof
 from enum import IntEnum
@@ -110,11 +110,8 @@ def move_track(tracker: Tracker, track: Track, seconds: float32, crowded: bool) 
     The frame and the shape within it are smoothed apart, so that a moving face stays steady and a still one blinks.
     """
     (centre, x_axis), before = tracker.estimate.frame, track.centre.value
-    strength, landmarks, points = (
-        tracker.settings.smoothing + float32(1e-20),
-        landmarks_of(track),
-        current_points(tracker),
-    )
+    strength = tracker.settings.smoothing + float32(1e-20)
+    landmarks, points = landmarks_of(track), current_points(tracker)
     noise = float32(_TREES_NOISE**2 if tracker.model.engine == Engine.TREES else _NETWORK_NOISE**2)
     track.centre = smooth(track.centre, centre, seconds, noise * squared(x_axis) * float32(0.5), strength)
     track.x_axis = smooth(track.x_axis, x_axis, seconds, noise * squared(x_axis) * float32(0.5), strength)

@@ -185,15 +185,9 @@ def move_shape(basis: Shorts, weights: Shorts, count: int32, x_axis: complex64, 
 
 @kernel
 def run_stage(
-    cascade: CascadeHeader,
-    index: int,
-    points: int32,
-    image: Image,
-    left: int32,
-    top: int32,
-    blur: int32,
+    cascade: CascadeHeader, index: int, points: int32, image: Image, left: int32, top: int32, blur: int32,
     work: Workspace,
-) -> complex64:
+) -> complex64:  # fmt: skip
     """Move `work.shape`, whose origin is (left, top), by one stage. Return the x axis of the frame it had before.
 
     `points` is the padded number of landmarks, and `blur` a radius in pixels, for which `run_cascade` trims the image.

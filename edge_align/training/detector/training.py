@@ -52,23 +52,19 @@ def train_detector(
         second_saved.unlink(missing_ok=True)
 
     torch.manual_seed(seed)
-    networks = proposal, refinement = [
-        DetectorNetwork(architecture(width)) for architecture in (proposal_architecture, refinement_architecture)
-    ]
+    proposal, refinement = (DetectorNetwork(each(width)) for each in (proposal_architecture, refinement_architecture))
     schedule = Schedule(round(effort * _TILES), 96, optimiser, rate, 0.8, options.freeze)
     fit(proposal, sampler.tiles, schedule, seed, device, Checkpoint(saved, f"scan {run}", strict=True))
     mined = range(max(round(min(effort, 3) * _MINED_TILES) // 128, 1))
     hard = Regions.join(sampler.hard_negatives(proposal.predict, _HARD_NEGATIVE_LOGIT, 128, (seed, at)) for at in mined)
-    schedule, draw = (
-        replace(schedule, samples=round(effort * _CLOSE_CROPS), batch=192),
-        partial(sampler.close_crops, hard),
-    )
+    schedule = replace(schedule, samples=round(effort * _CLOSE_CROPS), batch=192)
+    draw = partial(sampler.close_crops, hard)
     fit(refinement, draw, schedule, seed, device, Checkpoint(second_saved, f"look {run}", strict=True))
 
     share = min(effort, 1)
     batches = sampler.tiles(max(round(1500 * share), 96), (0,)), draw(max(round(8000 * share), 500), (0,))
     method = f"trained by {optimiser} at a rate of {rate:g}; effort {effort:g}, width {width:g}, seed {seed}"
-    return _to_model(networks, batches, validation, replace(card, method=f"Two networks {method}."))
+    return _to_model((proposal, refinement), batches, validation, replace(card, method=f"Two networks {method}."))
 
 
 def _to_model(
