@@ -31,7 +31,7 @@ from edge_align.training.networks.settings import NetworkOptions
 
 _TILES, _CLOSE_CROPS, _MINED_TILES = 1_000_000, 2_200_000, 80_000  # At effort 1.
 _HARD_NEGATIVE_LOGIT, _PROPOSAL_THRESHOLD = -2.2, -1.4
-_FALSE_FINDS = 0.015  # For each picture of the validation set, at the final threshold.
+_FALSE_POSITIVES = 0.015  # For each picture of the validation set, at the final threshold.
 _PHOTOMETRIC = Photometric(
     occluded=0.15, unevenly_lit=0.4, shadowed=0.2, blurred=0.25, noisy=0.25, gamma=0.35, deepest_shadow=0.99
 )
@@ -52,23 +52,19 @@ def train_detector(
         second_saved.unlink(missing_ok=True)
 
     torch.manual_seed(seed)
-    networks = proposal, refinement = [
-        DetectorNetwork(architecture(width)) for architecture in (proposal_architecture, refinement_architecture)
-    ]
+    proposal, refinement = (DetectorNetwork(each(width)) for each in (proposal_architecture, refinement_architecture))
     schedule = Schedule(round(effort * _TILES), options.batch or 96, optimiser, rate, 0.8, options.freeze)
     fit(proposal, sampler.tiles, schedule, seed, device, Checkpoint(saved, f"scan {run}", strict=True))
     mined = range(max(round(min(effort, 3) * _MINED_TILES) // 128, 1))
     hard = Regions.join(sampler.hard_negatives(proposal.predict, _HARD_NEGATIVE_LOGIT, 128, (seed, at)) for at in mined)
-    schedule, draw = (
-        replace(schedule, samples=round(effort * _CLOSE_CROPS), batch=options.batch or 192),
-        partial(sampler.close_crops, hard),
-    )
+    schedule = replace(schedule, samples=round(effort * _CLOSE_CROPS), batch=options.batch or 192)
+    draw = partial(sampler.close_crops, hard)
     fit(refinement, draw, schedule, seed, device, Checkpoint(second_saved, f"look {run}", strict=True))
 
     share = min(effort, 1)
     batches = sampler.tiles(max(round(1500 * share), 96), (0,)), draw(max(round(8000 * share), 500), (0,))
     method = f"trained by {optimiser} at a rate of {rate:g}; effort {effort:g}, width {width:g}, seed {seed}"
-    return _to_model(networks, batches, validation, replace(card, method=f"Two networks {method}."))
+    return _to_model((proposal, refinement), batches, validation, replace(card, method=f"Two networks {method}."))
 
 
 def _to_model(
@@ -87,8 +83,8 @@ def _to_model(
 
 
 def _threshold(detector: Detector, scenes: Sequence[Scene]) -> float:
-    """Return the logit that lets through the allowed number of false finds, or 0 if that is higher."""
-    allowed = round(_FALSE_FINDS * len(scenes))
+    """Return the logit that lets through the allowed number of false positives, or 0 if that is higher."""
+    allowed = round(_FALSE_POSITIVES * len(scenes))
     scores = [0.5] * (allowed + 1)
     for scene in scenes:
         for box, score in detector.detect(scene.image, smallest_face=max(min(scene.image.shape) / 10, MIN_FACE)):
