@@ -19,16 +19,22 @@ class Answers:
 
     pictures: list[Picture]
     boxes: np.ndarray  # (faces, 4)
-    truth: np.ndarray  # (faces, landmarks, 2)
+    truth: np.ndarray  # (faces, landmarks, 2), with NaN for a missing point.
     predicted: np.ndarray  # (models, faces, landmarks, 2)
 
 
 def check_landmarks(opened: OpenPicture, label: Label, landmarks: int) -> None:
     if len(label.points) != landmarks:
-        origin = label.file or f"the label of {opened.picture.path}"
         raise EdgeAlignError(
-            f"{origin} has {len(label.points)} points, but the model has {landmarks}. Fix it or move it."
+            f"{opened.origin(label)} has {len(label.points)} points, but the model has {landmarks}. Fix it or move it."
         )
+
+
+def scorable_labels(opened: OpenPicture, landmarks: int) -> list[Label]:
+    labels = [label for label in opened.labels if not label.uncertain]
+    for label in labels:
+        check_landmarks(opened, label, landmarks)
+    return labels
 
 
 def answer_labelled(
@@ -37,9 +43,7 @@ def answer_labelled(
     """Run each predictor from each labelled face's given or detected box. A face with neither is only tallied."""
 
     def work(opened: OpenPicture) -> tuple[list[Label], list[tuple[np.ndarray, np.ndarray, list[np.ndarray]]]]:
-        labels = [label for label in opened.labels if not label.uncertain]
-        for label in labels:
-            check_landmarks(opened, label, landmarks)
+        labels = scorable_labels(opened, landmarks)
         boxed = [(label.box, label.points) for label in labels if label.box is not None]
         return labels, [(box, points, [each(opened.image, box) for each in predictors]) for box, points in boxed]
 
