@@ -1,0 +1,88 @@
+"""Reading the open data, and writing renders of it as a labelled folder."""
+
+import shutil
+from collections.abc import Iterator
+from itertools import chain
+from pathlib import Path
+from zipfile import BadZipFile
+
+import cv2
+import numpy as np
+
+from edge_align.errors import EdgeAlignError
+from edge_align.files import make_folder, read_bytes, unfinished_path
+from edge_align.parallel import in_threads
+from edge_align.training.rendering.head import Head
+from edge_align.training.rendering.portrait import person_from
+from edge_align.training.rendering.scene import Labels, Render, random_pose, render
+
+_VALIDATION_STRIDE = 20
+
+
+class Renderer:
+    """Renders the training portraits of an open data folder or, with `validation`, every twentieth, which they omit."""
+
+    def __init__(self, data: Path, size: int = 110, most_yaw: float = 95, validation: bool = False) -> None:
+        try:
+            self.head = Head(data / "head.npz")
+            with np.load(data / "portraits/labels.npz") as file:
+                people = zip(file["image"], file["points"].astype(float), strict=True)
+        except (OSError, KeyError, ValueError, EOFError, BadZipFile) as error:
+            raise EdgeAlignError(f"{data} needs a whole head.npz and portraits/labels.npz: {error}.") from None
+        self.portraits = [
+            (data / "portraits" / name, points)
+            for index, (name, points) in enumerate(people)
+            if (index % _VALIDATION_STRIDE == 0) == validation
+        ]
+        self.scenes, self.side, self.most_yaw = sorted(data.glob("scenes/*.jpg")), 2 * size, most_yaw
+        if not self.scenes or not self.portraits:
+            raise EdgeAlignError(f"{data} needs portraits, and backgrounds in scenes/*.jpg.")
+
+    def renders(self, count: int, seed: int) -> Iterator[Render]:
+        """Yield the same renders on any number of cores. Portraits take equal turns, and each is fitted once."""
+        order = np.random.default_rng(seed).permutation(len(self.portraits))[:count]
+
+        def of_person(turn: int) -> list[Render]:
+            random, (path, points) = np.random.default_rng((seed, turn, 1)), self.portraits[order[turn]]
+            person = person_from(self.head, _read(path), points)
+            scenes = random.integers(len(self.scenes), size=len(range(turn, count, len(order))))
+            return [
+                render(
+                    self.head, person, _read(self.scenes[each]), random_pose(random, self.most_yaw), self.side, random
+                )
+                for each in scenes
+            ]
+
+        return chain.from_iterable(in_threads(of_person, range(len(order))))
+
+
+def _read(path: Path) -> np.ndarray:
+    content = np.frombuffer(read_bytes(path, 20, "Shrink it"), np.uint8)
+    if not len(content) or (image := cv2.imdecode(content, cv2.IMREAD_GRAYSCALE)) is None:
+        raise EdgeAlignError(f"{path} is not a picture. Replace it.")
+    return image
+
+
+def write_renders(renderer: Renderer, out: Path, count: int, seed: int, quality: int) -> None:
+    """Write JPEGs, `boxes.csv` and `labels.npz` into a new folder, which appears only once it is complete."""
+    if out.exists():
+        raise EdgeAlignError(f"{out} already exists. Remove it, or name a new folder.")
+    scratch, names = unfinished_path(out, "renders"), [f"{seed}-{index:06}.jpg" for index in range(count)]
+    options = cv2.IMWRITE_JPEG_QUALITY, quality, cv2.IMWRITE_JPEG_OPTIMIZE, 1
+    rows, labels = [], []
+    shutil.rmtree(scratch, ignore_errors=True)
+    make_folder(scratch)
+    try:
+        for name, each in zip(names, renderer.renders(count, seed), strict=True):
+            (scratch / name).write_bytes(cv2.imencode(".jpg", each.image, options)[1].tobytes())
+            rows.append(",".join([name, *(f"{value:.1f}" for value in each.box)]))
+            labels.append(each.labels)
+        (scratch / "boxes.csv").write_text("\n".join(["image,left,top,width,height", *rows, ""]))
+        arrays = {
+            name: np.array(column, bool if name == "hidden" else np.float32)
+            for name, column in zip(Labels._fields, zip(*labels, strict=True), strict=True)
+        }
+        np.savez_compressed(scratch / "labels.npz", image=names, **arrays)
+        scratch.rename(out)
+    finally:
+        shutil.rmtree(scratch, ignore_errors=True)
