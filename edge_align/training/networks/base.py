@@ -11,6 +11,8 @@ from torch.nn import functional
 from edge_align.runtime.frames import as_points
 from edge_align.training.networks import geometry
 
+_IMPUTED_WEIGHT = 0.05
+
 Tensors = dict[str, Tensor]
 # Takes a network's heads, the batch's targets (both by name), and the share of the training that is done.
 Loss = Callable[[Tensors, Tensors, float], Tensor]
@@ -29,7 +31,12 @@ class Network(nn.Module, ABC):
     def loss(self, inputs: Tensor, targets: Tensors, progress: float) -> Tensor:
         """Sum the heads' losses. A network whose parts train apart overrides this."""
         heads = self.heads(inputs)
-        return torch.stack([self.losses[name](heads, targets, progress) for name in heads]).sum()
+        losses = [self.losses[name](heads, targets, progress) for name in heads]
+        if "imputed_points" in targets:  # Nothing else would say where the points that no label shows belong.
+            unlabelled = targets["points"].isnan() & ~targets["lost"][:, None, None]
+            imputed = targets["imputed_points"].masked_fill(~unlabelled, torch.nan)
+            losses.append(_IMPUTED_WEIGHT * distances(heads["points"], imputed).mean())
+        return torch.stack(losses).sum()
 
 
 class LandmarkNetwork(Network):

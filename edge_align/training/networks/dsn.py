@@ -222,7 +222,7 @@ class DsnWithTransformer(_Compound):
         truth = targets["points"]
         if progress >= _END_TO_END_FROM:
             return distances(self(inputs), truth).mean()
-        upright = geometry.fit_frame(self.mean[self.anchors], truth[:, self.anchors])
+        upright = geometry.fit_frame(self.mean[self.anchors], targets["imputed_points"][:, self.anchors])
         regressor_loss = self.loss_in_frame(self.regressor, inputs, truth, self.jittered(upright, 10, 8, 0.08))
         return functional.l1_loss(self.transform(inputs), geometry.as_axes(upright)) + regressor_loss
 
@@ -271,7 +271,7 @@ class DsnCascade(_Compound):
 
     def loss(self, inputs: Tensor, targets: Tensors, progress: float) -> Tensor:
         truth = targets["points"]
-        pieces = zip(self.locals, self.groups, self.part_frames(truth), strict=True)
+        pieces = zip(self.locals, self.groups, self.part_frames(targets["imputed_points"]), strict=True)
         losses = [
             self.loss_in_frame(cast(Regressor, local), inputs, truth[:, group], self.jittered(frame, *self.jitter))
             for local, group, frame in pieces

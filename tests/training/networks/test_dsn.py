@@ -24,11 +24,12 @@ def test_each_published_kinds_loss_leads_to_its_answer(unseen_houses, kind):
     sampler = FaceSampler(examples, scheme, as_complex(network.mean.numpy()), CropFormat(network.side, network.context))
     batch = sampler.draw(Augmentation(replace(GEOMETRIC, roll=0.3), PHOTOMETRIC), 4, (0,))
     inputs, truth = torch.from_numpy(batch.pixels[:, None]), torch.from_numpy(batch.points)
+    targets = {name: torch.from_numpy(each) for name, each in batch._asdict().items()}
     optimiser = Optimiser(network, "muon", 0)
     before = distances(network.eval()(inputs), truth).mean()
     for step in range(60):
         network.train().zero_grad()
-        network.loss(inputs, {"points": truth}, step / 60).backward()
+        network.loss(inputs, targets, step / 60).backward()
         optimiser.step(2e-3 * (1 - step / 60), step)
     assert distances(network.eval()(inputs), truth).mean() < before / 2
 
