@@ -18,7 +18,7 @@ from edge_align.errors import EdgeAlignError, needing
 from edge_align.kernels.layout import INPUT_SIGMAS
 from edge_align.runtime.card import Card
 from edge_align.runtime.decoder import Decoder
-from edge_align.runtime.graph_aligner import Convention, GraphAligner
+from edge_align.runtime.graph_aligner import Answer, Convention, GraphAligner
 
 CARD_FILE, CONVENTION_FILE, DECODER_ARRAYS = "card.json", "convention.json", ("heatmaps", "dense", "basis")
 
@@ -38,10 +38,8 @@ class TfliteAligner(GraphAligner):
         self._content, self._origin = content, origin
         try:
             with zipfile.ZipFile(io.BytesIO(content)) as attached:
-                card, convention = (
-                    Card.from_bytes(attached.read(CARD_FILE)),
-                    Convention.from_json(attached.read(CONVENTION_FILE)),
-                )
+                card = Card.from_bytes(attached.read(CARD_FILE))
+                convention = Convention.from_json(attached.read(CONVENTION_FILE))
                 arrays = [np.load(io.BytesIO(attached.read(f"{name}.npy"))) for name in DECODER_ARRAYS]
                 # TFLite has no checksum, and a damaged graph can crash its interpreter.
                 if attached.comment != graph_checksum(content[: attached.infolist()[0].header_offset]):
@@ -64,11 +62,10 @@ class TfliteAligner(GraphAligner):
         centred = crop - crop.mean()
         values = (centred / (math.sqrt(np.vdot(centred, centred) / crop.size) + 1)).clip(-INPUT_SIGMAS, INPUT_SIGMAS)
         scale, zero_point = self._input["quantization"]
-        return ((values / scale + zero_point).round().clip(-128, 127).astype(np.int8) if scale else values)[
-            None, :, :, None
-        ]
+        quantised = (values / scale + zero_point).round().clip(-128, 127).astype(np.int8) if scale else values
+        return quantised[None, :, :, None]
 
-    def infer(self, crop: np.ndarray) -> np.ndarray:
+    def infer(self, crop: np.ndarray) -> Answer:
         try:  # An interpreter serves one thread at a time.
             interpreter = self._idle.pop()
         except IndexError:
@@ -81,7 +78,7 @@ class TfliteAligner(GraphAligner):
             for each in self._outputs
         )
         self._idle.append(interpreter)
-        return self._decoder.points(last, summary)[0]
+        return Answer(self._decoder.points(last, summary)[0])
 
 
 def graph_checksum(graph: bytes) -> bytes:

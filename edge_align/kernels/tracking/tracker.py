@@ -48,11 +48,9 @@ def drop_duplicates(tracker: Tracker) -> None:
     """Of two tracks on one face, the one that is further from its predicted position has jumped, and is lost."""
     for slot in range(tracker.slots):
         track = track_at(tracker, slot)
-        other_slot = (
-            tracks.live_track_near(tracker, track.start, float32(0.6), slot) if track.state == State.LIVE else -1
-        )
-        if other_slot >= 0:
-            other = track_at(tracker, other_slot)
+        twin = tracks.live_track_near(tracker, track.start, float32(0.6), slot) if track.state == State.LIVE else -1
+        if twin >= 0:
+            other = track_at(tracker, twin)
             lose(track if prediction_error(track) > prediction_error(other) else other)
 
 
@@ -91,7 +89,7 @@ def report(tracker: Tracker, faces: Face, out: Pointer[complex64]) -> int32:
             for index in range(model.landmarks):
                 points[index] = frame.centre + frame.x_axis * tracks.landmarks_of(track)[index].value
             describe_geometry(paired(points), model.is_ibug != 0, frame, tracker.settings, face)
-            describe_estimate(track.estimate, track.id, face)
+            describe_estimate(model, track.estimate, track.id, face)
             write_points(model, paired(points), advance(out, count * model.output_landmarks))
             count = int32(count + 1)
     return count
