@@ -11,6 +11,7 @@ import numpy as np
 from edge_align.data.boxes import BOXES_FILE, BoxRow, same_face
 from edge_align.data.detection import DEFAULT_FINDER, Finder
 from edge_align.data.journal import Record, file_digest, pixel_digest
+from edge_align.data.npz import NpzRow
 from edge_align.data.pictures import DataSet, Picture
 from edge_align.data.pts import face_suffix, labelled_points, read_marked_pts
 from edge_align.errors import EdgeAlignError
@@ -37,6 +38,8 @@ class Label:
     uncertain: bool = False  # Such a label is left out of training and scoring.
     visibility: np.ndarray | None = None  # (landmarks,): 1 in view, 0 occluded or turned away, NaN unknown.
     pose: Pose | None = None
+    irises: np.ndarray | None = None  # These two are as a `Face` gives them.
+    gaze: np.ndarray | None = None
 
     @property
     def some_box(self) -> np.ndarray:
@@ -68,6 +71,11 @@ class Label:
 def _read_label(path: Path) -> Label:
     points, visibility = read_marked_pts(path)
     return Label(points, file=path, visibility=visibility)
+
+
+def _row_label(row: NpzRow) -> Label:
+    irises, gaze = row.optional("irises"), row.optional("gaze")
+    return Label(row.points(), visibility=row.visibility(), pose=row.pose(), irises=irises, gaze=gaze)
 
 
 class OpenPicture:
@@ -119,7 +127,7 @@ class OpenPicture:
             return [Label(each.points(), self.given_box(each.row)) for each in picture.annotations if each.parts]
         stored = [label for path in picture.journal_files if (label := self._stored_label(path))]
         beside = [_read_label(path) for path in picture.pts_files]
-        rows = [Label(row.points(), visibility=row.visibility(), pose=row.pose()) for row in picture.npz_rows]
+        rows = [_row_label(row) for row in picture.npz_rows]
         labels = [label for label in stored if label.teacher is None]
         for group in (beside, rows, [label for label in stored if label.teacher is not None]):
             taken = [label.points_box for label in labels]

@@ -43,6 +43,11 @@ class NpzRow:
             raise EdgeAlignError(f"{self.origin}: {self.image} has a pose outside -180 to 180 degrees. Fix the row.")
         return Pose(*map(float, angles))
 
+    def optional(self, name: str) -> np.ndarray | None:
+        """Return this face's `irises` or `gaze`, with NaN for what is not finite."""
+        values = self.arrays[name][self.index].astype(float) if name in self.arrays else None
+        return None if values is None else np.where(abs(values) < 1e6, values, np.nan)
+
 
 def read_npz(path: Path) -> list[NpzRow]:
     arrays = _read_arrays(path)
@@ -54,6 +59,8 @@ def read_npz(path: Path) -> list[NpzRow]:
         "image": ((faces,), "US", f"strings of shape ({faces},)"),
         "hidden": ((faces, landmarks), "bfiu", f"0s and 1s of shape ({faces}, {landmarks})"),
         "pose": ((faces, 3), "fiu", f"numbers of shape ({faces}, 3)"),
+        "irises": ((faces, 2, 2), "fiu", f"numbers of shape ({faces}, 2, 2)"),
+        "gaze": ((faces, 2), "fiu", f"numbers of shape ({faces}, 2)"),
     }
     usable = {"points": 2 <= landmarks <= MAX_LANDMARKS and columns in (2, 3)}
     for name, (shape, kinds, description) in wanted.items():
@@ -70,7 +77,7 @@ def _read_arrays(path: Path) -> dict[str, np.ndarray]:
     content, arrays = read_bytes(path, MAX_NPZ_MEGABYTES, "Split it among subfolders"), {}
     try:
         archive = ZipFile(io.BytesIO(content))
-        members = {name: f"{name}.npy" for name in ("image", "points", "hidden", "pose")}
+        members = {name: f"{name}.npy" for name in ("image", "points", "hidden", "pose", "irises", "gaze")}
         members = {name: member for name, member in members.items() if member in archive.namelist()}
         if sum(archive.getinfo(member).file_size for member in members.values()) > MAX_NPZ_MEGABYTES << 20:
             raise ValueError(f"its arrays are over the limit of {MAX_NPZ_MEGABYTES} MB")

@@ -85,6 +85,11 @@ VISIBILITY_OUTPUTS = (
     *(38, 39, 40, 41, 42, 43, 44, 45, 45, 46, 47, 47, 38, 40, 41, 42, 44, 45, 46, 47),  # Lips
 )
 
+# The eye network marks a right eye: iBUG's six points, the iris's centre, and the eyeball's. That last lies
+# EYEBALL_RADIUS behind the iris along the gaze. The unit of the eye's frame is EYE_FRAME_SCALE of the eyes' distance.
+IRIS, EYEBALL, EYE_POINTS = 6, 7, 8
+EYE_FRAME_SCALE, EYEBALL_RADIUS = 0.375, 0.55
+
 # The proposal network runs on square tiles of an image pyramid, and gives one proposal for each cell of a tile.
 TILE_SIDE, CELL_STRIDE, TILE_OVERLAP, PYRAMID_STEP = 96, 8, 20, 2.2
 TILE_MIN_FACE, TILE_ANCHOR_SIZE = 20.0, 28.0  # In a tile's pixels.

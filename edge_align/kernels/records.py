@@ -115,6 +115,7 @@ class Heads(Record):
 
     log_error: float32  # The log of the mean error that the network expects, in the frame of its last crop.
     visibility: Annotated[Pointer[float32], max(VISIBILITY_OUTPUTS) + 1]  # Logits.
+    in_view: float32  # The eye network's logit that its eye is in view.
 
 
 @record

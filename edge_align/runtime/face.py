@@ -15,6 +15,7 @@ from edge_align.runtime.binding import Library
 from edge_align.runtime.pixels import describe_image
 
 IBUG, IBUG_CUT = "ibug-68", "ibug-68-cut"
+EYES, EYE_SCHEME = "eyes", "eye-8"  # The eye network's kind, which is also the bundled one's name, and its scheme.
 
 # Left and right are the person's own.
 IBUG_GROUPS = {

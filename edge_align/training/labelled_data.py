@@ -1,9 +1,11 @@
 """Reading labelled data sets into examples."""
 
 from collections import Counter
-from collections.abc import Container, Sequence
+from collections.abc import Callable, Container, Sequence
 from pathlib import Path
 from typing import NamedTuple
+
+import numpy as np
 
 from edge_align.data.faces import Label, OpenPicture, Tally, each_picture
 from edge_align.data.layout_300w import training_set
@@ -13,6 +15,7 @@ from edge_align.training.examples import FOR_TREES, Example, Shrinking, make_exa
 from edge_align.training.provenance import terms_of
 
 FEWEST_FACES = 10
+PointsOf = Callable[[Label], np.ndarray]
 
 
 class _Face(NamedTuple):
@@ -32,9 +35,10 @@ class LabelledData:
         how: Shrinking = FOR_TREES,
         landmarks: int | None = None,
         left_out: Container[Picture] = (),
+        points_of: PointsOf = lambda label: label.points,
     ) -> None:
         """Without `landmarks`, the commonest number of points is taken to be the right one."""
-        found = [_read(source, tally, how, left_out) for source in sources]
+        found = [_read(source, tally, how, left_out, points_of) for source in sources]
         counts = Counter(len(face.example.points) for faces in found for face in faces)
         landmarks = landmarks or (counts.most_common(1)[0][0] if counts else 0)
         self.examples: list[Example] = []
@@ -60,9 +64,9 @@ class LabelledData:
             raise too_few_faces(sources, len(self.examples), tally)
 
 
-def _read(source: Path, tally: Tally, how: Shrinking, left_out: Container[Picture]) -> list[_Face]:
+def _read(source: Path, tally: Tally, how: Shrinking, left_out: Container[Picture], points_of: PointsOf) -> list[_Face]:
     def face(opened: OpenPicture, label: Label) -> _Face:
-        example = make_example(opened.image, label.some_box, label.points, how, label.visibility)
+        example = make_example(opened.image, label.some_box, points_of(label), how, label.visibility)
         picture = opened.picture
         return _Face(example, label.file or picture.path, label.teacher is not None, terms_of(source, picture, label))
 

@@ -10,16 +10,18 @@ import numpy as np
 from edge_align.converters.graph_export import to_graph
 from edge_align.converters.network_file import read_network
 from edge_align.data.faces import Tally
-from edge_align.data.schemes import recognise_scheme
+from edge_align.data.schemes import Scheme, recognise_scheme
 from edge_align.data.terms import UNSTATED_TERMS
 from edge_align.errors import EdgeAlignError, needing
 from edge_align.files import check_output, unfinished_path, write_atomically
-from edge_align.kernels.layout import Engine, Tag
+from edge_align.kernels.layout import EYE_POINTS, Engine, Tag
 from edge_align.runtime.card import Card
+from edge_align.runtime.face import EYE_SCHEME, EYES
 from edge_align.runtime.loading import DEFAULT_MODEL, model_path, open_file
 from edge_align.runtime.model_file import ModelFile
 from edge_align.training.detector.annotated_data import AnnotatedData
 from edge_align.training.examples import FOR_TREES, Shrinking
+from edge_align.training.eye_samples import eye_examples, with_eye_points
 from edge_align.training.labelled_data import LabelledData
 from edge_align.training.networks.settings import NETWORK_SETTINGS, NetworkOptions, checkpoint_path
 from edge_align.training.provenance import with_parent
@@ -74,9 +76,14 @@ def train_model(
         write_atomically(out, train_detector(annotated.scenes, card, effort, seed, options, saved))
         return TrainReport(str(out), tally, annotated.faces, 0, time.perf_counter() - began, str(saved))
     network = NETWORK_SETTINGS.get(kind)
-    data = LabelledData(sources, tally, Shrinking(network.box_side) if network else FOR_TREES)
-    landmarks = len(data.examples[0].points)
-    scheme = recognise_scheme(np.array([example.points for example in data.examples]))
+    how = Shrinking(network.box_side) if network else FOR_TREES
+    if kind == EYES:
+        data, scheme = LabelledData(sources, tally, how, points_of=with_eye_points), Scheme(EYE_SCHEME)
+        faces, landmarks, data.examples = len(data.examples), EYE_POINTS, eye_examples(data.examples)
+    else:
+        data = LabelledData(sources, tally, how)
+        faces, landmarks = len(data.examples), len(data.examples[0].points)
+        scheme = recognise_scheme(np.array([example.points for example in data.examples]))
     card = _card(kind, scheme.name, name, credit or data.descriptions, data.terms, terms)
     if parent and parent.card.scheme != card.scheme:
         raise EdgeAlignError(
@@ -97,7 +104,7 @@ def train_model(
     write_atomically(out, content)
     unfinished_path(out, "trees").unlink(missing_ok=True)
     seconds = time.perf_counter() - began
-    return TrainReport(str(out), tally, len(data.examples), landmarks, seconds, str(saved) if network else None)
+    return TrainReport(str(out), tally, faces, landmarks, seconds, str(saved) if network else None)
 
 
 def _open_initialiser(named: Sequence[str], option: str) -> ModelFile:

@@ -26,6 +26,7 @@ class Photometric:
     noisy: float = 0.0
     gamma: float = 0.0  # The standard deviation of the logarithm of the tone curve's exponent.
     deepest_shadow: float = 0.85  # The most of the light that a shadow takes.
+    most_blur: float = 2.0  # The variance, in the pixels of a sample of 64 x 64.
     most_noise: float = 0.2  # In a noisy sample of 64 x 64, as a share of the mean pixel.
     base_noise: float = 0.01  # The same for every sample.
 
@@ -52,7 +53,7 @@ def random_effects(count: int, side: int, settings: Photometric, random: np.rand
     effects["occluder_width"] = sometimes(settings.occluded, 0.07, 0.36)
     effects["occluder_height"] = sometimes(1, 0.14, 0.6)
     effects["shadow"] = sometimes(settings.shadowed, 0.1, settings.deepest_shadow)
-    effects["blur"] = sometimes(settings.blurred, 0, 1) ** 2 * 2 * (side / 64) ** 2
+    effects["blur"] = sometimes(settings.blurred, 0, 1) ** 2 * settings.most_blur * (side / 64) ** 2
     strong_noise = sometimes(settings.noisy, 0, 1) ** 2 * settings.most_noise * (side / 64) ** 0.5
     effects["noise"] = strong_noise + sometimes(1, 0, settings.base_noise)
     effects["noise_offset"] = random.integers(NOISE_OFFSETS, size=count)

@@ -73,6 +73,18 @@ def medium_architecture(width: float = 1.0) -> Architecture:
     return network
 
 
+def eye_architecture(width: float = 1.0) -> Architecture:
+    """At width 1, two eyes take under 0.6 M Cortex-A9 instructions."""
+    network = Architecture(32, width)
+    network.downsample(16, 4)
+    fine = network.downsample(32)
+    network.downsample(32)
+    coarse = network.residual(32, 2)
+    network.summarise(64)
+    network.merge(16, coarse, fine)
+    return network
+
+
 def proposal_architecture(width: float = 1.0) -> Architecture:
     """The detector's first stage, which proposes faces in a tile."""
     network = Architecture(TILE_SIDE, width)

@@ -4,9 +4,11 @@ import math
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from edge_align.training.augmentation.accessories import Accessories
 from edge_align.training.augmentation.faces import Augmentation
 from edge_align.training.augmentation.geometric import Geometric
 from edge_align.training.augmentation.photometric import Photometric
+from edge_align.training.augmentation.sensors import Sensors
 
 _RANGER_RATE = 1e-5
 _DSN_CONTEXT = 1.6
@@ -63,8 +65,16 @@ _UPRIGHT = Augmentation(
 _ROLLED = replace(_UPRIGHT, geometric=replace(_UPRIGHT.geometric, roll=math.radians(30), wide=0.25))
 # As published: any roll within 90 degrees, and shifts within 30 of 224 pixels.
 _PUBLISHED = Augmentation(Geometric(roll=math.pi / 2, shift=30 / 224 * 2 * _DSN_CONTEXT, uniform=True), Photometric())
+# An eye's frame comes from a student's points, so it is off by much of the eye's size.
+_EYES = Augmentation(
+    Geometric(roll=0.08, shift=0.09, scale=0.08, stretch=0.06, wide=0.2, lost=0.015),
+    replace(PHOTOMETRIC, occluded=0.08, blurred=0.25, noisy=0.25, most_blur=8),
+    accessories=Accessories(masks=0.02, sunglasses=0.05, glasses=0.12),
+    sensors=Sensors(infrared=0.05, low_light=0.04),
+)
 
 NETWORK_SETTINGS = {
+    "eyes": NetworkSettings(1_000_000, 256, _EYES, 1.0, 180),
     "dsn-slim": NetworkSettings(1_000_000, 128, _SLIM, 1.3, 96),
     "dsn-medium": NetworkSettings(1_000_000, 96, _MEDIUM, 1.25, 144, passes=2),
     "dan": NetworkSettings(250_000, 32, _DAN, 1.25, 176, width=0.5, passes=2, rate=0.003),

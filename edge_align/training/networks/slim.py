@@ -11,7 +11,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from edge_align.kernels.layout import SCALE_EPSILON, VISIBILITY_OUTPUTS
+from edge_align.kernels.layout import EYEBALL, IRIS, SCALE_EPSILON, VISIBILITY_OUTPUTS
 from edge_align.runtime.frames import as_points
 from edge_align.training.networks import geometry
 from edge_align.training.networks.architectures import Architecture
@@ -19,15 +19,16 @@ from edge_align.training.networks.base import LandmarkNetwork, Tensors, distance
 from edge_align.training.networks.convnet import ConvNetwork
 
 SUMMARY_GAIN = CENTROID_GAIN = 0.1  # These let the dense layer share the other layers' learning rate.
-_OFFSETS = {"log_error": -3.0, "visibility": 1.5}  # What a head outputs before training, if not 0.
+_OFFSETS = {"log_error": -3.0, "visibility": 1.5, "in_view": 1.5}  # What a head outputs before training, if not 0.
 _MOST_SHAPE_COLUMNS, _COLUMN_BLOCK = 79, 16
 _LOST_ERROR = 0.6
 _CLOSE = 0.122  # Landmarks that are nearer than this in the mean shape form a pair.
+_EYE_PAIRS = (1, 2, IRIS), (5, 4, EYEBALL)  # Their gaps give the closure and the gaze.
 
 
-def head_columns(landmarks: int, visibility: bool = False) -> dict[str, slice]:
+def head_columns(landmarks: int, visibility: bool = False, eye: bool = False) -> dict[str, slice]:
     """Lay out the heads of a new network's dense layer. The "shape" head grows to fill the last block of columns."""
-    others = {"visibility": max(VISIBILITY_OUTPUTS) + 1} if visibility else {}
+    others = {"visibility": max(VISIBILITY_OUTPUTS) + 1} if visibility else {"in_view": 1} if eye else {}
     others["log_error"] = 1  # The file format keeps this one last.
     shape = min(_MOST_SHAPE_COLUMNS, 2 * landmarks)
     widths = {"shape": shape + -(shape + sum(others.values())) % _COLUMN_BLOCK, **others}
@@ -48,11 +49,11 @@ class SlimNetwork(ConvNetwork, LandmarkNetwork):
         self.set_input(mean, architecture.side, context)
         self.columns, outputs = columns, max(each.stop for each in columns.values())
         self.losses = {"points": self._points_loss, "centroids": _centroids_loss, "log_error": _log_error_loss}
-        self.losses |= {"visibility": _visibility_loss} if "visibility" in columns else {}
+        self.losses |= {"visibility": _visibility_loss, "in_view": _in_view_loss}
         channels = [1, *(layer.channels for layer in architecture.layers)]
         self.heatmaps = nn.Parameter(torch.randn(len(mean), channels[-1]) / (3 * channels[-1]) ** 0.5)
         apart = abs(mean[:, None] - mean) + np.tri(len(mean), k=1)  # This leaves out neighbours along an outline.
-        pairs = np.array(np.nonzero(apart < _CLOSE))[:, : 4 * len(mean)]
+        pairs = np.array(_EYE_PAIRS if "in_view" in columns else np.nonzero(apart < _CLOSE))[:, : 4 * len(mean)]
         self.register_buffer("pairs", torch.from_numpy(pairs), persistent=False)
         self.shape_layer = geometry.ShapeLayer(mean, basis)
 
@@ -103,6 +104,10 @@ def _centroids_loss(heads: Tensors, targets: Tensors, progress: float) -> Tensor
 def _visibility_loss(heads: Tensors, targets: Tensors, progress: float) -> Tensor:
     truth = targets["visibility"].masked_fill(targets["lost"][:, None], 0)
     return visibility_loss({"visibility": heads["visibility"][:, VISIBILITY_OUTPUTS]}, {"visibility": truth}, progress)
+
+
+def _in_view_loss(heads: Tensors, targets: Tensors, progress: float) -> Tensor:
+    return 0.1 * functional.binary_cross_entropy_with_logits(heads["in_view"][:, 0], targets["in_view"])
 
 
 def _log_error_loss(heads: Tensors, targets: Tensors, progress: float) -> Tensor:

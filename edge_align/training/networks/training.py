@@ -14,6 +14,7 @@ from edge_align.data.schemes import IBUG_68, Scheme
 from edge_align.errors import EdgeAlignError
 from edge_align.kernels.layout import Engine
 from edge_align.runtime.card import Card
+from edge_align.runtime.face import EYES
 from edge_align.runtime.frames import as_complex, as_points
 from edge_align.runtime.loading import open_file
 from edge_align.runtime.model_file import ModelFile
@@ -21,8 +22,9 @@ from edge_align.training import shape_model
 from edge_align.training.augmentation.faces import CropFormat, FaceSampler
 from edge_align.training.checkpoint import Checkpoint, read_safetensors
 from edge_align.training.examples import Example
+from edge_align.training.eye_samples import EyeSampler
 from edge_align.training.networks import dinov2, dsn
-from edge_align.training.networks.architectures import medium_architecture, slim_architecture
+from edge_align.training.networks.architectures import eye_architecture, medium_architecture, slim_architecture
 from edge_align.training.networks.base import LandmarkNetwork
 from edge_align.training.networks.dan import Dan
 from edge_align.training.networks.fitting import Schedule, choose_device, fit
@@ -32,7 +34,7 @@ from edge_align.training.networks.settings import NETWORK_SETTINGS, PUBLISHED_SE
 from edge_align.training.networks.slim import SlimNetwork, head_columns
 from edge_align.training.provenance import with_parent
 
-_SLIM_ARCHITECTURES = {"dsn-slim": slim_architecture, "dsn-medium": medium_architecture}
+_SLIM_ARCHITECTURES = {"dsn-slim": slim_architecture, "dsn-medium": medium_architecture, EYES: eye_architecture}
 _MOST_PRIOR_SAMPLES = 6000
 
 
@@ -54,7 +56,8 @@ def train_network(
 
     torch.manual_seed(seed)
     visibility = scheme == IBUG_68 and any(example.visibility is not None for example in examples)
-    shapes = shape_model.boxed_shapes(examples, scheme)
+    eyes = EyeSampler(examples, CropFormat(eye_architecture().side, settings.context)) if card.kind == EYES else None
+    shapes = eyes.shapes if eyes else shape_model.boxed_shapes(examples, scheme)
     network = build_network(card.kind, shapes, scheme, width, options.published, visibility)
     if start := _starting_model(options, card):
         card, network = with_parent(card, start), unfold(read_network(start))
@@ -67,7 +70,7 @@ def train_network(
             network.load_backbone()
     # A large crop has no use for fractions of a grey level, and bytes reach a GPU sooner.
     crop = CropFormat(network.side, network.context, np.float32 if isinstance(network, SlimNetwork) else np.uint8)
-    sampler = FaceSampler(examples, scheme, as_complex(network.mean.numpy()), crop)
+    sampler = eyes or FaceSampler(examples, scheme, as_complex(network.mean.numpy()), crop)
     draw = partial(sampler.draw, settings.augmentation)
     if isinstance(network, SlimNetwork) and start:
         network.reset_norm_statistics(torch.from_numpy(draw(256, (seed,)).pixels[:, None]))
@@ -108,7 +111,7 @@ def build_network(
     zoom = max(round(float(np.median(abs(as_points(shapes)).max((1, 2)))) / 1.15 - 0.02, 1), 1)
     context = NETWORK_SETTINGS[kind].context * zoom
     if kind in _SLIM_ARCHITECTURES:
-        columns = head_columns(len(mean), visibility)
+        columns = head_columns(len(mean), visibility, kind == EYES)
         basis = shape_model.with_similarity(mean, shapes, columns["shape"].stop)
         return SlimNetwork(_SLIM_ARCHITECTURES[kind](width), mean, basis, context, columns)
     if kind == "dinov2":
