@@ -119,4 +119,4 @@ def _eye_texture(person: Person, random: Generator) -> np.ndarray:
     iris = min(person.iris_tone * random.uniform(0.5, 1.5), 0.65 * sclera)
     texture = np.interp(radius, (pupil, pupil + 0.1, 0.8, 0.93, 1.08), (0.03, iris, iris, 0.6 * iris, sclera))
     glint = random.integers(24, 41, 2).tolist()
-    return cv2.circle(np.float32(texture), glint, int(random.integers(4)), random.uniform(0.3, 1.2))
+    return cv2.circle(texture.astype(np.float32), glint, int(random.integers(4)), random.uniform(0.3, 1.2))

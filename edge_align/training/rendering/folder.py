@@ -4,6 +4,7 @@ import shutil
 from collections.abc import Iterator
 from itertools import chain
 from pathlib import Path
+from typing import Any
 from zipfile import BadZipFile
 
 import cv2
@@ -78,7 +79,7 @@ def write_renders(renderer: Renderer, out: Path, count: int, seed: int, quality:
             rows.append(",".join([name, *(f"{value:.1f}" for value in each.box)]))
             labels.append(each.labels)
         (scratch / "boxes.csv").write_text("\n".join(["image,left,top,width,height", *rows, ""]))
-        arrays = {
+        arrays: dict[str, Any] = {
             name: np.array(column, bool if name == "hidden" else np.float32)
             for name, column in zip(Labels._fields, zip(*labels, strict=True), strict=True)
         }

@@ -36,7 +36,7 @@ def _shade(normals: np.ndarray, in_map: np.ndarray, depth: np.ndarray, lamp: np.
     for index in range(len(normals)):
         x, y, z = normals[index, 0], normals[index, 1], normals[index, 2]
         cosine, column, row, clear = x * lamp[0] + y * lamp[1] + z * lamp[2], in_map[index, 0], in_map[index, 1], 1.0
-        if cosine > 0 and 1 <= min(column, row) and max(column, row) < len(depth) - 2:
+        if cosine > 0 and min(column, row) >= 1 and max(column, row) < len(depth) - 2:
             for i in range(round(row) - 1, round(row) + 2):  # Percentage-closer filtering.
                 for j in range(round(column) - 1, round(column) + 2):
                     clear -= (depth[i, j] > in_map[index, 2] + 0.4) / 9

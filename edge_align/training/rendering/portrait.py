@@ -63,7 +63,8 @@ def person_from(head: Head, portrait: np.ndarray, points: np.ndarray) -> Person:
         return vertices.astype(np.float32) @ to_pixels[:3] + to_pixels[3]
 
     def tones(source: np.ndarray, places: np.ndarray) -> np.ndarray:
-        return cv2.remap(source, np.float32(places[None]), None, cv2.INTER_LINEAR, None, cv2.BORDER_REPLICATE)[0]
+        columns, rows = places.T[:, None].astype(np.float32, order="C")
+        return cv2.remap(source, columns, rows, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)[0]
 
     uv = in_portrait(head.vertices(weights)[:BODY_END])
     anchors = uv[head.landmarks]

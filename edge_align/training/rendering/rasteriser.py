@@ -4,6 +4,7 @@ from functools import cache
 from typing import NamedTuple
 
 import numpy as np
+from numba import float32
 
 from edge_align.training.compiling import loop
 
@@ -92,8 +93,8 @@ def _rasterise(
     image: np.ndarray | None,
 ) -> None:
     """`values` is (8, vertices): column, row, z, alpha, u, v, gain, base. With no image, write only the depth."""
-    zero, one, last = np.float32(0), np.float32(1), np.float32(len(depth) - 1)
-    last_u, last_v = np.float32(texture.shape[1] - 1.001), np.float32(texture.shape[0] - 1.001)
+    zero, one, last = float32(0), float32(1), float32(len(depth) - 1)
+    last_u, last_v = float32(texture.shape[1] - 1.001), float32(texture.shape[0] - 1.001)
 
     def mixed(at: tuple, k: int) -> float:
         a, b, c, s, t = at
@@ -112,7 +113,7 @@ def _rasterise(
         inverse = one / area
         for y in range(np.uint32(top), np.uint32(bottom + one)):
             for x in range(np.uint32(left), np.uint32(right + one)):
-                dx, dy = (np.float32(x) - ax) * inverse, (np.float32(y) - ay) * inverse
+                dx, dy = (float32(x) - ax) * inverse, (float32(y) - ay) * inverse
                 s, t = dx * (cy - ay) - dy * (cx - ax), dy * (bx - ax) - dx * (by - ay)
                 at = a, b, c, s, t
                 if min(one - s - t, s, t) < -1e-5 or mixed(at, 2) <= depth[y, x]:
