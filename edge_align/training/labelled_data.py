@@ -5,6 +5,8 @@ from collections.abc import Container, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
+
 from edge_align.data.faces import Label, OpenPicture, Tally, each_picture
 from edge_align.data.layout_300w import training_set
 from edge_align.data.pictures import Picture
@@ -13,6 +15,7 @@ from edge_align.training.examples import FOR_TREES, Example, Shrinking, make_exa
 from edge_align.training.provenance import terms_of
 
 FEWEST_FACES = 10
+_FEWEST_POINTS = 3  # Fewer are too few to place the missing ones.
 
 
 class _Face(NamedTuple):
@@ -41,12 +44,11 @@ class LabelledData:
         self.descriptions: list[str] = []
         self.terms: dict[str, None] = {}
         for source, faces in zip(sources, found, strict=True):
+            faults = [_fault(face.example.points, landmarks) for face in faces]
             tally.skipped += [
-                f"{face.origin} has {len(face.example.points)} points, not {landmarks}. Fix it or move it."
-                for face in faces
-                if len(face.example.points) != landmarks
+                f"{face.origin} {fault}. Fix it or move it." for face, fault in zip(faces, faults, strict=True) if fault
             ]
-            faces = [face for face in faces if len(face.example.points) == landmarks]
+            faces = [face for face, fault in zip(faces, faults, strict=True) if not fault]
             if not faces:
                 raise EdgeAlignError(f"{source} has no labelled face to learn from.{tally.why_so_few()}")
             self.examples += [face.example for face in faces]
@@ -58,6 +60,14 @@ class LabelledData:
             self.terms |= dict.fromkeys(term for face in faces for term in face.terms)
         if len(self.examples) < FEWEST_FACES:
             raise too_few_faces(sources, len(self.examples), tally)
+
+
+def _fault(points: np.ndarray, landmarks: int) -> str:
+    """Say why a face cannot be learnt from, or nothing if it can."""
+    if len(points) != landmarks:
+        return f"has {len(points)} points, not {landmarks}"
+    labelled = np.isfinite(points).all(1).sum()
+    return f"has only {labelled} of its points labelled" if labelled < min(_FEWEST_POINTS, landmarks) else ""
 
 
 def _read(source: Path, tally: Tally, how: Shrinking, left_out: Container[Picture]) -> list[_Face]:

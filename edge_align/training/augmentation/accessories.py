@@ -18,6 +18,7 @@ from edge_align.training.augmentation.drawing import (
 _CLOTHS = (205, 255), (130, 200), (8, 55), (50, 200)  # The grey of white, blue, black and patterned masks.
 # For each side of the face: its sign, the jaw from ear to chin, and the outer corners of the eye and the mouth.
 _SIDES = (-1, np.arange(9), 36, 48), (1, np.arange(16, 7, -1), 45, 54)
+_FROM_CHIN = np.linspace(1, 0, 7)  # For each jaw point that a mask covers on one side.
 
 
 @dataclass(frozen=True)
@@ -34,15 +35,15 @@ def draw_mask(image: np.ndarray, shape: np.ndarray, random: np.random.Generator)
     down, size = face_axes(shape)
     # One in eight is worn under the nose.
     below_nose, height = random.random() < 0.125, random.random()
-    top = shape[33] + 0.06 * down if below_nose else shape[29] + (1.3 * height - 0.2) * (shape[28] - shape[29])
-    centre, slack = shape[51], random.uniform(0.04, 0.14)
+    top = shape[33] + 0.12 * down if below_nose else shape[29] + (1.3 * height - 0.2) * (shape[28] - shape[29])
+    centre, slack = shape[51], random.uniform(0, 0.1)
     front = np.r_[top, shape[48:60], shape[:0] if below_nose else shape[30:36]]
     front += 0.07 * size * np.exp(1j * np.angle(front - centre))
     panels, straps, cheeks = [], [], []
     for outward, jaw, eye, mouth in _SIDES:
         # The cloth ends well before the ear, which shows on the near side of a turned head.
-        inset = np.clip(0.6 * (abs(shape[jaw[3]] - shape[33]) / size - 1.2), 0, 0.35) * np.linspace(1, 0, 7) ** 2
-        edge = shape[jaw[2:]] + (inset - np.linspace(0.04, slack, 7)) * (centre - shape[jaw[2:]])
+        inset = np.clip(0.6 * (abs(shape[jaw[3]] - shape[33]) / size - 1.2), 0, 0.35) * _FROM_CHIN**2
+        edge = shape[jaw[2:]] + (inset - 0.04 - slack * (1 - _FROM_CHIN)) * (centre - shape[jaw[2:]])
         edge[0] += (0.15 if below_nose else -0.18 * height) * down
         cheeks.append(shape[eye] + (0.72 if below_nose else 0.5 - 0.17 * height) * (shape[mouth] - shape[eye]))
         panels.append(np.r_[cheeks[-1], edge, centre])

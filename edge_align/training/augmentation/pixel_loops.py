@@ -35,11 +35,12 @@ def augment(
         _warp(source, rows[index], effects[index:], nearest, workspace)
         if paint:
             paint(index, workspace[3])
-        _degrade(workspace, effects[index:], _noise(side), rounding, out[index])
+        _degrade(workspace, effects[index:], noise_table(side), rounding, out[index])
 
 
 @cache
-def _noise(side: int) -> np.ndarray:
+def noise_table(side: int) -> np.ndarray:
+    """Return standard normal values, enough for a sample from any offset. Drawing new ones would be slow."""
     return np.random.default_rng(0).standard_normal(NOISE_OFFSETS + side * side, float32)
 
 

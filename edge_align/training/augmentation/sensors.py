@@ -15,6 +15,8 @@ from edge_align.training.augmentation.drawing import (
     smooth_noise,
     strokes,
 )
+from edge_align.training.augmentation.photometric import NOISE_OFFSETS
+from edge_align.training.augmentation.pixel_loops import noise_table
 
 
 @dataclass(frozen=True)
@@ -35,7 +37,8 @@ def random_tones(image: np.ndarray, random: np.random.Generator) -> np.ndarray:
     low, high = random.uniform((0, 150), (70, 255))
     curve = np.interp(np.linspace(0, len(knots) - 1, 256), range(len(knots)), (knots - knots.min()) / np.ptp(knots))
     return cv2.LUT(
-        cv2.normalize(image, None, 0, 255, cv2.NORM_MINMAX, cv2.CV_8U), (low + (high - low) * curve).astype(np.float32)
+        cv2.normalize(image, np.empty(image.shape, np.uint8), 0, 255, cv2.NORM_MINMAX, cv2.CV_8U),
+        (low + (high - low) * curve).astype(np.float32),
     )
 
 
@@ -48,7 +51,7 @@ def in_low_light(image: np.ndarray, random: np.random.Generator) -> np.ndarray:
     signal *= mean / signal.mean()
     # A small sample averages several of the sensor's pixels.
     deviation = np.sqrt(shot**2 * signal + read**2) * (min(mean / 20, 1) ** 0.5 * pixels / resolution)
-    signal += deviation * random.standard_normal(signal.shape, np.float32)
+    signal += deviation * noise_table(side)[random.integers(NOISE_OFFSETS) :][: signal.size].reshape(signal.shape)
     return cv2.resize(np.rint(signal).clip(0, 255), (side, side))
 
 

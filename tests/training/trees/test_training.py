@@ -7,6 +7,8 @@ from threadpoolctl import threadpool_limits
 import edge_align
 from edge_align.adaptation.refitting import leaves
 from edge_align.data.pts import format_pts, read_pts
+from edge_align.training import labelled_data
+from edge_align.training.examples import make_example
 from edge_align.training.training import train_model
 from edge_align.training.trees.cascade import Cascade
 from edge_align.training.trees.settings import TREE_KINDS
@@ -29,6 +31,16 @@ def house_ert(houses):
 def test_any_landmark_scheme_can_be_learnt(house_ert, error_left):
     assert error_left(house_ert) < 0.25
     assert edge_align.load(house_ert).card.scheme == "custom-5"
+
+
+def test_trees_learn_from_partial_labels(houses, error_left, monkeypatch, tmp_path):
+    def with_gaps(*arguments):
+        example = make_example(*arguments)
+        example.points[example.patch[0, :5] < 55] = np.nan  # About a quarter, chosen by the picture's noise.
+        return example
+
+    monkeypatch.setattr(labelled_data, "make_example", with_gaps)
+    assert error_left(train_short("ert", houses / "train", tmp_path / "ert.eam")) < 0.5
 
 
 def test_an_lbf_learns_and_reads_near_each_landmark(houses, error_left, tmp_path):
