@@ -123,6 +123,7 @@ class FaceSampler:
         shapes = as_complex(batch.imputed_points) / self._crop.context
         in_pixels, has_parts = (shapes + 1 + 1j) * side / 2 - (0.5 + 0.5j), self.scheme.name == IBUG_68.name
         tones, inverted, infrared, thermal, dark = _exclusive(astuple(how.sensors), count, random)
+        effects["noise"][dark | thermal & has_parts] *= 0.25  # Full noise would leave nothing of such faint faces.
         masked = random.random(count) < how.accessories.masks
         sunglasses, glasses = _exclusive((how.accessories.sunglasses, how.accessories.glasses), count, random)
         # Glass is opaque to a thermal camera.
