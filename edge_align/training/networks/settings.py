@@ -4,9 +4,11 @@ import math
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from edge_align.training.augmentation.accessories import Accessories
 from edge_align.training.augmentation.faces import Augmentation
 from edge_align.training.augmentation.geometric import Geometric
 from edge_align.training.augmentation.photometric import Photometric
+from edge_align.training.augmentation.sensors import Sensors
 
 _RANGER_RATE = 1e-5
 _DSN_CONTEXT = 1.6
@@ -54,7 +56,12 @@ PHOTOMETRIC = Photometric(occluded=0.15, unevenly_lit=0.2, shadowed=0.1, blurred
 _SLIM = Augmentation(replace(GEOMETRIC, tracked=0.15, shift=0.13, wide=0.1, tight=0.06, lost=0.02), PHOTOMETRIC)
 _MEDIUM = Augmentation(replace(GEOMETRIC, tracked=0.55, shift=0.06, wide=0.15, lost=0.02), PHOTOMETRIC)
 _DAN = Augmentation(replace(GEOMETRIC, tracked=0.7, wide=0.15), PHOTOMETRIC)
-_TEACHER = Augmentation(replace(GEOMETRIC, roll=0.3, tracked=0.55, shift=0.09, scale=0.09, tight=0.05), PHOTOMETRIC)
+_TEACHER = Augmentation(
+    replace(GEOMETRIC, roll=0.3, shift=0.09, scale=0.09, tracked=0.55, tight=0.05, cropped=0.3, reflected=1),
+    PHOTOMETRIC,
+    accessories=Accessories(masks=0.05, sunglasses=0.03, glasses=0.03),
+    sensors=Sensors(tone_curves=0.07, inverted=0.02, infrared=0.03, thermal=0.04, low_light=0.09),
+)
 _UPRIGHT = Augmentation(
     Geometric(roll=math.radians(9), shift=0.05, scale=0.05, stretch=0.04, wide=0.15, warped=0.3),
     Photometric(occluded=0.08, unevenly_lit=0.15, shadowed=0.075, blurred=0.05, noisy=0.05, gamma=0.2),
@@ -68,7 +75,7 @@ NETWORK_SETTINGS = {
     "dsn-slim": NetworkSettings(1_000_000, 128, _SLIM, 1.3, 96),
     "dsn-medium": NetworkSettings(1_000_000, 96, _MEDIUM, 1.25, 144, passes=2),
     "dan": NetworkSettings(250_000, 32, _DAN, 1.25, 176, width=0.5, passes=2, rate=0.003),
-    "dinov2": NetworkSettings(250_000, 32, _TEACHER, 1.4, 200, passes=2, rate=0.0015),
+    "dinov2": NetworkSettings(250_000, 32, _TEACHER, 1.5, 200, passes=2, rate=0.0015),
     "dsn": NetworkSettings(250_000, 24, _UPRIGHT, _DSN_CONTEXT, 176, rate=0.002),
     "dsn-stn": NetworkSettings(250_000, 24, _ROLLED, _DSN_CONTEXT, 176, rate=0.001),
     "dsn-cascade": NetworkSettings(250_000, 24, _UPRIGHT, _DSN_CONTEXT, 176, rate=0.002),
