@@ -40,6 +40,7 @@ class Request:
     peers: Peers = field(default_factory=Peers)
     backends: Sequence[str] = (KERNELS,)
     detector: str = DEFAULT_DETECTOR
+    eyes: bool | str = True  # For tracking.
     python: str = "python3"  # On a board.
     root: Path | None = None  # For QEMU: the target's Python, NumPy and runtimes.
     tally: Tally = field(default_factory=Tally)  # This and the notes on what was left out are filled in by the run.
@@ -52,7 +53,8 @@ class Plan:
     def __init__(self, request: Request, here: bool) -> None:
         self.request, self.target = request, find_target(request.target, request.cpu, request.float_abi)
         self.native = here and self.target.name == "host"  # Whether it runs on this machine with no emulator.
-        self.models = [each for model in dict.fromkeys(request.models) for each in deploy(model, request.backends)]
+        named, eyes = dict.fromkeys(request.models), bool(request.faces.clip) and request.eyes
+        self.models = [each for model in named for each in deploy(model, request.backends, eyes)]
         for model in () if self.native else self.models:
             if model.suffix == ".eam" and not model.on_kernels:
                 raise EdgeAlignError(

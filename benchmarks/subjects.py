@@ -8,10 +8,10 @@ from typing import NamedTuple
 from edge_align.converters.graph_export import to_graph
 from edge_align.errors import EdgeAlignError
 from edge_align.kernels.layout import Engine
-from edge_align.runtime.aligner import Aligner
+from edge_align.runtime.aligner import Aligner, KernelAligner
 from edge_align.runtime.detector import Detector
-from edge_align.runtime.loading import GRAPH_SUFFIXES, load, model_path, open_file, open_graph
-from edge_align.runtime.model_file import read_model
+from edge_align.runtime.loading import GRAPH_SUFFIXES, load, load_eyes, model_path, open_file, open_graph
+from edge_align.runtime.model_file import ModelFile, read_model
 
 STUDENTS = ("lbf", "ert", "dsn-slim", "dsn-trees", "dsn-medium")
 KERNELS = "kernels"
@@ -29,14 +29,20 @@ class Deployed(NamedTuple):
     on_kernels: bool
 
 
-def deploy(model: str, backends: Sequence[str]) -> list[Deployed]:
-    """Deploy a slim network on each of `backends`, and any other model on the only back end that runs it."""
+def deploy(model: str, backends: Sequence[str], eyes: bool | str = False) -> list[Deployed]:
+    """Deploy a slim network on each of `backends`, and any other model on the only back end that runs it.
+
+    With `eyes`, a student carries that eye network, as its export would.
+    """
     path = model_path(model)
     if (suffix := path.suffix.lower()) in GRAPH_SUFFIXES:
         return [Deployed(model, suffix, read_model(path), load(model), False)]
     file, found = open_file(model), []
     for backend in dict.fromkeys(backends if file.engine == Engine.NETWORK and not file.is_refined else [KERNELS]):
-        if backend == KERNELS:
+        if backend == KERNELS and eyes and file.engine in (Engine.TREES, Engine.NETWORK):
+            content = file.deployed(file.carrying(load_eyes(eyes, KernelAligner(file))))
+            found.append(Deployed(model, ".eam", content, KernelAligner(ModelFile(content, file.library)), True))
+        elif backend == KERNELS:
             found.append(Deployed(model, ".eam", file.deployed(), load(model), file.engine != Engine.ONNX))
         else:
             content = to_graph(file, backend, int8=True)

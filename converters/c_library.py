@@ -16,6 +16,7 @@ from edge_align.errors import EdgeAlignError
 from edge_align.files import PathLike, check_output, write_together
 from edge_align.kernels.layout import SECTION_ALIGNMENT, Engine, Tag
 from edge_align.runtime import loading
+from edge_align.runtime.aligner import KernelAligner
 from edge_align.runtime.binding import SHARED_LIBRARY
 from edge_align.runtime.loading import DEFAULT_DETECTOR, DEFAULT_MODEL, model_path, open_file
 from edge_align.runtime.model_file import ModelFile
@@ -56,6 +57,7 @@ def export_c(
     embed: bool = False,
     detector: PathLike = DEFAULT_DETECTOR,
     landmarks: str | None = None,
+    eyes: bool | PathLike = True,
 ) -> ExportReport:
     """Everything is built before anything in `out` is touched."""
     file, target = _deployable(model), toolchain.target
@@ -63,7 +65,8 @@ def export_c(
     if landmarks is not None:
         kept = np.array(chosen_landmarks(file, landmarks), "<u2")
         changes = {Tag.CARD: cut_card(file.card).to_bytes(), Tag.SUBSET: kept.tobytes()}
-    models = {"model": file.deployed(changes), "detector": detector_file.deployed()}
+    eyes_file = loading.load_eyes(eyes, loading.load_aligner(KernelAligner(file)))
+    models = {"model": file.deployed(changes | file.carrying(eyes_file)), "detector": detector_file.deployed()}
     files = {path.name: path.read_bytes() for path in C_FILES.iterdir() if path.is_file()}
     files["edge_align.pc"] = files["edge_align.pc"].replace(b"@VERSION@", edge_align.__version__.encode())
     files |= {f"{name}.eam": content for name, content in models.items()}
@@ -90,8 +93,10 @@ def export_c(
     for other in bundled - {kind} if exported_before else ():
         (out / f"python/edge_align/models/{other}.eam").unlink(missing_ok=True)
     sizes = {name: len(content) for name, content in sorted(files.items())}
-    terms = tuple(dict.fromkeys((*file.card.terms, *detector_file.card.terms)))
-    return ExportReport(str(out), target.name, target.cpu, target.triple, sizes, file.workspace_size, terms)
+    parts = [each for each in (file, eyes_file, detector_file) if each]
+    terms = tuple(dict.fromkeys(term for each in parts for term in each.card.terms))
+    workspace = max(each.workspace_size for each in parts[:-1])
+    return ExportReport(str(out), target.name, target.cpu, target.triple, sizes, workspace, terms)
 
 
 def build_libraries(toolchain: Toolchain, scratch: Path, embedded: dict[str, bytes] | None) -> dict[str, bytes]:

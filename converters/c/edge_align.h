@@ -33,7 +33,7 @@ enum {
     EA_BOX_OFF_IMAGE = 12,   /* No part of the box lies on the image. */
     EA_BUFFER_TOO_SMALL = 13, /* The workspace, or the room for the results. */
     EA_BAD_SETTING = 14,     /* See ea_settings for the ranges. */
-    EA_WRONG_KIND = 15       /* A detector for a landmark model, or the other way round. */
+    EA_WRONG_KIND = 15       /* A detector, landmark model or eye network in place of another. */
 };
 
 /* Only brightness is used. Luma may be full range (0-255) or video range (16-235): the model takes
@@ -64,7 +64,7 @@ enum {
 
 /* An opened landmark model or detector. It may be copied, and needs no closing. */
 typedef struct ea_model {
-    uint64_t opaque[8];
+    uint64_t opaque[10];
 } ea_model;
 
 /* A constant, zero-terminated English phrase for any status, known or not. Never null. */
@@ -78,6 +78,11 @@ const char *ea_status_message(ea_status status);
  *   After a failure `model` is not open.
  */
 ea_status ea_open(ea_model *model, const void *bytes, uint32_t size);
+
+/* Makes ea_measure, and trackers that are started later, run this opened eye network on each eye, or none if `eyes` is
+ * null. ea_open has already set the one that the model's file carries, as an exported model's does. A model that does
+ * not mark iBUG's 68 points takes none. The bytes of `eyes` must last as the model's do. Ask for sizes afterwards. */
+ea_status ea_set_eyes(ea_model *model, const ea_model *eyes);
 
 /* How many points ea_align writes; 0 if `model` is null, not open or a detector. */
 uint32_t ea_landmark_count(const ea_model *model);
@@ -138,9 +143,15 @@ typedef struct ea_face {
     /* The chance that each of the face's points is in view, not occluded or turned away. NaN past the last point,
      * and for a model that has no visibility head. */
     float visibility[68];
+    /* The rest is NaN without an eye network, and is never smoothed. Pairs are the person's right and left. */
+    float irises[4];  /* Each centre's x and y. NaN for an eye that is shut or occluded. */
+    float closure[2]; /* 0 open to 1 shut. NaN for an eye that is occluded, turned away or too small. */
+    float gaze_yaw;   /* In degrees, on the axes of yaw */
+    float gaze_pitch; /*   and pitch. NaN if neither iris shows. */
 } ea_face;
 
-/* ea_align, and then all of `face`. It reads the settings' rotation and camera. Trees take twice as long. */
+/* ea_align, and then all of `face`. It reads the settings' rotation and camera. Trees take twice as long.
+ * With an eye network, the points of each eye in view are its refined ones. */
 ea_status ea_measure(const ea_model *model, const void *pixels, int32_t width, int32_t height, int32_t stride,
                      ea_pixel_format format, const float box[4], const ea_settings *settings, void *workspace,
                      uint32_t workspace_size, float *points, uint32_t capacity, ea_face *face);

@@ -17,6 +17,7 @@ def align(
     out: Annotated[Path | None, Option(help="A folder for a .pts file for each face.")] = None,
     draw: Annotated[bool, Option("--draw", help="Write drawn pictures too, to --out or ./aligned.")] = False,
     detector: options.Detector = DEFAULT_DETECTOR,
+    eyes: options.Eyes = "none",
     smallest_face: options.SmallestFace = None,
     framing: options.Framing = "ours",
     json: options.Json = False,
@@ -28,7 +29,7 @@ def align(
 
     out, tally, count = Path("aligned") if draw and out is None else out, Tally(), 0
     finder = Finder(detector, smallest_face, framing)
-    for face in align_pictures(load_aligner(model), inputs, out, draw, tally, finder):
+    for face in align_pictures(load_aligner(model), inputs, out, draw, tally, finder, options.eyes(eyes)):
         if json:
             print(", " if count else _JSON_START, dumps(face), sep="", end="")
         elif out is None:

@@ -42,6 +42,7 @@ def bench(
     mediapipe_model: Annotated[Path | None, Option(help="MediaPipe's face_landmark.tflite.")] = None,
     track: Annotated[Path | None, Option(help="Measure the whole tracking loop on this clip.")] = None,
     detector: Annotated[str, Option(help="The detector for --track.")] = DEFAULT_DETECTOR,
+    eyes: options.Eyes = None,
     yunet_model: Annotated[Path | None, Option(exists=True, help="YuNet's .onnx, as a detector's peer.")] = None,
     python: Annotated[str, Option(help="The board's Python, for TFLite and ONNX.")] = "python3",
     root: Annotated[Path | None, Option(help="For those under QEMU: the target's Python and runtimes.")] = None,
@@ -85,6 +86,7 @@ def bench(
         peers = Peers(dlib, dlib_model, mediapipe, mediapipe_model, yunet_model)
         models, backends = models or [DEFAULT_MODEL], [each.value for each in backend or [Backend.KERNELS]]
         request = Request(models, target_name, cpu, cc, float_abi, faces, peers, backends, detector, python, root)
+        request.eyes = options.eyes(eyes)
         if bundle:
             harness.write_bundle(request, bundle)
         else:

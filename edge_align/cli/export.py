@@ -21,6 +21,7 @@ def export(
     float_abi: options.FloatAbi = None,
     embed: Annotated[bool, Option("--embed", help="Write the models as linkable bytes too.")] = False,
     detector: Annotated[str | None, Option(help="The detector to ship in a C export. Default: the bundled.")] = None,
+    eyes: options.Eyes = None,
     landmarks: Annotated[str | None, Option(help="Give only these, such as eyes,30,48-54.")] = None,
     precision: Annotated[Precision | None, Option(help="For a slim network. Default: int8.")] = None,
     data: Annotated[list[Path] | None, Option(help="Pictures to check int8 on, in place of a portrait.")] = None,
@@ -38,14 +39,14 @@ def export(
         from edge_align.converters.toolchain import find_toolchain
 
         toolchain = find_toolchain(str(target or "host"), cpu, cc, float_abi)
-        built = export_c(model, toolchain, out, embed, detector or DEFAULT_DETECTOR, landmarks)
+        built = export_c(model, toolchain, out, embed, detector or DEFAULT_DETECTOR, landmarks, options.eyes(eyes))
         files = output.table(*([f"  {name}", f"{size:,} bytes"] for name, size in built.files.items()))
         lines = [f"Wrote {built.out} for {built.triple} ({built.cpu}):", *files, "  python/"]
-        lines.append(f"ea_align needs {built.workspace_bytes:,} bytes of workspace.")
+        lines.append(f"The model needs {built.workspace_bytes:,} bytes of workspace.")
         output.show(built, json, *lines, *(f"The model's terms: {terms}" for terms in built.terms))
         return
-    if cpu or cc or float_abi or embed or detector:
-        raise BadParameter("--cpu, --cc, --float-abi, --embed and --detector are for --format c.")
+    if cpu or cc or float_abi or embed or detector or eyes:
+        raise BadParameter("--cpu, --cc, --float-abi, --embed, --detector and --eyes are for --format c.")
     if (kind, target, precision) == ("tflite", "cortex-a9", "float"):
         raise BadParameter("tflite-runtime crashes on float models on a Cortex-A9. Use int8.")
     from edge_align.converters.graph_export import MOST_DRIFT, export_graph

@@ -17,6 +17,7 @@ def track(
     out: Annotated[Path | None, Option(help="A .jsonl or .csv file. Default: JSON Lines, printed.")] = None,
     draw: Annotated[Path | None, Option(help="A drawn video to write: .mp4, .avi or .mkv.")] = None,
     detector: Annotated[str, Option(help="The bundled detector or an .eam file.")] = DEFAULT_DETECTOR,
+    eyes: options.Eyes = None,
     raw: options.Raw = None,
     fps: Annotated[float | None, Option(min=0.001, max=1000, help="Of numbered pictures. Default: 30.")] = None,
     reconnect: Annotated[float, Option(min=0, help="Seconds for which a lost camera or stream is tried.")] = 30,
@@ -47,6 +48,7 @@ def track(
         camera=_four_numbers(intrinsics, "--intrinsics"),
         smoothing=smoothing,
         strictness=strictness,
+        eyes=options.eyes(eyes),
     )
     video, printing = Video(source, None if raw is None else Raw.parse(raw), fps, reconnect), json or not (out or draw)
     report = track_video(tracker, video, out, draw, printing)

@@ -13,27 +13,30 @@ from edge_align.data.pictures import find_all_pictures
 from edge_align.data.pts import format_pts
 from edge_align.data.schemes import scheme_named
 from edge_align.errors import EdgeAlignError
-from edge_align.evaluation.drawing import GREEN, draw_points
+from edge_align.evaluation.drawing import GREEN, draw_face
 from edge_align.evaluation.output_folder import OutputFolder
-from edge_align.evaluation.records import named_numbers, rounded_array
+from edge_align.evaluation.records import eye_record, named_numbers, rounded_array
 from edge_align.runtime.aligner import Aligner
+from edge_align.runtime.loading import load_eyes
 
 
 def align_pictures(
-    aligner: Aligner, sources: Sequence[Path], out: Path | None, draw: bool, tally: Tally, finder: Finder
-) -> Iterator[dict[str, Any]]:
+    aligner: Aligner, sources: Sequence[Path], out: Path | None, draw: bool, tally: Tally, finder: Finder,
+    eyes: bool | str = False,
+) -> Iterator[dict[str, Any]]:  # fmt: skip
     """Yield each face's JSON record as it is aligned, so that memory use does not grow with their number."""
+    load_eyes(eyes, aligner)  # Now, so that a bad one is not blamed on each picture.
     data_sets = find_all_pictures(sources, tally.skipped)
     folder = None if out is None else OutputFolder(out, data_sets)
     scheme, opened_paths = scheme_named(aligner.card.scheme), set()
 
     def work(opened: OpenPicture) -> list[dict[str, Any]]:
         picture, boxes, drawing = opened.picture, opened.confident_boxes(), None
-        faces = [aligner.measure(opened.image, box) for box in boxes]
+        faces = [aligner.measure(opened.image, box, eyes=eyes) for box in boxes]
         if draw and faces:
             canvas = in_colour(opened.image)
             for face in faces:
-                draw_points(canvas, face.points, scheme, GREEN)
+                draw_face(canvas, face, scheme, GREEN)
             drawing = cv2.imencode(".jpg", canvas)[1].tobytes()
         opened_paths.add(picture.path)
         if folder:
@@ -42,6 +45,7 @@ def align_pictures(
             {"image": str(picture.path), "box": rounded_array(box, 3), "points": rounded_array(face.points, 3)}
             | {"pts": str(folder.pts_path(picture, index)) if folder else None}
             | {"confidence": round(face.confidence, 3), "pose": named_numbers(face.pose, 2)}
+            | (eye_record(face) if eyes else {})
             for index, (box, face) in enumerate(zip(boxes, faces, strict=True))
         ]
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from edge_align.data.images import in_colour, resample
 from edge_align.data.schemes import Scheme
+from edge_align.runtime.face import Face
 
 Colour = tuple[int, int, int]  # Blue, green, red.
 GREEN, ORANGE, BLUE = (90, 230, 60), (40, 150, 255), (255, 200, 90)
@@ -26,6 +27,14 @@ def draw_points(canvas: np.ndarray, points: np.ndarray, scheme: Scheme, colour: 
     radius = weight * (20 if scheme.outlines else 32)
     for x, y in fixed[known].tolist():
         cv2.circle(canvas, (x, y), radius, colour, -1, cv2.LINE_AA, _SUBPIXEL_BITS)
+
+
+def draw_face(canvas: np.ndarray, face: Face, scheme: Scheme, colour: Colour) -> None:
+    """Draw the points, and a ring on each iris that shows."""
+    draw_points(canvas, face.points, scheme, colour)
+    for x, y, radius in ((*iris, face.box[2] / 40) for iris in face.irises if not np.isnan(iris[0])):
+        *centre, size = (round(each * (1 << _SUBPIXEL_BITS)) for each in np.clip((x, y, radius), -1e5, 1e5))
+        cv2.circle(canvas, centre, size, BLUE, 1, cv2.LINE_AA, _SUBPIXEL_BITS)
 
 
 def face_tile(

@@ -9,7 +9,7 @@ from typing import TextIO
 import numpy as np
 
 from edge_align.data.video.frame import Frame
-from edge_align.runtime.face import Face, Openness, Pose
+from edge_align.runtime.face import Closure, Face, Gaze, Openness, Pose
 
 Writer = Callable[[Frame, list[Face]], None]
 
@@ -22,8 +22,13 @@ def rounded_array(numbers: np.ndarray, digits: int) -> list:
     return numbers.astype(float).round(digits).tolist()
 
 
-def named_numbers(numbers: Pose | Openness, digits: int) -> dict[str, float | None]:
+def named_numbers(numbers: Pose | Openness | Closure | Gaze, digits: int) -> dict[str, float | None]:
     return dict(zip(numbers._fields, rounded(numbers, digits), strict=True))
+
+
+def eye_record(face: Face) -> dict[str, object]:
+    irises = [rounded(iris, 2) for iris in face.irises.tolist()]
+    return {"closure": named_numbers(face.closure, 3), "gaze": named_numbers(face.gaze, 2), "irises": irises}
 
 
 def json_writer(stream: TextIO) -> Writer:
@@ -33,6 +38,7 @@ def json_writer(stream: TextIO) -> Writer:
         records = [
             {"id": face.id, "confidence": round(face.confidence, 3), "box": rounded(face.box, 2)}
             | {"pose": named_numbers(face.pose, 2), "openness": named_numbers(face.openness, 3)}
+            | eye_record(face)
             | {"points": rounded_array(face.points, 2)}
             for face in faces
         ]
@@ -46,12 +52,15 @@ def csv_writer(stream: TextIO, landmarks: int) -> Writer:
     """Write a header now, and then a row for each face, or one with blank cells for a frame that has none."""
     columns = ["id", "confidence", "left", "top", "width", "height", *Pose._fields, *Openness._fields]
     columns += [f"{axis}{index}" for index in range(landmarks) for axis in "xy"]
+    columns += ["right_closure", "left_closure", "gaze_yaw", "gaze_pitch"]
+    columns += [f"{side}_iris_{axis}" for side in ("right", "left") for axis in "xy"]
     table = csv.writer(stream)
     table.writerow(["frame", "seconds", *columns])
 
     def cells(face: Face) -> list:
         measures = rounded((face.confidence, *face.box, *face.pose, *face.openness), 3)
-        return [face.id, *measures, *rounded_array(face.points.ravel(), 2)]
+        eyes = rounded((*face.closure, *face.gaze, *face.irises.ravel().tolist()), 3)
+        return [face.id, *measures, *rounded_array(face.points.ravel(), 2), *eyes]
 
     def write(frame: Frame, faces: list[Face]) -> None:
         rows = [cells(face) for face in faces] or [[None] * len(columns)]

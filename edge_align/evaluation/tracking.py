@@ -16,7 +16,7 @@ from edge_align.data.video.encoding import WRITTEN_SUFFIXES, Encoder
 from edge_align.data.video.frame import Frame, upright
 from edge_align.data.video.source import Video
 from edge_align.errors import EdgeAlignError
-from edge_align.evaluation.drawing import BLUE, FONT, GREEN, ORANGE, draw_points
+from edge_align.evaluation.drawing import BLUE, FONT, GREEN, ORANGE, draw_face
 from edge_align.evaluation.records import Writer, csv_writer, json_writer
 from edge_align.files import check_output, make_folder, rename_durably
 from edge_align.runtime.face import Face
@@ -111,7 +111,7 @@ def _drawing_writer(encoder: Encoder, tracker: Tracker) -> Writer:
     def write(frame: Frame, faces: list[Face]) -> None:
         canvas = frame.in_colour().copy()
         for face in faces:
-            draw_points(canvas, face.points, scheme, GREEN if face.confidence >= 0.5 else ORANGE)
+            draw_face(canvas, face, scheme, GREEN if face.confidence >= 0.5 else ORANGE)
         height, width = canvas.shape[:2]
         canvas = upright(canvas, rotation)  # Before the ids are written, so that they can be read.
         for face in faces:

@@ -14,6 +14,7 @@ MAX_FILE_BYTES, MAX_SECTIONS, MAX_LANDMARKS, MAX_COMPONENTS = 1 << 30, 32, 1024,
 MAX_STAGES, MAX_ANCHORS, MAX_TREES, MAX_DEPTH = 64, 512, 2048, 8
 MAX_LEAVES = 1 << 16  # In one stage.
 MAX_LAYERS, MAX_CHANNELS, MAX_LAYER_SIDE, MAX_PASSES, MAX_NETWORK_WORKSPACE = 64, 512, 64, 4, 1 << 20
+MAX_WORKSPACE = 1 << 15  # Enough for any trees, and so the most that an eye network may take.
 MAX_IMAGE_SIDE, MAX_IMAGE_BYTES, MAX_BOX_SIDE, MAX_CROP_SIDE = 16384, (1 << 31) - 1, 16384, 1024
 MAX_FACES, MAX_INTERVAL, DEFAULT_MOST_FACES, DEFAULT_INTERVAL = 64, 1000, 4, 12  # The tracker's.
 
@@ -44,6 +45,7 @@ class Tag(IntEnum):
     PROPOSAL_NETWORK = int.from_bytes(b"SCAN", "little")
     REFINEMENT_NETWORK = int.from_bytes(b"LOOK", "little")
     SUBSET = int.from_bytes(b"KEPT", "little")
+    EYES = int.from_bytes(b"EYES", "little")  # The eye network's whole file.
     DENOISE = int.from_bytes(b"MEAN", "little")  # If it is not empty, trees always read through a blur.
 
 

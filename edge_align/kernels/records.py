@@ -45,8 +45,17 @@ class Smoothed(NamedTuple):
 
 
 @record
+class EyeNetwork(Record):
+    """Where a validated eye network lies. It is all 0 for none."""
+
+    section: uint64
+    workspace_bytes: uint32
+    in_view_output: int32  # Which of its dense layer's outputs is that head.
+
+
+@record
 class Model(Record):
-    """An `ea_model`, which callers see as 64 opaque bytes. Offsets are from `section`, and 0 for what is absent."""
+    """An `ea_model`, which callers see as 80 opaque bytes. Offsets are from `section`, and 0 for what is absent."""
 
     section: uint64  # The address of the trees, the network or the proposal network.
     magic: uint32  # MAGIC_LOW once it is open.
@@ -64,6 +73,7 @@ class Model(Record):
     heads_at: int32
     head_count: int32
     reserved: int32
+    eyes: EyeNetwork  # Only a model of iBUG's points has one.
 
 
 @record
@@ -104,6 +114,10 @@ class Face(Record):
     mouth: float32
     crop: Frame
     visibility: Annotated[Pointer[float32], len(VISIBILITY_OUTPUTS)]
+    irises: Annotated[Pointer[complex64], 2]
+    closure: Annotated[Pointer[float32], 2]
+    gaze_yaw: float32
+    gaze_pitch: float32
 
 
 @record
@@ -119,12 +133,22 @@ class Heads(Record):
 
 
 @record
+class Eyes(Record):
+    """What the eye network says of the right and the left eye; NaN where it cannot tell."""
+
+    irises: Annotated[Pointer[complex64], 2]
+    closure: Annotated[Pointer[float32], 2]
+    looking: complex64  # The unit vector along the gaze, projected on the image.
+
+
+@record
 class Estimate(Record):
     """What the landmark model says of one face, besides its points."""
 
     frame: Frame
     confidence: float32
     heads: Heads
+    eyes: Eyes
 
 
 @record

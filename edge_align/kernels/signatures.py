@@ -13,6 +13,7 @@ _WORKSPACE, _POINTS = (Bytes, uint32), Pointer[complex64]
 PUBLIC: Signatures = {
     "ea_status_message": (Bytes, int32),
     "ea_open": (int32, Model, Bytes, uint32),
+    "ea_set_eyes": (int32, Model, Model),
     "ea_landmark_count": (uint32, Model),
     "ea_workspace_size": (uint32, Model),
     "ea_align": (int32, Model, *_IMAGE, Pointer[Box], *_WORKSPACE, _POINTS, uint32),
@@ -30,7 +31,7 @@ DESKTOP: Signatures = {
     "ea_crop": (int32, *_IMAGE, Pointer[Frame], int32, Pointer[uint16]),
     "ea_align_batch": (int32, Model, Pointer[int64], Pointer[Box], int32, Bytes, _POINTS),
     "ea_run_layers": (int32, Bytes, Pointer[uint16], Bytes),
-    "ea_describe": (int32, _POINTS, int32, Pointer[Frame], float64, int32, Settings, Face),
+    "ea_describe": (int32, _POINTS, int32, Pointer[Frame], float64, int32, Settings, Face, Model, Bytes, *_IMAGE),
     "ea_trace": (int32, Model, Bytes, int32, Pointer[int32], int32, Floats, Bytes, _POINTS, Bytes, Pointer[uint16]),
     "ea_align_for_python": (int64, int64, Pointer[int64], int64),
 }

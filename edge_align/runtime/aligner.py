@@ -9,6 +9,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from edge_align.errors import EdgeAlignError
+from edge_align.files import PathLike
 from edge_align.kernels import records
 from edge_align.kernels.layout import MESSAGES, Status, Tag
 from edge_align.parallel import share_out
@@ -76,16 +77,22 @@ class Aligner(ABC):
         *,
         rotation: int = 0,
         camera: Camera | None = None,
+        eyes: bool | PathLike = False,
     ) -> Face:
-        """The same landmarks, with their confidence, the head's pose and the rest of a `Face`."""
-        settings = Settings(rotation=rotation, camera=camera)
-        return self.measure_in(describe_image(image, pixel_format), _as_c_box(box, framing, rotation), settings)
+        """The same landmarks, with their confidence, the head's pose and the rest of a `Face`.
+
+        With `eyes`, as in `find_faces`, the eye network refines the lids and gives the irises, closure and gaze.
+        """
+        from edge_align.runtime.loading import load_eyes
+
+        pixels, settings = describe_image(image, pixel_format), Settings(rotation=rotation, camera=camera)
+        return self.measure_in(pixels, _as_c_box(box, framing, rotation), settings, 0, load_eyes(eyes, self))
 
     @abstractmethod
     def _align(self, pixels: ImageDescriptor, box: CBox) -> np.ndarray: ...
 
     @abstractmethod
-    def measure_in(self, pixels: ImageDescriptor, box: CBox, settings: Settings, number: int = 0) -> Face:
+    def measure_in(self, pixels: ImageDescriptor, box: CBox, settings: Settings, number: int, eyes: ModelFile | None) -> Face:
         """`measure` for arguments that are already converted. `number` becomes the face's id."""
 
     def _error(self, status: int, pixels: ImageDescriptor, box: CBox) -> EdgeAlignError:
@@ -162,12 +169,13 @@ class KernelAligner(Aligner):
             file.idle_workspaces.append(workspace)
         super()._align_some(descriptors[done:], boxes[done:], points[done:])
 
-    def measure_in(self, pixels: ImageDescriptor, box: CBox, settings: Settings, number: int = 0) -> Face:
+    def measure_in(self, pixels: ImageDescriptor, box: CBox, settings: Settings, number: int, eyes: ModelFile | None) -> Face:
         file, points, face = self.file, np.empty((self.landmarks, 2), np.float32), records.Face()
-        workspace = file.borrow_workspace()
-        outputs = workspace, self.workspace_size, points.ctypes.data, self.landmarks, face
-        status = file.library.ea_measure(file.handle, *pixels[1:], box, settings.record, *outputs)
-        file.idle_workspaces.append(workspace)
+        lender = eyes if eyes and eyes.workspace_size > file.workspace_size else file
+        workspace = lender.borrow_workspace()
+        outputs = workspace, lender.workspace_size, points.ctypes.data, self.landmarks, face
+        status = file.library.ea_measure(file.with_eyes(eyes), *pixels[1:], box, settings.record, *outputs)
+        lender.idle_workspaces.append(workspace)
         if status:
             raise self._error(status, pixels, box)
         return read_face(face, number, points, self.groups, file.library, tuple(box))

@@ -57,6 +57,20 @@ class Openness(NamedTuple):
     mouth: float
 
 
+class Closure(NamedTuple):
+    """From 0, open, to 1, shut. NaN for an eye that is not in view."""
+
+    right_eye: float
+    left_eye: float
+
+
+class Gaze(NamedTuple):
+    """In degrees, on the axes of `Pose`. NaN if neither iris shows."""
+
+    yaw: float
+    pitch: float
+
+
 @dataclass(frozen=True, eq=False)
 class Face:
     id: int
@@ -66,6 +80,9 @@ class Face:
     pose: Pose
     openness: Openness
     visibility: np.ndarray = field(repr=False)  # The chance that each point is in view, or NaN.
+    irises: np.ndarray = field(repr=False)  # The right and left centres. NaN for an eye that is shut or not in view.
+    closure: Closure
+    gaze: Gaze
     crop_frame: tuple[float, ...] = field(repr=False)  # The aligned crop's centre, and from there to its right edge.
     _groups: Groups = field(repr=False)
     _library: Library = field(repr=False)
@@ -100,4 +117,6 @@ def read_face(
         own = np.frombuffer(face.visibility, np.float32)[: len(points)]  # type: ignore[call-overload]
         visibility = own.copy() if len(own) == len(points) else np.full(len(points), np.nan, np.float32)
     box, crop = box or floats(face.box), floats(face.crop)
-    return Face(number, box, points, face.confidence, pose, openness, visibility, crop, groups, library)
+    irises = np.frombuffer(face.irises, np.float32).reshape(2, 2).copy()  # type: ignore[call-overload]
+    eyes = irises, Closure(*floats(face.closure)), Gaze(face.gaze_yaw, face.gaze_pitch)
+    return Face(number, box, points, face.confidence, pose, openness, visibility, *eyes, crop, groups, library)

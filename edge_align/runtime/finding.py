@@ -13,7 +13,7 @@ from edge_align.files import PathLike
 from edge_align.runtime.aligner import Aligner, c_float4
 from edge_align.runtime.detector import Detection, Detector
 from edge_align.runtime.face import Face
-from edge_align.runtime.loading import DEFAULT_DETECTOR, load, load_aligner, load_detector, model_path
+from edge_align.runtime.loading import DEFAULT_DETECTOR, load, load_aligner, load_detector, load_eyes, model_path
 from edge_align.runtime.pixels import ImageDescriptor, describe_image
 from edge_align.runtime.settings import Settings
 
@@ -59,10 +59,12 @@ def find_faces(
     rotation: int = 0,
     camera: Sequence[float] | None = None,
     strictness: float = 0.0,
+    eyes: bool | PathLike = True,
 ) -> list[Face]:
     """Return every face in a uint8 image, largest first, with ids from 1.
 
     If the image yields no face, it is searched again for smaller ones. Give `smallest_face` to search only once.
+    `eyes=False` skips the eye network, and a file's name replaces it.
     """
     if most_faces is not None and not (isinstance(most_faces, int) and most_faces > 0):
         raise EdgeAlignError(f"most_faces must be a whole number of 1 or more, not {most_faces!r}.")
@@ -71,7 +73,8 @@ def find_faces(
     )
     aligner, pixels = load_aligner(cached_model(model)), describe_image(image, pixel_format)  # type: ignore[arg-type]
     found = search(load_detector(cached_model(detector)), pixels, settings)[:most_faces]  # type: ignore[arg-type]
-    return [aligner.measure_in(pixels, c_float4(*each.box), settings, number) for number, each in enumerate(found, 1)]
+    boxes, network = (c_float4(*each.box) for each in found), load_eyes(eyes, aligner)
+    return [aligner.measure_in(pixels, box, settings, number, network) for number, box in enumerate(boxes, 1)]
 
 
 def cached_model(model: PathLike | Aligner | Detector | None) -> Aligner | Detector:

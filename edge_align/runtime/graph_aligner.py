@@ -18,6 +18,7 @@ from edge_align.runtime.card import Card
 from edge_align.runtime.cropping import crop_by_kernel, crop_by_numpy
 from edge_align.runtime.face import Face, read_face
 from edge_align.runtime.frames import as_complex, as_points, box_frame, fit_frame
+from edge_align.runtime.model_file import ModelFile
 from edge_align.runtime.pixels import ImageDescriptor
 from edge_align.runtime.settings import Settings
 
@@ -93,7 +94,7 @@ class GraphAligner(Aligner):
             raise self._error(status, pixels, box)
         return as_points(self._shape(pixels, *box_frame(list(box))).points[self._kept])
 
-    def measure_in(self, pixels: ImageDescriptor, box: CBox, settings: Settings, number: int = 0) -> Face:
+    def measure_in(self, pixels: ImageDescriptor, box: CBox, settings: Settings, number: int, eyes: ModelFile | None) -> Face:
         if status := _status(pixels, *box):
             raise self._error(status, pixels, box)
         library, right = desktop_library(), (-1j) ** (settings.rotation // 90)
@@ -104,11 +105,13 @@ class GraphAligner(Aligner):
         points, face = as_points(shape), records.Face()
         frame = c_float4(centre.real, centre.imag, x_axis.real, x_axis.imag)
         ibug = self._ibug and len(points) == 68
-        eyes = abs(shape[45] - shape[36]) if ibug else layout.USUAL_EYE_DISTANCE * abs(x_axis)
+        apart = abs(shape[45] - shape[36]) if ibug else layout.USUAL_EYE_DISTANCE * abs(x_axis)
         settled = self._initialiser or self.convention.passes > 1
         midpoint, power = _SETTLED_CURVE if settled else layout.SECOND_ANSWER_CURVE
-        error_ratio = abs(second - shape).mean() / (midpoint * eyes + 1e-9)
-        library.ea_describe(points.ctypes.data, ibug, frame, error_ratio, power, settings.record, face)
+        error_ratio = abs(second - shape).mean() / (midpoint * apart + 1e-9)
+        rest = (eyes.handle, eyes.borrow_workspace()) if eyes else (None, None)
+        given = points.ctypes.data, ibug, frame, error_ratio, power, settings.record
+        library.ea_describe(*given, face, *rest, *pixels[1:])
         visibility = np.full(len(points), visibility, np.float32)[self._kept]
         return read_face(face, number, points[self._kept], self.groups, library, tuple(box), visibility)
 

@@ -1,6 +1,7 @@
 """Finding a model by name or path, and choosing what runs it."""
 
 import os
+from functools import lru_cache
 from pathlib import Path
 from typing import Literal, overload
 
@@ -8,8 +9,9 @@ from edge_align.errors import EdgeAlignError
 from edge_align.files import PathLike
 from edge_align.kernels.layout import Engine, Tag
 from edge_align.runtime.aligner import Aligner, KernelAligner
-from edge_align.runtime.binding import SHARED_LIBRARY, desktop_library, exported_library
+from edge_align.runtime.binding import SHARED_LIBRARY, Library, desktop_library, exported_library
 from edge_align.runtime.detector import Detector
+from edge_align.runtime.face import EYES, IBUG, IBUG_CUT
 from edge_align.runtime.model_file import ModelFile, read_model
 
 BUNDLED = Path(__file__).parents[1] / "models"
@@ -17,6 +19,7 @@ DEFAULT_MODEL = "dsn-slim"
 DEFAULT_TEACHER = "dan"
 DEFAULT_DETECTOR = "detector"
 GRAPH_SUFFIXES = (".onnx", ".tflite")
+_BUNDLED_EYES = BUNDLED / f"{EYES}.eam"
 
 
 def bundled_names() -> list[str]:
@@ -63,6 +66,8 @@ def load(model: PathLike | None = None, library: PathLike | None = None) -> Alig
 
 def load_aligner(model: PathLike | Aligner | None, library: PathLike | None = None) -> Aligner:
     found = model if isinstance(model, Aligner | Detector) else load(model, library)
+    if found.card.kind == EYES:
+        raise EdgeAlignError(f"{found.card.name} is an eye network. Name a landmark model, such as {DEFAULT_MODEL}.")
     if not isinstance(found, Aligner):
         raise EdgeAlignError(
             f"{found.card.name} finds faces, not landmarks. Name a landmark model, such as {DEFAULT_MODEL}."
@@ -77,6 +82,29 @@ def load_detector(model: PathLike | Detector, library: PathLike | None = None) -
             f"{found.card.name} is a landmark model, not a detector. The bundled one is {DEFAULT_DETECTOR!r}."
         )
     return found
+
+
+def load_eyes(eyes: bool | PathLike, aligner: Aligner) -> ModelFile | None:
+    """Open the eye network to run beside `aligner`. True is the one that its file carries, or else the bundled one."""
+    if not eyes or aligner.card.scheme not in (IBUG, IBUG_CUT):
+        return None
+    file = aligner.file if isinstance(aligner, KernelAligner) else None
+    if not isinstance(eyes, str | os.PathLike):
+        if file and file.own_eyes:
+            return file.own_eyes
+        if not _BUNDLED_EYES.exists():  # As in the package that `export` writes.
+            return None
+    path = model_path(eyes) if isinstance(eyes, str | os.PathLike) else _BUNDLED_EYES
+    stat = path.stat()
+    return _open_eyes(path, (stat.st_ino, stat.st_mtime_ns, stat.st_size), file.library if file else desktop_library())
+
+
+@lru_cache(8)
+def _open_eyes(path: Path, version: tuple[int, ...], library: Library) -> ModelFile:
+    file = ModelFile.read(path, library)
+    if file.card.kind != EYES:
+        raise EdgeAlignError(f"{path} is a {file.card.kind}, not an eye network. The bundled one is {EYES!r}.")
+    return file
 
 
 def open_graph(content: bytes, suffix: str, origin: str) -> Aligner:

@@ -3,6 +3,7 @@
 import ctypes
 import zlib
 from collections.abc import Mapping
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -81,6 +82,7 @@ class ModelFile:
             newer = status == Status.NEWER_FORMAT
             way_out = "Upgrade edge-align" if newer else "Copy it again, or name an .eam, .onnx or .tflite file"
             raise EdgeAlignError(f"{origin}: {library.message(status)}. {way_out}.")
+        library.ea_set_eyes(self.handle, None)  # A call that wants the eye network takes `with_eyes`.
         (header,) = Header.read(content)
         self.version, self.size = header.version, header.file_bytes
         self.checksum, self.landmarks = header.checksum, header.landmarks
@@ -101,6 +103,22 @@ class ModelFile:
     def __reduce__(self) -> tuple[Any, ...]:
         """A copy is opened anew, as the handle holds the addresses of this one's memory."""
         return ModelFile, (self._bytes.tobytes(), self.library, self.origin)
+
+    @cached_property
+    def own_eyes(self) -> "ModelFile | None":
+        """The eye network that the file carries."""
+        return ModelFile(content, self.library, self.origin) if (content := self.section(Tag.EYES)) else None
+
+    def with_eyes(self, eyes: "ModelFile | None") -> Model:
+        """A handle that runs that eye network too. It needs the larger of the two files' workspaces."""
+        handle = Model.from_buffer_copy(self.handle) if eyes else self.handle
+        if eyes and self.library.ea_set_eyes(handle, eyes.handle):
+            raise EdgeAlignError(f"{eyes.origin} is not an eye network that this release can run. Name another.")
+        return handle
+
+    def carrying(self, eyes: "ModelFile | None") -> dict[int, bytes]:
+        """The change for `deployed` that makes the file carry that eye network, or none."""
+        return {Tag.EYES: eyes.deployed() if eyes else b""} if eyes or self.own_eyes else {}
 
     def borrow_workspace(self) -> ctypes.Array[ctypes.c_uint32]:
         """Return it to `idle_workspaces` afterwards. Reusing it saves zeroing a new one."""

@@ -15,7 +15,7 @@ from edge_align.kernels.layout import DEFAULT_INTERVAL, DEFAULT_MOST_FACES, MAGI
 from edge_align.runtime.aligner import Aligner, KernelAligner
 from edge_align.runtime.detector import Detector
 from edge_align.runtime.face import Face, read_face
-from edge_align.runtime.loading import DEFAULT_DETECTOR, load_aligner, load_detector
+from edge_align.runtime.loading import DEFAULT_DETECTOR, load_aligner, load_detector, load_eyes
 from edge_align.runtime.pixels import describe_image
 from edge_align.runtime.settings import Settings
 
@@ -36,19 +36,20 @@ class Tracker:
         camera: Sequence[float] | None = None,
         smoothing: float = 1.0,
         strictness: float = 0.0,
+        eyes: bool | PathLike = True,
         library: PathLike | None = None,
     ) -> None:
         self.settings = Settings(most_faces, interval, rotation, smallest_face, strictness, smoothing, region, camera)
         aligner = load_aligner(model, library)
         if not isinstance(aligner, KernelAligner):
             raise EdgeAlignError(f"{model} does not run on our kernels, as tracking needs. Use a student's .eam.")
-        self.aligner, self.detector = aligner, load_detector(detector, library)
+        self.aligner, self.detector, self._eyes = aligner, load_detector(detector, library), load_eyes(eyes, aligner)
         self._allocate()
         self.reset()
 
     def _allocate(self) -> None:
         aligner, most_faces, self._library = self.aligner, self.settings.most_faces, self.aligner.file.library
-        self._parts = aligner.file.handle, self.detector.file.handle, self.settings.record
+        self._parts = aligner.file.with_eyes(self._eyes), self.detector.file.handle, self.settings.record
         self._buffer = (ctypes.c_uint32 * (self._library.ea_tracker_size(*self._parts) // 4))()
         self._state = records.Tracker.from_buffer(self._buffer)
         self._faces, self._count = (records.Face * most_faces)(), (ctypes.c_uint32 * 1)()
@@ -59,10 +60,10 @@ class Tracker:
     def __getstate__(self) -> tuple[Any, ...]:
         """A copy goes on following the same faces, with their ids."""
         with self._lock:
-            return self.settings, self.aligner, self.detector, bytes(self._buffer)
+            return self.settings, self.aligner, self.detector, self._eyes, bytes(self._buffer)
 
     def __setstate__(self, state: tuple[Any, ...]) -> None:
-        self.settings, self.aligner, self.detector, content = state
+        self.settings, self.aligner, self.detector, self._eyes, content = state
         self._allocate()
         if len(content) != ctypes.sizeof(self._buffer) or records.Tracker.read(content)[0].magic != MAGIC_HIGH:
             raise EdgeAlignError("this tracker, or its library, is from another release of edge-align. Make a new one.")

@@ -8,13 +8,15 @@ from edge_align.kernels.file_records import CascadeHeader, NetworkHeader
 from edge_align.kernels.imaging.cropping import TAPS_BY_SIZE, crop
 from edge_align.kernels.imaging.pixels import check_box, check_image, describe_image
 from edge_align.kernels.landmarks.alignment import confidence_curve, find_landmarks, paired, write_points
+from edge_align.kernels.landmarks.eyes import describe_eyes, refine_eyes
 from edge_align.kernels.landmarks.face import describe_geometry
 from edge_align.kernels.landmarks.shapes import padded, upright
 from edge_align.kernels.layout import PixelFormat, Status
+from edge_align.kernels.model.opening import attach_eyes, clear_model
 from edge_align.kernels.network.layers import run_layers
 from edge_align.kernels.primitives.decorators import kernel
-from edge_align.kernels.primitives.pointers import address, advance, as_pointer, at_address
-from edge_align.kernels.records import Box, Face, Frame, Model, Settings
+from edge_align.kernels.primitives.pointers import address, advance, as_pointer, at_address, on_stack
+from edge_align.kernels.records import Box, Eyes, Face, Frame, Model, Settings
 from edge_align.kernels.trees.cascade import divide_workspace, run_stage, stage_at
 from edge_align.kernels.types import Bytes, Floats, Pointer, complex64, float64, int32, int64, uint16, uint64
 
@@ -53,12 +55,23 @@ def ea_run_layers(network: Bytes, pixels: Pointer[uint16], workspace: Bytes) -> 
 
 def ea_describe(
     points: Pointer[complex64], is_ibug: int32, frame: Pointer[Frame], error_ratio: float64, power: int32,
-    settings: Settings, face: Face,
+    settings: Settings, face: Face, eyes: Model, workspace: Bytes,
+    pixels: Bytes, width: int32, height: int32, stride: int32, pixel_format: int32,
 ) -> int32:  # fmt: skip
-    """Fill in a face's geometry and confidence, for another runtime. `confidence_curve` takes the ratio and power."""
-    status = check_settings(settings, Status.OK)
+    """Fill in a face whose points another runtime found. `eyes` is an open eye network, or null.
+
+    `confidence_curve` takes the ratio and the power.
+    """
+    image, model = describe_image(pixels, width, height, stride, pixel_format), on_stack(Model, 1)
+    status, seen = check_settings(settings, check_image(pixels, image, pixel_format)), on_stack(Eyes, 1)
     if status == Status.OK:
+        clear_model(model)
+        model.is_ibug = is_ibug
+        if address(eyes):
+            attach_eyes(model, eyes)
+        refine_eyes(model.eyes, image, points, workspace, seen)
         describe_geometry(paired(points), is_ibug != 0, frame[0], settings, face)
+        describe_eyes(seen, settings, face)
         face.confidence = confidence_curve(error_ratio, power)
     return status.value
 

@@ -7,11 +7,12 @@ from edge_align.kernels.detection.detector import detect_all
 from edge_align.kernels.entry_points.arguments import check_model, check_pointer, check_settings, is_open
 from edge_align.kernels.imaging.cropping import TAPS_BY_SIZE, crop
 from edge_align.kernels.imaging.pixels import Image, check_box, check_image, describe_image
-from edge_align.kernels.landmarks.alignment import assess, find_landmarks, frame_around, write_points
+from edge_align.kernels.landmarks.alignment import assess, find_landmarks, frame_around, paired, point_at, write_points
+from edge_align.kernels.landmarks.eyes import describe_eyes, refine_eyes
 from edge_align.kernels.landmarks.face import describe_estimate, describe_geometry, marks_ibug_points
 from edge_align.kernels.landmarks.shapes import reoriented, upright
 from edge_align.kernels.layout import Engine, Status
-from edge_align.kernels.model.opening import open_model
+from edge_align.kernels.model.opening import attach_eyes, clear_model, open_eyes, open_model
 from edge_align.kernels.model.settings import upright_x_axis
 from edge_align.kernels.network.tensors import fill
 from edge_align.kernels.primitives.decorators import kernel
@@ -22,7 +23,7 @@ from edge_align.kernels.tracking.tracker import report, start_tracker, update
 from edge_align.kernels.tracking.tracks import tracker_bytes
 from edge_align.kernels.types import Bytes, Pointer, complex64, float32, int32, int64, uint8, uint16, uint32
 
-_MODEL_BYTES, _SETTINGS_BYTES, _STATUSES = sizeof(Model), sizeof(Settings), len(Status)
+_SETTINGS_BYTES, _STATUSES = sizeof(Settings), len(Status)
 _MESSAGE_BYTES = max(map(len, layout.MESSAGES.values())) + 1
 _TEXTS = *(layout.MESSAGES[status] for status in Status), "unknown status"
 _messages = constant_table(b"".join(text.encode().ljust(_MESSAGE_BYTES, b"\0") for text in _TEXTS), uint8)
@@ -37,12 +38,22 @@ def ea_status_message(status: int32) -> Bytes:
 def ea_open(model: Model, data: Bytes, size: uint32) -> int32:
     status = check_pointer(model, Status.OK)
     if status == Status.OK:
-        fill(as_pointer(model, uint8), _MODEL_BYTES, 0)
+        clear_model(model)
     status = check_pointer(data, status)
     status = open_model(model, data, size) if status == Status.OK else status
     if status == Status.OK and model.engine != Engine.DETECTOR:
         model.is_ibug = marks_ibug_points(model)
+        status = open_eyes(model, data)
     return status.value
+
+
+def ea_set_eyes(model: Model, eyes: Model) -> int32:
+    status = check_model(model, False, Status.OK)
+    if status == Status.OK and address(eyes) == 0:
+        model.eyes.section = model.eyes.workspace_bytes = 0
+        return status.value
+    status = check_model(eyes, False, status)
+    return (Status.WRONG_KIND if status == Status.OK and not attach_eyes(model, eyes) else status).value
 
 
 def ea_landmark_count(model: Model) -> uint32:
@@ -50,7 +61,7 @@ def ea_landmark_count(model: Model) -> uint32:
 
 
 def ea_workspace_size(model: Model) -> uint32:
-    return model.workspace_bytes if is_open(model) else uint32(0)
+    return max(model.workspace_bytes, model.eyes.workspace_bytes) if is_open(model) else uint32(0)
 
 
 def ea_default_settings(settings: Settings) -> int32:
@@ -94,14 +105,25 @@ def ea_measure(
     image = describe_image(pixels, width, height, stride, pixel_format)
     status = check_alignment(model, pixels, image, pixel_format, box, workspace, workspace_size, points, capacity)
     status = check_settings(settings, check_pointer(face, status))
+    if status == Status.OK and workspace_size < model.eyes.workspace_bytes:
+        return Status.BUFFER_TOO_SMALL.value
     if status == Status.OK:
         start = reoriented(upright(box[0]), upright_x_axis(settings)) if settings.rotation else upright(box[0])
         (found, scale), estimate = find_landmarks(model, image, start, workspace), on_stack(Estimate, 1)
         write_points(model, found, points)
-        estimate.frame = frame_around(model, found)
-        describe_geometry(found, model.is_ibug != 0, estimate.frame, settings, face)
+        estimate.frame, whole = frame_around(model, found), on_stack(complex64, 68)
+        if model.eyes.section:  # The points must outlast the workspace, and `points` may hold only some.
+            for index in range(68):
+                whole[index] = point_at(found, index)
+        else:
+            describe_geometry(found, model.is_ibug != 0, estimate.frame, settings, face)
         assess(model, image, workspace, found, scale, points, False, estimate)
+        refine_eyes(model.eyes, image, whole, workspace, estimate.eyes)
+        if model.eyes.section:
+            write_points(model, paired(whole), points)
+            describe_geometry(paired(whole), model.is_ibug != 0, estimate.frame, settings, face)
         describe_estimate(model, estimate, 0, face)
+        describe_eyes(estimate.eyes, settings, face)
     return status.value
 
 

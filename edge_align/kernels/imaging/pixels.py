@@ -9,7 +9,7 @@ from edge_align.kernels.primitives.functions import to_float32
 from edge_align.kernels.primitives.pointers import address, advance
 from edge_align.kernels.primitives.vectors import Vector, broadcast, clamp, convert, load, store
 from edge_align.kernels.records import Box
-from edge_align.kernels.types import Bytes, Pointer, float32, int32, int64, uint8, uint16, uint32
+from edge_align.kernels.types import Bytes, Pointer, complex64, float32, int32, int64, uint8, uint16, uint32
 
 RED, GREEN, BLUE = layout.LUMA_WEIGHTS
 
@@ -54,6 +54,12 @@ def check_box(box: Box, image: Image) -> Status:
     if left >= float32(image.width) or top >= float32(image.height) or left <= -width or top <= -height:
         return Status.BOX_OFF_IMAGE
     return Status.OK
+
+
+@kernel
+def on_image(image: Image, position: complex64, margin: float32) -> bool:
+    across = -margin <= position.real <= float32(image.width) + margin
+    return across and -margin <= position.imag <= float32(image.height) + margin
 
 
 @kernel

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from edge_align.kernels import layout
 from edge_align.kernels.file_records import CascadeHeader, NetworkHeader
+from edge_align.kernels.imaging.cropping import TAPS_BY_SIZE
 from edge_align.kernels.imaging.pixels import Image
 from edge_align.kernels.landmarks.shapes import OrientedBox, box_of, padded
 from edge_align.kernels.layout import Engine
@@ -66,7 +67,8 @@ def find_landmarks(model: Model, image: Image, box: OrientedBox, workspace: Byte
     if model.engine == Engine.TREES:
         shape, scale = initial_shape(model, cascade, box, workspace), float32(0)
     else:
-        shape, scale = run_network(model, as_pointer(section, NetworkHeader), image, box, workspace)
+        network = as_pointer(section, NetworkHeader)
+        shape, scale = run_network(network, padded(model.landmarks), image, box, TAPS_BY_SIZE, workspace)
     if model.engine == Engine.TREES or model.trees_at:
         # The trees' part of the workspace comes last.
         workspace = advance(workspace, int32(model.workspace_bytes - workspace_offsets(model)[-1]))

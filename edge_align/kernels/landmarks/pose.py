@@ -81,16 +81,21 @@ def ray_to(pixel: complex64, camera: Intrinsics, settings: Settings) -> Vector3:
     return Vector3(ray.real, ray.imag, float32(1))
 
 
+@kernel
+def sight_axes(ray: Vector3) -> tuple[Vector3, Vector3, Vector3]:
+    """The right, down and forward axes of a virtual camera that looks straight along the ray."""
+    ahead, one = unit(ray), float32(1)
+    x, y, k = ahead.x, ahead.y, one / (one + ahead.z)
+    return Vector3(one - x * x * k, -x * y * k, -x), Vector3(-x * y * k, one - y * y * k, -y), ahead
+
+
 @separate_kernel
 def find_pose(points: Points, settings: Settings) -> tuple[float32, float32, float32]:
     """Yaw, pitch and roll in degrees. With no intrinsics, the camera is taken to be far off and to face the head."""
     nose, one, zero = point_at(points, 29), float32(1), float32(0)
     far = float32(100) * length(point_at(points, 16) - point_at(points, 0)) + one
     camera = settings.camera if settings.camera.focal_lengths.real > zero else Intrinsics(point(far, far), nose)
-    # The axes of a virtual camera that looks straight at the nose.
-    ahead = unit(ray_to(nose, camera, settings))
-    x, y, k = ahead.x, ahead.y, one / (one + ahead.z)
-    right, down = Vector3(one - x * x * k, -x * y * k, -x), Vector3(-x * y * k, one - y * y * k, -y)
+    right, down, ahead = sight_axes(ray_to(nose, camera, settings))
 
     # The rows of the rotation from the head's axes to the virtual camera's.
     first = second = third = origin = Vector3(zero, zero, zero)

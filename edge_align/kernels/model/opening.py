@@ -1,15 +1,20 @@
 """Opening a model: validating each section that will run, and filling in the `Model` that refers to them."""
 
+from ctypes import sizeof
+
 from edge_align.kernels import layout
 from edge_align.kernels.file_records import CascadeHeader, HeadEntry, Header, NetworkHeader
 from edge_align.kernels.layout import Engine, Status, Tag
 from edge_align.kernels.model.container import check_container, find_section
+from edge_align.kernels.network.tensors import fill
 from edge_align.kernels.network.validation import check_detector, check_heads, check_network
-from edge_align.kernels.primitives.decorators import kernel
-from edge_align.kernels.primitives.pointers import address, as_pointer
-from edge_align.kernels.records import Model
+from edge_align.kernels.primitives.decorators import kernel, separate_kernel
+from edge_align.kernels.primitives.pointers import address, advance, as_pointer, at_address, at_offset, on_stack
+from edge_align.kernels.records import Heads, Model
 from edge_align.kernels.trees.validation import check_trees
-from edge_align.kernels.types import Bytes, int32, uint16, uint32
+from edge_align.kernels.types import Bytes, int32, uint8, uint16, uint32
+
+_MODEL_BYTES, _IN_VIEW = sizeof(Model), Heads.in_view.offset  # type: ignore[attr-defined]
 
 
 @kernel
@@ -37,6 +42,11 @@ def open_trees(model: Model, data: Bytes) -> bool:
 
 
 @kernel
+def clear_model(model: Model) -> None:
+    fill(as_pointer(model, uint8), _MODEL_BYTES, 0)
+
+
+@separate_kernel
 def open_model(model: Model, data: Bytes, size: uint32) -> Status:
     """`model` must be zeroed. Once this succeeds, no kernel can read outside `data` or write outside its workspace."""
     status, header = check_container(data, size), as_pointer(data, Header)
@@ -63,3 +73,28 @@ def open_model(model: Model, data: Bytes, size: uint32) -> Status:
         return Status.CORRUPT
     model.magic = layout.MAGIC_LOW
     return Status.OK
+
+
+@separate_kernel
+def attach_eyes(model: Model, eyes: Model) -> bool:
+    """Give the model this open eye network, unless it marks other points than iBUG's. Return whether it is one."""
+    fits = eyes.landmarks == layout.EYE_POINTS and eyes.workspace_bytes <= layout.MAX_WORKSPACE
+    for index in range(eyes.head_count if fits else int32(0)):
+        head = advance(at_offset(at_address(eyes.section), eyes.heads_at, HeadEntry), index)
+        if head.field == _IN_VIEW and head.count == 1:
+            if model.is_ibug:
+                own = model.eyes
+                own.section, own.workspace_bytes, own.in_view_output = eyes.section, eyes.workspace_bytes, head.first
+            return True
+    return False
+
+
+@kernel
+def open_eyes(model: Model, data: Bytes) -> Status:
+    """Attach the eye network that an open model's file carries, if it has one. A failure closes the model."""
+    (file, size), eyes = find_section(data, Tag.EYES), on_stack(Model, 1)
+    clear_model(eyes)
+    if size == 0 or (open_model(eyes, file, size) == Status.OK and attach_eyes(model, eyes)):
+        return Status.OK
+    clear_model(model)
+    return Status.CORRUPT

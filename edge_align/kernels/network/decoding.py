@@ -9,7 +9,7 @@ import numpy as np
 
 from edge_align.kernels import layout
 from edge_align.kernels.file_records import HeadEntry, NetworkHeader
-from edge_align.kernels.imaging.cropping import TAPS_BY_SIZE, crop
+from edge_align.kernels.imaging.cropping import crop
 from edge_align.kernels.imaging.pixels import Image
 from edge_align.kernels.landmarks.shapes import OrientedBox, fit_frame, frame_of, padded, transform
 from edge_align.kernels.layout import Engine
@@ -109,20 +109,20 @@ def decode(network: NetworkHeader, workspace: Bytes, shape: Floats, points: int3
     transform(frame, shape, points)
 
 
-@kernel
+@separate_kernel
 def run_network(
-    model: Model, network: NetworkHeader, image: Image, box: OrientedBox, workspace: Bytes
+    network: NetworkHeader, points: int32, image: Image, box: OrientedBox, taps: int32, workspace: Bytes
 ) -> tuple[Floats, float32]:
     """Return the planar shape, measured from the box's origin, and the scale of the last crop's frame in pixels.
 
     The first pass crops by the box, and each later one by the frame that fits the last answer.
     """
-    workspace, points, side = on_cache_line(workspace), padded(model.landmarks), layer_at(network, 0).side
+    workspace, side = on_cache_line(workspace), layer_at(network, 0).side
     shape, pixels = features_of(network, workspace), as_pointer(scratch_of(network, workspace), uint16)
     frame, scale = frame_of(box), float32(0)
     for _ in range(network.passes):
         square = Frame(frame.centre, scaled(frame.x_axis, network.context))
-        crop(image, box.left, box.top, square, side, pixels, TAPS_BY_SIZE)
+        crop(image, box.left, box.top, square, side, pixels, taps)
         run_layers(network, pixels, workspace)
         find_centroids(network, workspace, shape, points)
         decode(network, workspace, shape, points)
@@ -130,6 +130,12 @@ def run_network(
         scale = length(frame.x_axis)
         frame = fit_frame(at_offset(network, network.pseudo_inverse_at, float32), shape, points)
     return shape, scale
+
+
+@kernel
+def outputs_of(network: NetworkHeader, points: int32, workspace: Bytes) -> Floats:
+    """The dense layer's outputs in the last `run_network`."""
+    return advance(features_of(network, on_cache_line(workspace)), feature_count(network, points))
 
 
 @kernel
@@ -145,7 +151,7 @@ def read_heads(model: Model, workspace: Bytes, heads: Heads) -> None:
     if model.engine != Engine.NETWORK:
         return
     network = as_pointer(at_address(model.section), NetworkHeader)
-    outputs = advance(features_of(network, on_cache_line(workspace)), feature_count(network, padded(model.landmarks)))
+    outputs = outputs_of(network, padded(model.landmarks), workspace)
     if model.head_count == 0:  # A file with no table has this one head, after the shape's coefficients.
         heads.log_error = outputs[network.outputs - 1]
     for index in range(model.head_count):

@@ -2,8 +2,9 @@
 
 from edge_align.kernels import layout
 from edge_align.kernels.detection.detector import refine
-from edge_align.kernels.imaging.pixels import Image
+from edge_align.kernels.imaging.pixels import Image, on_image
 from edge_align.kernels.landmarks.alignment import assess, find_landmarks, frame_around, point_at
+from edge_align.kernels.landmarks.eyes import refine_eyes
 from edge_align.kernels.landmarks.shapes import BOX_TO_FRAME_CENTRE, box_of
 from edge_align.kernels.primitives.decorators import kernel, separate_kernel
 from edge_align.kernels.primitives.geometry import length, perpendicular, point, scaled, squared
@@ -24,12 +25,6 @@ _CROWD_MARGIN = 2.6  # Faces crowd each other if they would overlap at this many
 _IN_PLACE, _MOVED_OFF = 0.3, 0.4  # Distances from where the landmark model started, in the face's frame.
 
 
-@kernel
-def on_image(image: Image, position: complex64, margin: float32) -> bool:
-    across = -margin <= position.real <= float32(image.width) + margin
-    return across and -margin <= position.imag <= float32(image.height) + margin
-
-
 @separate_kernel
 def align_current_face(tracker: Tracker, image: Image, start: Frame) -> bool:
     """Run the landmark model from `start`, and make its answer the current face.
@@ -46,6 +41,7 @@ def align_current_face(tracker: Tracker, image: Image, start: Frame) -> bool:
     if not (float32(3) < size < float32(layout.MAX_BOX_SIDE) and on_image(image, centre, float32(0.3) * size)):
         return False
     describe_appearance(image, estimate.frame, tracker.descriptor)
+    refine_eyes(model.eyes, image, points, workspace_of(tracker), estimate.eyes)
     return True
 
 

@@ -2,13 +2,13 @@
 
 from edge_align.kernels.detection.detector import merge_detection, propose
 from edge_align.kernels.detection.pyramid import count_tiles, plan_pyramid
-from edge_align.kernels.imaging.pixels import Image
+from edge_align.kernels.imaging.pixels import Image, on_image
 from edge_align.kernels.model.settings import upright_x_axis
 from edge_align.kernels.primitives.decorators import kernel
 from edge_align.kernels.primitives.functions import to_float32, to_int32
 from edge_align.kernels.primitives.geometry import length
 from edge_align.kernels.records import MAX_PROPOSALS, Detection, Frame, Tracker
-from edge_align.kernels.tracking.following import SURELY_NO_FACE, frame_of_detection, on_image, try_new_face, verify
+from edge_align.kernels.tracking.following import SURELY_NO_FACE, frame_of_detection, try_new_face, verify
 from edge_align.kernels.tracking.tracks import NO_SLOT, State, count_live, live_track_near, track_at, workspace_of
 from edge_align.kernels.types import float32, int32, uint32
 

@@ -3,6 +3,7 @@
 from edge_align.kernels import layout
 from edge_align.kernels.imaging.pixels import Image
 from edge_align.kernels.landmarks.alignment import paired, write_points
+from edge_align.kernels.landmarks.eyes import describe_eyes
 from edge_align.kernels.landmarks.face import describe_estimate, describe_geometry
 from edge_align.kernels.primitives.decorators import kernel
 from edge_align.kernels.primitives.functions import to_float32
@@ -90,6 +91,7 @@ def report(tracker: Tracker, faces: Face, out: Pointer[complex64]) -> int32:
                 points[index] = frame.centre + frame.x_axis * tracks.landmarks_of(track)[index].value
             describe_geometry(paired(points), model.is_ibug != 0, frame, tracker.settings, face)
             describe_estimate(model, track.estimate, track.id, face)
+            describe_eyes(track.estimate.eyes, tracker.settings, face)
             write_points(model, paired(points), advance(out, count * model.output_landmarks))
             count = int32(count + 1)
     return count

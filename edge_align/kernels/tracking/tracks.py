@@ -39,7 +39,8 @@ def slot_count(settings: Settings) -> int32:
 
 @kernel
 def tracker_bytes(model: Model, detector: Model, settings: Settings) -> uint32:
-    return uint32(track_offset(model, slot_count(settings)) + max(model.workspace_bytes, detector.workspace_bytes))
+    workspace = max(model.workspace_bytes, model.eyes.workspace_bytes, detector.workspace_bytes)
+    return uint32(track_offset(model, slot_count(settings)) + workspace)
 
 
 @kernel

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
+from edge_align.kernels.layout import IRIS
 from edge_align.training.augmentation.drawing import (
     CIRCLE,
     EYES,
@@ -65,7 +66,8 @@ def as_infrared(image: np.ndarray, shape: np.ndarray, visibility: np.ndarray, ra
     if eyes := [shape[eye] for eye in EYES if (visibility[eye] == 0).sum() < 3]:
         pupil = size * (random.uniform(0.02, 0.045) * CIRCLE + random.normal(0, 0.02))
         open_eyes = [eye for eye in eyes if abs(eye[1:3].sum() - eye[4:].sum()) > 0.08 * size]
-        alpha = coverage(image, *(eye.mean() + pupil for eye in open_eyes)) * coverage(image, *open_eyes)
+        centres = shape[68 + IRIS :][:1] if len(shape) > 68 else map(np.mean, open_eyes)  # Eye samples mark the iris.
+        alpha = coverage(image, *(centre + pupil for centre in centres)) * coverage(image, *open_eyes)
         blend(image, random.uniform(190, 255), alpha)
 
 
