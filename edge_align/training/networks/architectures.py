@@ -79,7 +79,8 @@ def eye_architecture(width: float = 1.0) -> Architecture:
     network.downsample(16, 4)
     fine = network.downsample(32)
     network.downsample(32)
-    coarse = network.residual(32, 2)
+    coarse = network.residual(32)
+    network.downsample(48)
     network.summarise(64)
     network.merge(16, coarse, fine)
     return network

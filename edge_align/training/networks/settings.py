@@ -72,10 +72,10 @@ _ROLLED = replace(_UPRIGHT, geometric=replace(_UPRIGHT.geometric, roll=math.radi
 _PUBLISHED = Augmentation(Geometric(roll=math.pi / 2, shift=30 / 224 * 2 * _DSN_CONTEXT, uniform=True), Photometric())
 # An eye's frame comes from a student's points, so it is off by much of the eye's size.
 _EYES = Augmentation(
-    Geometric(roll=0.08, shift=0.09, scale=0.08, stretch=0.06, wide=0.2, lost=0.015),
-    replace(PHOTOMETRIC, occluded=0.08, blurred=0.25, noisy=0.25, most_blur=8),
-    accessories=Accessories(masks=0.02, sunglasses=0.05, glasses=0.12),
-    sensors=Sensors(infrared=0.05, low_light=0.04),
+    Geometric(roll=0.06, shift=0.07, scale=0.06, stretch=0.06, wide=0.2, lost=0.01),
+    replace(PHOTOMETRIC, occluded=0.05, noisy=0.2, most_blur=8),
+    accessories=Accessories(masks=0.01, sunglasses=0.03, glasses=0.08),
+    sensors=Sensors(infrared=0.03, low_light=0.02),
 )
 
 NETWORK_SETTINGS = {
