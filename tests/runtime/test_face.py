@@ -35,7 +35,7 @@ def pose_of(angles, place, camera=None):
 
 
 @given(
-    st.tuples(st.floats(-40, 40), st.floats(-30, 30), st.floats(-175, 175)), st.floats(-500, 500), st.floats(-250, 250)
+    st.tuples(st.floats(-75, 75), st.floats(-30, 30), st.floats(-175, 175)), st.floats(-500, 500), st.floats(-250, 250)
 )
 def test_with_intrinsics_the_pose_is_right_anywhere_in_a_wide_lens(angles, x, y):
     np.testing.assert_allclose(pose_of(angles, (x, y, 500), WIDE), angles, atol=1)

@@ -30,7 +30,7 @@ def marks_ibug_points(model: Model) -> bool:
         return False
     head, marked = on_stack(complex64, HEAD_POINTS), on_stack(complex64, HEAD_POINTS)
     for index in range(int32(HEAD_POINTS)):
-        landmark, position, _ = head_points()[index]
+        landmark, position, _, _ = head_points()[index]
         head[index], marked[index] = point(position.x, position.y), point_at(mean_shape(model)[0], to_int32(landmark))
     frame, residual = fit_points(paired(head), paired(marked), int32(HEAD_POINTS)), float32(0)
     for index in range(int32(HEAD_POINTS)):

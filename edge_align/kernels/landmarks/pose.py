@@ -25,6 +25,7 @@ class HeadPoint(NamedTuple):
     landmark: float32
     position: Vector3  # From the points' centroid.
     weights: Vector3  # Its column of the positions' pseudo-inverse.
+    inner_weights: Vector3  # The same without the jaw's two points.
 
 
 # An average head, in millimetres: x right, y down, z away. Mirrored pairs that expressions move little.
@@ -46,9 +47,11 @@ AVERAGE_HEAD = {
 }
 _CENTRED = np.array(list(AVERAGE_HEAD.values())) - np.mean(list(AVERAGE_HEAD.values()), 0)
 HEAD_POINTS = len(AVERAGE_HEAD)
-head_points = constant_table(
-    np.column_stack([list(AVERAGE_HEAD), _CENTRED, np.linalg.pinv(_CENTRED).T]).astype("<f4").tobytes(), HeadPoint
-)
+_INNER_WEIGHTS = np.pad(np.linalg.pinv(_CENTRED[2:] - _CENTRED[2:].mean(0)).T, ((2, 0), (0, 0)))
+_TABLE = np.column_stack([list(AVERAGE_HEAD), _CENTRED, np.linalg.pinv(_CENTRED).T, _INNER_WEIGHTS])
+head_points = constant_table(_TABLE.astype("<f4").tobytes(), HeadPoint)
+# The jaw steadies a frontal pose, but slides along the silhouette as the head turns. It fades out between these sines.
+_JAW_FADES = 0.25, 0.55
 
 
 @kernel
@@ -94,11 +97,12 @@ def find_pose(points: Points, settings: Settings) -> tuple[float32, float32, flo
 
     # The rows of the rotation from the head's axes to the virtual camera's.
     first = second = third = origin = Vector3(zero, zero, zero)
-    inverse_depth = zero
-    for _ in range(3):
+    inverse_depth = jaw = zero
+    for _ in range(4):
         first = second = origin
         for index in range(int32(HEAD_POINTS)):
-            landmark, position, weights = head_points()[index]
+            landmark, position, weights, inner_weights = head_points()[index]
+            weights = plus(plus(inner_weights, inner_weights, -jaw), weights, jaw)
             ray = ray_to(point_at(points, to_int32(landmark)), camera, settings)
             depth = (one + inverse_depth * dot(third, position)) / dot(ray, ahead)
             first, second = plus(first, weights, dot(ray, right) * depth), plus(second, weights, dot(ray, down) * depth)
@@ -107,6 +111,7 @@ def find_pose(points: Points, settings: Settings) -> tuple[float32, float32, flo
         both, apart = unit(plus(unit(first), unit(second), one)), unit(plus(unit(first), unit(second), -one))
         first, second = unit(plus(both, apart, one)), unit(plus(both, apart, -one))
         third = cross(first, second)
+        jaw = min(max((float32(_JAW_FADES[1]) - abs(third.x)) / float32(_JAW_FADES[1] - _JAW_FADES[0]), zero), one)
 
     # The rotation's first column and last row, in the real camera's axes.
     column = plus(plus(plus(origin, right, first.x), down, second.x), ahead, third.x)

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 from edge_align.training.augmentation.accessories import Accessories
@@ -53,8 +54,15 @@ def checkpoint_path(out: Path) -> Path:
 
 GEOMETRIC = Geometric(roll=0.17, shift=0.07, scale=0.06, stretch=0.04, tracked=0.25, wide=0.2, warped=0.4)
 PHOTOMETRIC = Photometric(occluded=0.15, unevenly_lit=0.2, shadowed=0.1, blurred=0.12, noisy=0.15, gamma=0.25)
-_SLIM = Augmentation(replace(GEOMETRIC, tracked=0.15, shift=0.13, wide=0.1, tight=0.06, lost=0.02), PHOTOMETRIC)
-_MEDIUM = Augmentation(replace(GEOMETRIC, tracked=0.55, shift=0.06, wide=0.15, lost=0.02), PHOTOMETRIC)
+_IN_ANY_POSE = replace(GEOMETRIC, roll=0.19, cropped=0.2, reflected=0.8, lost=0.02)
+_student = partial(
+    Augmentation,
+    photometric=PHOTOMETRIC,
+    accessories=Accessories(masks=0.03, sunglasses=0.02, glasses=0.01),
+    sensors=Sensors(tone_curves=0.015, inverted=0.005, infrared=0.015, thermal=0.01, low_light=0.04),
+)
+_SLIM = _student(replace(_IN_ANY_POSE, tracked=0.15, shift=0.12, wide=0.12, tight=0.06))
+_MEDIUM = _student(replace(_IN_ANY_POSE, tracked=0.55, shift=0.06, wide=0.2))
 _DAN = Augmentation(replace(GEOMETRIC, tracked=0.7, wide=0.15), PHOTOMETRIC)
 _TEACHER = Augmentation(
     replace(GEOMETRIC, roll=0.3, shift=0.09, scale=0.09, tracked=0.55, tight=0.05, cropped=0.3, reflected=1),
