@@ -196,9 +196,8 @@ def _answer_validation(faces: list[LabelledFace], predictors: Sequence[Predictor
         image = face.picture.read()
         return [predict(image, face.label.some_box) for predict in predictors]
 
-    boxes, truth = np.array([face.label.some_box for face in faces]), np.array([face.label.points for face in faces])
     predicted = np.array(list(in_threads(answer, faces))).swapaxes(0, 1)
-    return Answers([face.picture for face in faces], boxes, truth, predicted)
+    return Answers([face.picture for face in faces], [face.label for face in faces], predicted)
 
 
 def _card(parent: ModelFile, faces: list[LabelledFace], base: LabelledData | None) -> Card:

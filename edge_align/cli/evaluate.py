@@ -8,7 +8,7 @@ from edge_align.runtime.detector import Detector
 from edge_align.runtime.loading import DEFAULT_DETECTOR, load
 
 if TYPE_CHECKING:
-    from edge_align.evaluation.metrics import Score
+    from edge_align.evaluation.metrics import Score, VisibilityScore
     from edge_align.evaluation.yaw_bands import BandScore
 
 
@@ -35,7 +35,8 @@ def evaluate(
         return
     result = evaluate_model(loaded, data, plot, Finder(detector, framing=framing))
     output.warn_tally(result.tally, no_face="had a face with no box that the detector missed, which is not scored")
-    output.show(result, json, *_score_lines(result.sets), *_band_lines(result.by_yaw))
+    lines = *_score_lines(result.sets), *_band_lines(result.by_yaw), *_visibility_lines(result.visibility)
+    output.show(result, json, *lines)
 
 
 def _cell(value: float | None, form: str, measured: int = 0, faces: int = 0) -> str:
@@ -73,6 +74,12 @@ def _band_lines(sets: dict[str, dict[str, "BandScore"]]) -> list[str]:
     boxless = any(score.measured < score.faces for bands in sets.values() for score in bands.values())
     note = ["Errors are over the faces that have a box, counted in brackets."] * boxless
     return ["", *output.table(*rows), key, *note] if sets else []
+
+
+def _visibility_lines(sets: dict[str, "VisibilityScore"]) -> list[str]:
+    rows = [[name, _cell(each.auc, "{:.3f}"), _cell(each.occlusion_auc, "{:.3f}")] for name, each in sets.items()]
+    key = "These are ROC areas. The second leaves out missing points, such as those that have turned out of view."
+    return ["", *output.table(["data", "visibility AUC", "occlusion AUC"], *rows), key] if sets else []
 
 
 def _evaluate_detector(detector: Detector, data: list[Path], framing: str, json: bool) -> None:

@@ -10,7 +10,7 @@ from edge_align.data.detection import DEFAULT_FINDER, Finder
 from edge_align.data.faces import Tally
 from edge_align.data.layout_300w import test_sets
 from edge_align.data.schemes import scheme_named
-from edge_align.evaluation.metrics import Score, face_errors, usual_normalisation
+from edge_align.evaluation.metrics import Score, VisibilityScore, face_errors, usual_normalisation
 from edge_align.evaluation.scoring import answer_labelled
 from edge_align.evaluation.yaw_bands import BandScore, measure_posed, score_bands
 from edge_align.files import PLOT_SUFFIXES, check_output
@@ -24,6 +24,7 @@ class Evaluation:
     model: str
     sets: dict[str, Score]  # With one for all together, where there are several.
     by_yaw: dict[str, dict[str, BandScore]]  # For those sets whose labels have poses.
+    visibility: dict[str, VisibilityScore]  # For those whose labels have it, if the model gives it.
     tally: Tally
     plot: str | None
 
@@ -35,11 +36,21 @@ def evaluate_model(
     data_sets = {name: data for source in sources for name, data in test_sets(source).items()}
     if plot is not None:
         check_output(plot, (picture.path for data in data_sets.values() for picture in data.pictures), PLOT_SUFFIXES)
-    tally, scheme, errors, posed = Tally(), scheme_named(aligner.card.scheme), {}, {}
+
+    def predict(image: np.ndarray, box: np.ndarray) -> np.ndarray:
+        face = aligner.measure(image, box)
+        return np.column_stack([face.points, face.visibility])
+
+    tally, scheme, errors, posed, visibility = Tally(), scheme_named(aligner.card.scheme), {}, {}, {}
     for source, data in data_sets.items():
         name = f"./{source}" if source == ALL_SETS else source
-        answers = answer_labelled(data, [aligner.align], aligner.landmarks, tally, finder)
-        errors[name] = face_errors(answers.predicted[0], answers.truth, scheme)
+        answers = answer_labelled(data, [predict], aligner.landmarks, tally, finder)
+        points, chances, truth = answers.predicted[0, ..., :2], answers.predicted[0, ..., 2], answers.truth
+        errors[name] = face_errors(points, truth, scheme)
+        unknown = np.full(aligner.landmarks, np.nan)
+        marks = np.array([unknown if label.visibility is None else label.visibility for label in answers.labels])
+        if not np.isnan(chances + marks).all():
+            visibility[name] = VisibilityScore.of(chances, marks, np.isnan(truth[..., 0]))
         if faces := measure_posed(data, aligner, finder):
             posed[name] = faces
     together = {by: np.concatenate([each[by] for each in errors.values()]) for by in errors[name]}
@@ -54,4 +65,4 @@ def evaluate_model(
         plot_error_curves({name: each[usual] for name, each in errors.items()}, usual, aligner.card.name, plot)
     scores = {name: Score.of(each) for name, each in errors.items()}
     by_yaw = {name: score_bands(faces) for name, faces in posed.items()}
-    return Evaluation(aligner.identity, scores, by_yaw, tally, None if plot is None else str(plot))
+    return Evaluation(aligner.identity, scores, by_yaw, visibility, tally, None if plot is None else str(plot))

@@ -73,5 +73,24 @@ class Score:
         )
 
 
+@dataclass(frozen=True)
+class VisibilityScore:
+    """Areas under the ROC curve, over all faces' points together. One is None unless points of both classes occur."""
+
+    auc: float | None  # Points in view against all others.
+    occlusion_auc: float | None  # Without the missing points, which the pose alone gives away.
+
+    @classmethod
+    def of(cls, predicted: np.ndarray, truth: np.ndarray, missing: np.ndarray) -> "VisibilityScore":
+        from sklearn.metrics import roc_auc_score  # It is slow to import, and most labels have no visibility.
+
+        def area(counted: np.ndarray) -> float | None:
+            in_view = truth[counted] > 0.5
+            return float(roc_auc_score(in_view, predicted[counted])) if len(np.unique(in_view)) == 2 else None
+
+        known = ~np.isnan(predicted + truth)
+        return cls(area(known), area(known & ~missing))
+
+
 def failure_normalisation(names: Container[str]) -> str:
     return "diagonal" if "diagonal" in names else "inter-pupil"

@@ -18,9 +18,12 @@ class Answers:
     """Several models' predictions for some labelled faces. Every field has an entry for each face."""
 
     pictures: list[Picture]
-    boxes: np.ndarray  # (faces, 4)
-    truth: np.ndarray  # (faces, landmarks, 2), with NaN for a missing point.
-    predicted: np.ndarray  # (models, faces, landmarks, 2)
+    labels: list[Label]
+    predicted: np.ndarray  # (models, faces, landmarks, columns): x, y, and whatever else the predictors give.
+
+    @property
+    def truth(self) -> np.ndarray:
+        return np.array([label.points for label in self.labels])
 
 
 def check_landmarks(opened: OpenPicture, label: Label, landmarks: int) -> None:
@@ -42,10 +45,10 @@ def answer_labelled(
 ) -> Answers:
     """Run each predictor from each labelled face's given or detected box. A face with neither is only tallied."""
 
-    def work(opened: OpenPicture) -> tuple[list[Label], list[tuple[np.ndarray, np.ndarray, list[np.ndarray]]]]:
+    def work(opened: OpenPicture) -> tuple[list[Label], list[tuple[Label, list[np.ndarray]]]]:
         labels = scorable_labels(opened, landmarks)
-        boxed = [(label.box, label.points) for label in labels if label.box is not None]
-        return labels, [(box, points, [each(opened.image, box) for each in predictors]) for box, points in boxed]
+        boxed = [(label, label.box) for label in labels if label.box is not None]
+        return labels, [(label, [each(opened.image, box) for each in predictors]) for label, box in boxed]
 
     pictures, faces = [], []
     for picture, (labels, found) in each_picture([data], work, tally, f"Scoring {data.name}", finder):
@@ -58,5 +61,5 @@ def answer_labelled(
         faces += found
     if not faces:
         raise EdgeAlignError(f"{data.source} has no labelled face with a box to score.{tally.why_so_few()}")
-    boxes, truth, predicted = map(np.array, zip(*faces, strict=True))
-    return Answers(pictures, boxes, truth, predicted.swapaxes(0, 1))
+    scored, predicted = zip(*faces, strict=True)
+    return Answers(pictures, list(scored), np.array(predicted).swapaxes(0, 1))

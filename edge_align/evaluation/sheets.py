@@ -54,11 +54,11 @@ def write_before_after(answers: Answers, scheme: Scheme, truth_name: str, path: 
     ranks = np.unique(np.linspace(0, len(before) - 1, _COMPARED_FACES).round().astype(int))
     columns = []
     for face in np.argsort(-before)[ranks]:
-        image, box = answers.pictures[face].read(), answers.boxes[face]
+        image, box = answers.pictures[face].read(), answers.labels[face].some_box
         rows = [
             (answers.predicted[0, face], ORANGE, f"before: error {before[face]:.1f}"),
             (answers.predicted[1, face], GREEN, f"after: error {after[face]:.1f}"),
-            (answers.truth[face], BLUE, truth_name),
+            (answers.labels[face].points, BLUE, truth_name),
         ]
         columns.append(
             np.vstack([face_tile(image, box, points, scheme, colour, text) for points, colour, text in rows])

@@ -162,14 +162,13 @@ def test_nothing_is_drawn_to_a_missing_point(points):
 
 
 def test_a_mark_is_a_correction_and_distill_names_a_partial_label(cli, make_pictures, refused, tmp_path):
-    make_pictures(tmp_path / "pictures", 14)
+    make_pictures(tmp_path / "pictures", 11)
     label = ("label", "pictures", "--out", "labels", "--json", "--teacher")
     assert cli(*label, "dsn-slim").status == 0
     marked, partial = tmp_path / "labels/000.pts", tmp_path / "labels/001.pts"
     marked.write_text(marked.read_text().replace("\n}", " occluded\n}"))
     partial.write_text(format_pts(only(parse_marked_pts(partial.read_text(), "")[0], PROFILE)))
     assert cli(*label, "dsn-medium").json["own"] == 2 and "occluded" in marked.read_text()
-    distill = ("distill", "labels", "--student", "ert", "--teacher", "dsn-medium", "--out", "a.eam")
-    assert "--base has labels with missing points" in refused(*distill, "--base", "labels")
-    report = cli(*distill, "--json").json
-    assert "001.pts has missing points" in report["skipped"][0] and np.isfinite(report["error_after"])
+    distill = ("distill", "labels", "--teacher", "dsn-medium", "--out", "a.eam")
+    assert "--base has labels with missing points" in refused(*distill, "--student", "lbf", "--base", "labels")
+    assert "001.pts has missing points" in refused(*distill, "--limit", 6)

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import cv2
 import numpy as np
 import pytest
@@ -35,6 +37,17 @@ def test_yaw_bands_count_a_missed_face_and_say_what_each_figure_is_over(posed, c
     assert result["sets"]["posed"]["measured"] == {"inter-ocular": 2, "inter-pupil": 2, "box": 3}
     out = cli("evaluate", "dsn-slim", "posed").out
     assert "0.00 (2)" in out and "0.00 (1)" in out and "lack eye points" in out and "nan" not in out
+
+
+def test_visibility_is_scored_with_and_without_the_points_that_turned_away(posed, cli, monkeypatch, slim):
+    stored, measure, chances = dict(np.load("posed/labels.npz")), type(slim).measure, np.full(68, np.nan)
+    np.savez("posed/labels.npz", **stored, hidden=np.tile(np.arange(68) == 8, (4, 1)))
+    monkeypatch.setattr(type(slim), "measure", lambda *given: replace(measure(*given), visibility=chances))
+    assert cli("evaluate", "dsn-slim", "posed", "--json").json["visibility"] == {}
+    chances[:], chances[8] = 0.9, 0.1  # Right about 3 occluded points, and no better than chance on 6 missing ones.
+    score = cli("evaluate", "dsn-slim", "posed", "--json").json["visibility"]["posed"]
+    assert score == pytest.approx({"auc": (3 + 6 / 2) / 9, "occlusion_auc": 1})
+    assert "0.667" in cli("evaluate", "dsn-slim", "posed").out
 
 
 def test_rotation_error_is_on_the_axes_of_the_faces_pose():
