@@ -14,10 +14,11 @@ from edge_align.errors import EdgeAlignError
 from edge_align.files import make_folder, read_bytes, unfinished_path
 from edge_align.parallel import in_threads
 from edge_align.training.rendering.head import Head
-from edge_align.training.rendering.portrait import person_from
+from edge_align.training.rendering.portrait import Person, person_from
 from edge_align.training.rendering.scene import Labels, Render, random_pose, render
 
 _VALIDATION_STRIDE = 20
+_FEWEST_VISIBLE = 17
 
 
 class Renderer:
@@ -46,15 +47,18 @@ class Renderer:
         def of_person(turn: int) -> list[Render]:
             random, (path, points) = np.random.default_rng((seed, turn, 1)), self.portraits[order[turn]]
             person = person_from(self.head, _read(path), points)
-            scenes = random.integers(len(self.scenes), size=len(range(turn, count, len(order))))
-            return [
-                render(
-                    self.head, person, _read(self.scenes[each]), random_pose(random, self.most_yaw), self.side, random
-                )
-                for each in scenes
-            ]
+            return [self._legible(person, random) for _ in range(turn, count, len(order))]
 
         return chain.from_iterable(in_threads(of_person, range(len(order))))
+
+    def _legible(self, person: Person, random: np.random.Generator) -> Render:
+        """Draw a pose, then render it again while hair or a hand leaves almost nothing of the face."""
+        scene, pose = _read(self.scenes[random.integers(len(self.scenes))]), random_pose(random, self.most_yaw)
+        for _ in range(5):
+            result = render(self.head, person, scene, pose, self.side, random)
+            if (~result.labels.hidden).sum() >= _FEWEST_VISIBLE:
+                break
+        return result
 
 
 def _read(path: Path) -> np.ndarray:
