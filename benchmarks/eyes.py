@@ -85,8 +85,12 @@ def mediapipe_irises(python: Path, faces: Sequence[Sample]) -> np.ndarray:
     images = pickle.dumps([(face.image[..., ::-1].tobytes(), *face.image.shape[:2]) for face in faces])
     lines = subprocess.run([python, "-c", _MEDIAPIPE], input=images, stdout=subprocess.PIPE, check=True).stdout
     found = [np.array(line.split(), complex).reshape(-1, 2) for line in lines.decode().splitlines()]
-    offsets = [abs(each.mean(1) - as_complex(face.points[36:48]).mean()) for each, face in zip(found, faces, strict=True)]
-    return np.array([each[np.nan_to_num(offset, nan=1e9).argmin()] for each, offset in zip(found, offsets, strict=True)])
+    offsets = [
+        abs(each.mean(1) - as_complex(face.points[36:48]).mean()) for each, face in zip(found, faces, strict=True)
+    ]
+    return np.array(
+        [each[np.nan_to_num(offset, nan=1e9).argmin()] for each, offset in zip(found, offsets, strict=True)]
+    )
 
 
 def iris_error(found: Sequence[Face], truth: np.ndarray) -> str:
@@ -139,15 +143,23 @@ def report(model: str, eyes: str, data: Path, renders: Path | None, irises: np.n
     tracker = Tracker(aligner, eyes=eyes)
     tracked = [tracker.update(frame, index / 24) for index, frame in enumerate(frames)]
     print(f"  the least closure in the long one: {np.min([tracked[index][0].closure for index in _SHUT_FRAMES]):.2f}")
-    shares = [_unknown(measured(each)).mean() for each in (common, *(with_glasses(common, dark) for dark in (False, True)))]
-    print("  closure is NaN on common for {:.1%} of eyes; in drawn clear glasses {:.1%}, sunglasses {:.1%}".format(*shares))
+    shares = [
+        _unknown(measured(each)).mean() for each in (common, *(with_glasses(common, dark) for dark in (False, True)))
+    ]
+    print(
+        "  closure is NaN on common for {:.1%} of eyes; in drawn clear glasses {:.1%}, sunglasses {:.1%}".format(
+            *shares
+        )
+    )
     unknown, counts = _unknown(measured(aflw)), hidden[:, 36:48].reshape(-1, 2, 6).sum(2)
     print(f"  on aflw/test for {unknown[counts == 0].mean():.1%} in view, and {unknown[counts == 6].mean():.1%} hidden")
     if irises is not None:
         print(f"  irises against MediaPipe's on common: {iris_error(measured(common), irises)}")
     if renders:
         faces, labels = _labels(renders)
-        print(f"  irises on renders: {iris_error(measured(faces), as_complex(np.array([each.irises for each in labels])))}")
+        print(
+            f"  irises on renders: {iris_error(measured(faces), as_complex(np.array([each.irises for each in labels])))}"
+        )
         print(f"  gaze on renders: {gaze_error(measured(faces), labels)}")
 
 

@@ -15,18 +15,9 @@ capture = cv2.VideoCapture(int(source) if live else source)
 if not capture.isOpened():
     sys.exit(f"error: {source} cannot be opened.")
 
-NARROW_EYE = 0.2  # Height over width. The least that is taken as usual at first, when the eyes may be shut.
 tracker = edge_align.Tracker()
-usual_openness: dict[int, float] = {}
 while (read := capture.read())[0]:
     # A live frame was taken just now, which is the default.
-    faces = tracker.update(read[1], None if live else capture.get(cv2.CAP_PROP_POS_MSEC) / 1000)
-    usual_openness = {face.id: usual_openness.get(face.id, max(face.openness.left_eye, NARROW_EYE)) for face in faces}
-    for face in faces:
-        openness = (face.openness.left_eye + face.openness.right_eye) / 2
-        blinking = openness < 0.7 * usual_openness[face.id]
-        # Only open eyes teach it, and it falls slowly, so that eyes which droop or stay shut never become the usual.
-        rate = 0 if blinking else 0.02 if openness > usual_openness[face.id] else 0.001
-        usual_openness[face.id] += rate * (openness - usual_openness[face.id])
-        yaw, pitch, roll = face.pose
+    for face in tracker.update(read[1], None if live else capture.get(cv2.CAP_PROP_POS_MSEC) / 1000):
+        (yaw, pitch, roll), blinking = face.pose, all(each > 0.8 for each in face.closure)
         print(f"face {face.id}: yaw {yaw:+3.0f} pitch {pitch:+3.0f} roll {roll:+3.0f}{' blink' * blinking}")

@@ -25,7 +25,7 @@ FOLDERS = {
     "steep pitch": ["domains/pitch/test-steep"],
     "lowlight": ["domains/lowlight/test"],
 }
-LANDMARK_MODELS = [name for name in bundled_names() if name != "detector"]
+LANDMARK_MODELS = [name for name in bundled_names() if name not in ("detector", "eyes")]
 
 
 @cache

@@ -53,9 +53,9 @@ static void track(const uint8_t *pixels, int stride, int64_t microseconds) {
                                 points, MOST_FACES, &count);
     check(status == EA_OK, "a frame", ea_status_message(status));
     for (const ea_face *face = faces; face < faces + count; face++)
-        printf("frame %ld id %u confidence %.2f box %.1f %.1f %.1f %.1f yaw %.1f pitch %.1f roll %.1f\n", frame,
-               (unsigned)face->id, face->confidence, face->box[0], face->box[1], face->box[2], face->box[3], face->yaw,
-               face->pitch, face->roll);
+        printf("frame %ld id %u confidence %.2f box %.1f %.1f %.1f %.1f yaw %.1f pitch %.1f roll %.1f"
+               " closure %.2f %.2f\n", frame, (unsigned)face->id, face->confidence, face->box[0], face->box[1],
+               face->box[2], face->box[3], face->yaw, face->pitch, face->roll, face->closure[0], face->closure[1]);
     fflush(stdout);
     frame++;
 }

@@ -14,9 +14,11 @@ def info(model: options.Model, json: options.Json = False) -> None:
         facts = asdict(aligner.card) | {"landmarks": aligner.landmarks, "file_bytes": path.stat().st_size}
     else:
         file = open_file(model)
-        landmarks = len(file.section(Tag.SUBSET)) // 2 or file.landmarks
+        landmarks, eyes = len(file.section(Tag.SUBSET)) // 2 or file.landmarks, file.own_eyes
         facts = asdict(file.card) | {
             "landmarks": None if file.engine == Engine.DETECTOR else landmarks,
+            "eye_network": eyes and eyes.card.identity(eyes.checksum),
+            "terms": tuple(dict.fromkeys(file.card.terms + (eyes.card.terms if eyes else ()))),
             "checksum": f"{file.checksum:08x}",
             "format_version": file.version,
             "file_bytes": file.size,

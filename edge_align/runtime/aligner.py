@@ -92,7 +92,9 @@ class Aligner(ABC):
     def _align(self, pixels: ImageDescriptor, box: CBox) -> np.ndarray: ...
 
     @abstractmethod
-    def measure_in(self, pixels: ImageDescriptor, box: CBox, settings: Settings, number: int, eyes: ModelFile | None) -> Face:
+    def measure_in(
+        self, pixels: ImageDescriptor, box: CBox, settings: Settings, number: int, eyes: ModelFile | None
+    ) -> Face:
         """`measure` for arguments that are already converted. `number` becomes the face's id."""
 
     def _error(self, status: int, pixels: ImageDescriptor, box: CBox) -> EdgeAlignError:
@@ -169,7 +171,9 @@ class KernelAligner(Aligner):
             file.idle_workspaces.append(workspace)
         super()._align_some(descriptors[done:], boxes[done:], points[done:])
 
-    def measure_in(self, pixels: ImageDescriptor, box: CBox, settings: Settings, number: int, eyes: ModelFile | None) -> Face:
+    def measure_in(
+        self, pixels: ImageDescriptor, box: CBox, settings: Settings, number: int, eyes: ModelFile | None
+    ) -> Face:
         file, points, face = self.file, np.empty((self.landmarks, 2), np.float32), records.Face()
         lender = eyes if eyes and eyes.workspace_size > file.workspace_size else file
         workspace = lender.borrow_workspace()

@@ -94,7 +94,9 @@ class GraphAligner(Aligner):
             raise self._error(status, pixels, box)
         return as_points(self._shape(pixels, *box_frame(list(box))).points[self._kept])
 
-    def measure_in(self, pixels: ImageDescriptor, box: CBox, settings: Settings, number: int, eyes: ModelFile | None) -> Face:
+    def measure_in(
+        self, pixels: ImageDescriptor, box: CBox, settings: Settings, number: int, eyes: ModelFile | None
+    ) -> Face:
         if status := _status(pixels, *box):
             raise self._error(status, pixels, box)
         library, right = desktop_library(), (-1j) ** (settings.rotation // 90)

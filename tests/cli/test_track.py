@@ -1,11 +1,9 @@
 import csv
 import json
-import runpy
 import signal
 import subprocess
 import sys
 from pathlib import Path
-from types import SimpleNamespace
 
 import cv2
 import numpy as np
@@ -16,7 +14,6 @@ from hypothesis import strategies as st
 from edge_align import EdgeAlignError, Tracker
 from edge_align.data.video.frame import Raw
 from edge_align.data.video.source import Video
-from edge_align.runtime.face import Openness
 
 
 @pytest.fixture(scope="module")
@@ -128,20 +125,3 @@ def test_the_python_example_runs(clip):
         [sys.executable, Path(__file__).parents[2] / "examples/webcam.py", clip], text=True
     )
     assert printed.count("face 1: yaw") > 10
-
-
-@pytest.mark.parametrize(
-    "start",
-    [[0.3] * 60, [], np.linspace(0.3, 0.15, 200).tolist(), [0.18] * 60],
-    ids=["open", "shut", "drooping", "narrow"],
-)
-def test_the_python_example_flags_eyes_for_as_long_as_they_are_shut(start, monkeypatch, capsys):
-    heights = [*start, *[0.12] * 1800, 0.3]
-    faces = ([SimpleNamespace(id=1, openness=Openness(each, each, 0), pose=(0, 0, 0))] for each in heights)
-    reads = iter([*[(True, None)] * len(heights), (False, None)])
-    monkeypatch.setattr(cv2, "VideoCapture", lambda _: SimpleNamespace(isOpened=lambda: True, read=lambda: next(reads)))
-    monkeypatch.setattr(Tracker, "update", lambda *_: next(faces))
-    monkeypatch.setattr(sys, "argv", ["webcam.py"])
-    runpy.run_path(Path(__file__).parents[2] / "examples/webcam.py")
-    flagged = ["blink" in line for line in capsys.readouterr().out.splitlines()]
-    assert flagged[len(start) :] == [True] * 1800 + [False] and not any(flagged[: len(start) // 4])

@@ -98,6 +98,9 @@ int main(int argc, char **argv) {
             size = pick(size / 4) * 4;
             if (pick(2)) words[4] = size, words[10] = size - sound[9];
         }
+        /* The first section may be a file of its own, with a checksum of its own. */
+        uint32_t *inner = words + sound[9] / 4;
+        if (inner[0] == sound[0] && inner[4] >= 16 && inner[4] <= sound[10]) inner[3] = adler32((uint8_t *)inner + 16, inner[4] - 16);
         if (words[4] >= 16 && words[4] <= size) words[3] = adler32((uint8_t *)words + 16, words[4] - 16);
 
         trees = words[5] == 1;

@@ -10,12 +10,15 @@ from edge_align.compiler.build import compile
 from edge_align.compiler.targets import TARGETS
 from edge_align.converters.c_library import C_FILES
 from edge_align.converters.network import DetectorStage, Filters
-from edge_align.converters.network_file import write_detector, write_network
+from edge_align.converters.network_file import read_network, write_detector, write_network
 from edge_align.converters.toolchain import find_toolchain
 from edge_align.kernels.file_records import CascadeHeader, HeadEntry, LayerRecord, NetworkHeader, StageRecord
-from edge_align.kernels.layout import REFINEMENT_SIDE, TILE_SIDE, Engine, Tag
+from edge_align.kernels.layout import BOX_WIDTH, CENTRE_DOWN, REFINEMENT_SIDE, TILE_SIDE, Engine, Tag
+from edge_align.kernels.records import Heads
 from edge_align.runtime.binding import desktop_library
 from edge_align.runtime.card import Card
+from edge_align.runtime.frames import as_complex
+from edge_align.runtime.loading import open_file
 from edge_align.runtime.model_file import ModelFile, pack_model
 from edge_align.training.networks.architectures import Architecture
 from edge_align.training.trees.boosting import scatter_probes
@@ -42,16 +45,16 @@ def small_detector():
     )
 
 
-def tree_section():
+def tree_section(start=None):
     random = np.random.default_rng(0)
-    start = random.random(13) + 1j * random.random(13)
+    start = random.random(13) + 1j * random.random(13) if start is None else start
     cascade = Cascade(start, start - start.mean())
     for trees, depth, components in ((8, 3, 48), (4, 2, 16)):
         splits = random.integers(1 << 32, size=(trees << depth) - trees, dtype=np.uint32)
-        stage = Stage.idle(scatter_probes(cascade.mean, 16, 1, 0.3, random), 13, splits, trees)
+        stage = Stage.idle(scatter_probes(cascade.mean, 16, 1, 0.3, random), len(start), splits, trees)
         cascade = cascade.then(
             stage.with_regression(
-                random.normal(0, 0.05, (trees << depth, components)), random.normal(size=(components, 26))
+                random.normal(0, 0.05, (trees << depth, components)), random.normal(size=(components, 2 * len(start)))
             )
         )
     return ModelFile(cascade.to_model(Card("", "", "")), desktop_library()).section(Tag.TREES)
@@ -67,7 +70,17 @@ def small_network(model, before=None):
     return pack_model(Engine.NETWORK, 13, (before or {}) | {Tag.NETWORK: section, Tag.SUBSET: SUBSET})
 
 
-@pytest.mark.parametrize("engine", ["trees", "network", "heads", "refined", "detector"])
+def trees_with_eyes(network):
+    """Only a model of iBUG's points runs its eye network. This one finds every eye in view."""
+    shape = as_complex(read_network(open_file("dsn-slim")).decoder.mean) / BOX_WIDTH + 0.5 + 1j * CENTRE_DOWN
+    network.decoder.dense[-1, 14] = 100
+    heads = bytes(HeadEntry(14, 1, Heads.in_view.offset)) + bytes(HeadEntry(15, 1, 0))
+    section = ModelFile(write_network(network, Card("", "", "")), desktop_library()).section(Tag.NETWORK)
+    eyes = pack_model(Engine.NETWORK, 8, {Tag.HEADS: heads, Tag.NETWORK: section})
+    return pack_model(Engine.TREES, 68, {Tag.EYES: eyes, Tag.TREES: tree_section(shape)})
+
+
+@pytest.mark.parametrize("engine", ["trees", "network", "heads", "refined", "detector", "eyes"])
 @pytest.mark.parametrize(
     ("target", "cases"),
     [("host", 40_000), pytest.param("cortex-a9", 2_400, marks=SLOW), pytest.param("aarch64", 900, marks=SLOW)],
@@ -91,6 +104,7 @@ def test_no_damaged_model_or_odd_argument_touches_a_guard_page(need, random_netw
         ),
         "heads": (small_network(network, {Tag.HEADS: heads}), len(heads), cases // 6),
         "refined": (small_network(network, {Tag.TREES: tree_section()}), tree_bytes, cases // 6),
+        "eyes": (trees_with_eyes(random_network(0, 16, 8)), 512 + sizeof(NetworkHeader), cases // 8),
         "detector": (small_detector(), sizeof(NetworkHeader) + 4 * sizeof(LayerRecord), cases // 8),
     }[engine]
     (tmp_path / "small.eam").write_bytes(model)

@@ -1,0 +1,63 @@
+"""Watches a driver for blinks, drowsiness, yawns and eyes off the road. It is a demonstration, not a safety device.
+
+python examples/driver_monitor.py [CAMERA_NUMBER | VIDEO] [ROAD_YAW ROAD_PITCH]
+
+The two angles are the gaze of a driver who looks at the road, which depends on where the camera is mounted.
+"""
+
+import math
+import sys
+import time
+from collections import deque
+
+import cv2
+
+import edge_align
+
+SHUT, REOPENED = 0.8, 0.6  # Closures. The gap between them keeps noise from counting as blinks.
+WIDE_MOUTH, OFF_ROAD_DEGREES, LONGEST_BLINK, PERCLOS_SECONDS = 0.5, 25, 0.5, 60
+ALERT_SECONDS = {"eyes shut": 1.0, "yawn": 1.5, "eyes off the road": 2.0, "eyes not visible": 1.0}
+
+
+class Monitor:
+    def __init__(self, road: tuple[float, ...] = (0, 0)) -> None:
+        self.road, self.blinks, self.off_road = road, 0, False
+        self.since: dict[str, float] = {}  # When each condition that holds now began.
+        self.history: deque[tuple[float, bool]] = deque()  # Of the frames that showed an eye: the time, and if shut.
+
+    @property
+    def perclos(self) -> float:
+        """The share of the last minute, as far as an eye was in view, for which the eyes were 80% shut."""
+        return sum(shut for _, shut in self.history) / len(self.history) if self.history else math.nan
+
+    def update(self, face: edge_align.Face | None, now: float) -> list[str]:
+        """Take in a frame's face, and return the alerts that hold."""
+        closures = [each for each in face.closure if not math.isnan(each)] if face else []
+        closure = min(closures, default=math.nan)  # One open eye is enough to see with.
+        shut = closure > (REOPENED if "eyes shut" in self.since else SHUT)
+        if closures:
+            self.history.append((now, closure > SHUT))
+            self.blinks += not shut and now - self.since.get("eyes shut", -math.inf) <= LONGEST_BLINK
+        while self.history and self.history[0][0] < now - PERCLOS_SECONDS:
+            self.history.popleft()
+        if not shut:  # A blink does not end a glance. Behind sunglasses, the head's pose stands in for the gaze.
+            looking = (face.pose[:2] if math.isnan(face.gaze.yaw) else face.gaze) if face else self.road
+            self.off_road = math.dist(looking, self.road) > OFF_ROAD_DEGREES
+        yawning = face is not None and face.openness.mouth > WIDE_MOUTH
+        holding = zip(ALERT_SECONDS, (shut, yawning, self.off_road, not closures), strict=True)
+        self.since = {name: self.since.get(name, now) for name, holds in holding if holds}
+        return [name for name, began in self.since.items() if now - began >= ALERT_SECONDS[name]]
+
+
+if __name__ == "__main__":
+    source, *road = sys.argv[1:] or ["0"]
+    capture = cv2.VideoCapture(int(source) if source.isdecimal() else source)
+    if not capture.isOpened() or len(road) not in (0, 2):
+        sys.exit(__doc__ if capture.isOpened() else f"error: {source} cannot be opened.")
+    tracker, monitor = edge_align.Tracker(most_faces=1), Monitor(tuple(map(float, road or (0, 0))))
+    start, printed = time.monotonic(), None
+    while (read := capture.read())[0]:
+        now = time.monotonic() - start if source.isdecimal() else capture.get(cv2.CAP_PROP_POS_MSEC) / 1000
+        alerts = monitor.update(next(iter(tracker.update(read[1], now)), None), now)
+        if printed != (printed := (monitor.blinks, alerts)):
+            print(f"{now:6.1f} s: {monitor.blinks} blinks, PERCLOS {monitor.perclos:.0%}", *alerts, sep=", ")
