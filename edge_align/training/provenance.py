@@ -6,7 +6,7 @@ from pathlib import Path
 
 from edge_align.data.faces import Label
 from edge_align.data.pictures import Picture
-from edge_align.data.terms import TERMS_300W
+from edge_align.data.terms import TERMS_300W, TERMS_AFLW
 from edge_align.runtime.card import Card
 from edge_align.runtime.model_file import ModelFile
 
@@ -14,14 +14,15 @@ from edge_align.runtime.model_file import ModelFile
 _FLICKR = r"(?!(19|20)\d\d[01]\d[0-3]\d_)\d{5,11}_\d\d?(?!\d)"
 _ANYWHERE = re.compile(r"(?<![a-z\d])300-?w([-_]?lp)?(?![a-z])|/(helen|lfpw)/(train|test)set/")
 _WITHIN = re.compile(rf"/(afw|lfpw|ibug)/|/(afw|helen)[/_]{_FLICKR}|/(lfpw|ibug)_image_")
+_AFLW = re.compile(r"/(aflw|merl[-_]?rav)(?![a-z])")
 
 
 def terms_of(source: Path, picture: Picture, label: Label) -> tuple[str, ...]:
-    """Return the label's own terms, and 300W's if its path shows that it comes from there."""
+    """Return the label's own terms, and those of 300W or AFLW if its path shows that it comes from there."""
     folder = source.resolve()
     whole, within = (f"{start}/{picture.name}".lower() for start in (folder.as_posix(), f"/{folder.name}"))
     is_300w = len(label.points) == 68 and (_ANYWHERE.search(whole) or _WITHIN.search(within))
-    return (TERMS_300W, *label.terms) if is_300w else label.terms
+    return (TERMS_300W,) * bool(is_300w) + (TERMS_AFLW,) * bool(_AFLW.search(whole)) + label.terms
 
 
 def with_parent(card: Card, parent: ModelFile) -> Card:
