@@ -18,7 +18,7 @@ from edge_align.training.examples import Example
 from edge_align.training.shape_model import boxed_shapes, impute, with_imputed_points
 
 _PATCH_SIDE, _PATCH_UNIT = 72, 24  # The unit is the pixels in one unit of the eye's frame.
-_NARROW, _NARROW_REPEATS = 0.15, 3  # Few photos show an eye this low for its width.
+_NARROW, _RARE_REPEATS = 0.15, 3  # Few photos show an eye that is this low for its width, or is occluded.
 _FACE = 68
 # An eye's example keeps the face's points, which place the drawn glasses. It must not be mirrored again.
 _UNMIRRORED = replace(IBUG_68, mirror=None)
@@ -70,13 +70,15 @@ def eye_examples(faces: Sequence[Example]) -> list[Example]:
         seen = np.ones(_FACE) if face.visibility is None else np.nan_to_num(face.visibility, nan=1)
         for eye, order, sign in zip(eyes, (slice(None), list(IBUG_68.mirror or ())), (1, -1), strict=True):
             centre = shape[order][[36, 39]].mean()
+            if sign * ((shape[27] - centre) / step).real < -0.15 * _PATCH_UNIT:
+                continue  # The kernels pass over an eye that is behind the nose.
             to_face = as_points(np.array([sign * step, 1j * step, centre - middle * step * (sign + 1j)])).T
             flags, size = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP, (_PATCH_SIDE, _PATCH_SIDE)
             patch = cv2.warpAffine(face.patch, to_face, size, flags=flags, borderMode=cv2.BORDER_REPLICATE)
             points = as_points((np.r_[shape[order], eye] - centre) / step) * (sign, 1) + middle
             example = Example(patch, box, points, np.r_[seen[order], np.ones(EYE_POINTS)])
             narrow = abs(eye[1:3].mean() - eye[4:6].mean()) < _NARROW * abs(eye[0] - eye[3])
-            examples += [example] * (_NARROW_REPEATS if narrow else 1)
+            examples += [example] * (_RARE_REPEATS if narrow or not seen[order][36:42].any() else 1)
     return examples
 
 

@@ -87,7 +87,7 @@ _EYES = Augmentation(
 )
 
 NETWORK_SETTINGS = {
-    "eyes": NetworkSettings(1_000_000, 256, _EYES, 1.0, 180),
+    "eyes": NetworkSettings(1_000_000, 256, _EYES, 1.0, 180, rate=0.01),
     "dsn-slim": NetworkSettings(1_000_000, 128, _SLIM, 1.3, 96),
     "dsn-medium": NetworkSettings(1_000_000, 96, _MEDIUM, 1.25, 144, passes=2),
     "dan": NetworkSettings(250_000, 32, _DAN, 1.25, 176, width=0.5, passes=2, rate=0.003),

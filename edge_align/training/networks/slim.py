@@ -23,7 +23,6 @@ _OFFSETS = {"log_error": -3.0, "visibility": 1.5, "in_view": 1.5}  # What a head
 _MOST_SHAPE_COLUMNS, _COLUMN_BLOCK = 79, 16
 _LOST_ERROR = 0.6
 _CLOSE = 0.122  # Landmarks that are nearer than this in the mean shape form a pair.
-_EYE_PAIRS = (1, 2, IRIS), (5, 4, EYEBALL)  # Their gaps give the closure and the gaze.
 
 
 def head_columns(landmarks: int, visibility: bool = False, eye: bool = False) -> dict[str, slice]:
@@ -49,11 +48,12 @@ class SlimNetwork(ConvNetwork, LandmarkNetwork):
         self.set_input(mean, architecture.side, context)
         self.columns, outputs = columns, max(each.stop for each in columns.values())
         self.losses = {"points": self._points_loss, "centroids": _centroids_loss, "log_error": _log_error_loss}
-        self.losses |= {"visibility": _visibility_loss, "in_view": _in_view_loss}
+        self.losses |= {"visibility": _visibility_loss}
+        self.losses |= {"points": _eye_points_loss, "in_view": _in_view_loss} if "in_view" in columns else {}
         channels = [1, *(layer.channels for layer in architecture.layers)]
         self.heatmaps = nn.Parameter(torch.randn(len(mean), channels[-1]) / (3 * channels[-1]) ** 0.5)
         apart = abs(mean[:, None] - mean) + np.tri(len(mean), k=1)  # This leaves out neighbours along an outline.
-        pairs = np.array(_EYE_PAIRS if "in_view" in columns else np.nonzero(apart < _CLOSE))[:, : 4 * len(mean)]
+        pairs = np.array(np.nonzero(apart < _CLOSE))[:, : 4 * len(mean)]
         self.register_buffer("pairs", torch.from_numpy(pairs), persistent=False)
         self.shape_layer = geometry.ShapeLayer(mean, basis)
 
@@ -104,6 +104,14 @@ def _centroids_loss(heads: Tensors, targets: Tensors, progress: float) -> Tensor
 def _visibility_loss(heads: Tensors, targets: Tensors, progress: float) -> Tensor:
     truth = targets["visibility"].masked_fill(targets["lost"][:, None], 0)
     return visibility_loss({"visibility": heads["visibility"][:, VISIBILITY_OUTPUTS]}, {"visibility": truth}, progress)
+
+
+def _eye_points_loss(heads: Tensors, targets: Tensors, progress: float) -> Tensor:
+    """Each part has one weight in every sample. A mean of the known points would favour faces with only irises."""
+    off = heads["points"] - targets["points"]
+    parts = torch.cat([off, off[:, [1, 2, IRIS]] - off[:, [5, 4, EYEBALL]]], 1).nan_to_num()  # The gaps, and the gaze.
+    weights = off.new_tensor([*[1 / 6] * IRIS, 0.5, 0.1, 0.8, 0.8, 0.4])
+    return (((parts.square().sum(2) + 1e-7).sqrt() @ weights) * ~targets["lost"]).mean()
 
 
 def _in_view_loss(heads: Tensors, targets: Tensors, progress: float) -> Tensor:
