@@ -157,10 +157,8 @@ def report(model: str, eyes: str, data: Path, renders: Path | None, irises: np.n
         print(f"  irises against MediaPipe's on common: {iris_error(measured(common), irises)}")
     if renders:
         faces, labels = _labels(renders)
-        print(
-            f"  irises on renders: {iris_error(measured(faces), as_complex(np.array([each.irises for each in labels])))}"
-        )
-        print(f"  gaze on renders: {gaze_error(measured(faces), labels)}")
+        found, truth = measured(faces), as_complex(np.array([each.irises for each in labels]))
+        print(f"  irises on renders: {iris_error(found, truth)}\n  gaze on renders: {gaze_error(found, labels)}")
 
 
 def main(
