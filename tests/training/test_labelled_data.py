@@ -2,7 +2,7 @@ import edge_align
 from edge_align.data.faces import Tally
 from edge_align.data.images import read_image
 from edge_align.data.pts import format_pts
-from edge_align.data.terms import TERMS_300W
+from edge_align.data.terms import TERMS_300W, TERMS_AFLW
 from edge_align.training.labelled_data import LabelledData
 
 
@@ -28,3 +28,4 @@ def test_only_300ws_own_folders_bring_its_terms(ert, make_pictures, tmp_path):
     assert terms("d", "HELEN_100032540_{}") == terms("helen", "232194_{}") == [TERMS_300W]
     assert terms("boxed-by-our-detector", boxes=False) == list(edge_align.load("detector").card.terms)
     assert terms("300W/train") == terms("helen/trainset") == terms("lfpw") == [TERMS_300W]
+    assert terms("AFLW/train") == terms("merl_rav") == [TERMS_AFLW]
