@@ -114,7 +114,7 @@ class Face(Record):
     mouth: float32
     crop: Frame
     visibility: Annotated[Pointer[float32], len(VISIBILITY_OUTPUTS)]
-    irises: Annotated[Pointer[complex64], 2]
+    irises: Annotated[Pointer[float32], 4]
     closure: Annotated[Pointer[float32], 2]
     gaze_yaw: float32
     gaze_pitch: float32

@@ -31,7 +31,8 @@ DESKTOP: Signatures = {
     "ea_crop": (int32, *_IMAGE, Pointer[Frame], int32, Pointer[uint16]),
     "ea_align_batch": (int32, Model, Pointer[int64], Pointer[Box], int32, Bytes, _POINTS),
     "ea_run_layers": (int32, Bytes, Pointer[uint16], Bytes),
-    "ea_describe": (int32, _POINTS, int32, Pointer[Frame], float64, int32, Settings, Face, Model, Bytes, *_IMAGE),
+    "ea_describe": (int32, _POINTS, int32, Pointer[Frame], float64, int32, Settings, Face),
+    "ea_refine_eyes": (int32, Model, *_IMAGE, Settings, Bytes, _POINTS, Face),
     "ea_trace": (int32, Model, Bytes, int32, Pointer[int32], int32, Floats, Bytes, _POINTS, Bytes, Pointer[uint16]),
     "ea_align_for_python": (int64, int64, Pointer[int64], int64),
 }

@@ -111,9 +111,9 @@ class GraphAligner(Aligner):
         settled = self._initialiser or self.convention.passes > 1
         midpoint, power = _SETTLED_CURVE if settled else layout.SECOND_ANSWER_CURVE
         error_ratio = abs(second - shape).mean() / (midpoint * apart + 1e-9)
-        rest = (eyes.handle, eyes.borrow_workspace()) if eyes else (None, None)
-        given = points.ctypes.data, ibug, frame, error_ratio, power, settings.record
-        library.ea_describe(*given, face, *rest, *pixels[1:])
+        network, workspace = (eyes.handle, eyes.borrow_workspace()) if eyes and ibug else (None, None)
+        library.ea_refine_eyes(network, *pixels[1:], settings.record, workspace, points.ctypes.data, face)
+        library.ea_describe(points.ctypes.data, ibug, frame, error_ratio, power, settings.record, face)
         visibility = np.full(len(points), visibility, np.float32)[self._kept]
         return read_face(face, number, points[self._kept], self.groups, library, tuple(box), visibility)
 

@@ -20,7 +20,7 @@ LARGE, SMALL, OTHER_SMALL = (200 + 240j, 150, 0), (480 + 200j, 30, 0), (100 + 10
 
 def assert_align_agrees(cli, path):
     """Returns how many faces both found."""
-    ours, theirs = find_faces(read_image(path)), cli("align", path, "--json").json["faces"]
+    ours, theirs = find_faces(read_image(path)), cli("align", path, "--eyes", "eyes", "--json").json["faces"]
     assert len(ours) == len(theirs)
     for face, printed in zip(ours, theirs, strict=True):
         np.testing.assert_allclose(printed["box"], face.box, atol=1e-3)

@@ -215,7 +215,7 @@ def test_the_camera_example_tracks_as_python_does(need, exported, stage, tmp_pat
         else (done.returncode, b"went away" in done.stderr) == (1, True)
     )
     expected = [
-        (number, face.id, face.confidence, *face.box, *face.pose)
+        (number, face.id, face.confidence, *face.box, *face.pose, *face.closure)
         for number, luma in enumerate(lumas)
         for face in tracker.update(luma, number * 0.033333)
     ]

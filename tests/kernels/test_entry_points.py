@@ -21,6 +21,7 @@ def test_the_header_agrees_with_the_layout():
         name: getattr(layout, name)
         for name in ("MAX_LANDMARKS", "MAX_IMAGE_SIDE", "MAX_BOX_SIDE", "MAX_FACES", "MAX_NETWORK_WORKSPACE")
     }
+    expected["MAX_WORKSPACE"] = layout.MAX_WORKSPACE
     assert expected.items() <= constants.items()
     assert f"uint64_t opaque[{ctypes.sizeof(records.Model) // 8}];" in HEADER
 

@@ -55,24 +55,29 @@ def ea_run_layers(network: Bytes, pixels: Pointer[uint16], workspace: Bytes) -> 
 
 def ea_describe(
     points: Pointer[complex64], is_ibug: int32, frame: Pointer[Frame], error_ratio: float64, power: int32,
-    settings: Settings, face: Face, eyes: Model, workspace: Bytes,
-    pixels: Bytes, width: int32, height: int32, stride: int32, pixel_format: int32,
+    settings: Settings, face: Face,
 ) -> int32:  # fmt: skip
-    """Fill in a face whose points another runtime found. `eyes` is an open eye network, or null.
-
-    `confidence_curve` takes the ratio and the power.
-    """
-    image, model = describe_image(pixels, width, height, stride, pixel_format), on_stack(Model, 1)
-    status, seen = check_settings(settings, check_image(pixels, image, pixel_format)), on_stack(Eyes, 1)
+    """Fill in a face's geometry and confidence, for another runtime. `confidence_curve` takes the ratio and power."""
+    status = check_settings(settings, Status.OK)
     if status == Status.OK:
-        clear_model(model)
-        model.is_ibug = is_ibug
-        if address(eyes):
-            attach_eyes(model, eyes)
-        refine_eyes(model.eyes, image, points, workspace, seen)
         describe_geometry(paired(points), is_ibug != 0, frame[0], settings, face)
-        describe_eyes(seen, settings, face)
         face.confidence = confidence_curve(error_ratio, power)
+    return status.value
+
+
+def ea_refine_eyes(
+    eyes: Model, pixels: Bytes, width: int32, height: int32, stride: int32, pixel_format: int32, settings: Settings,
+    workspace: Bytes, points: Pointer[complex64], face: Face,
+) -> int32:  # fmt: skip
+    """Refine 68 points that another runtime found, and fill in the face's eyes. With null `eyes`, those are NaN."""
+    image, model = describe_image(pixels, width, height, stride, pixel_format), on_stack(Model, 1)
+    status, seen = check_image(pixels, image, pixel_format), on_stack(Eyes, 1)
+    clear_model(model)
+    model.is_ibug = 1
+    if address(eyes) and status == Status.OK:
+        attach_eyes(model, eyes)
+    refine_eyes(model.eyes, image, points, workspace, seen)
+    describe_eyes(seen, settings, face)
     return status.value
 
 

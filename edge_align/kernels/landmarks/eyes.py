@@ -12,7 +12,7 @@ from edge_align.kernels.layout import EYE_POINTS, EYEBALL, IRIS
 from edge_align.kernels.model.settings import upright_x_axis
 from edge_align.kernels.network.decoding import outputs_of, run_network
 from edge_align.kernels.primitives.decorators import kernel, separate_kernel
-from edge_align.kernels.primitives.functions import atan2_degrees
+from edge_align.kernels.primitives.functions import atan2_degrees, to_float32
 from edge_align.kernels.primitives.geometry import divided, length, perpendicular, point, scaled, squared
 from edge_align.kernels.primitives.pointers import advance, as_pointer, at_address, constant_table, on_stack
 from edge_align.kernels.primitives.vectors import square_root
@@ -45,7 +45,7 @@ def eye_axis(points: Landmarks) -> complex64:
 @kernel
 def mark_eye(eyes: EyeNetwork, image: Image, frame: Frame, mirrored: bool, workspace: Bytes, out: Landmarks) -> bool:
     """Write an eye's EYE_POINTS, and return whether it is in view. The fewest taps keep the cost fixed."""
-    network, bottom = as_pointer(at_address(eyes.section), NetworkHeader), point(0, image.height - 1)
+    network, bottom = as_pointer(at_address(eyes.section), NetworkHeader), point(0, to_float32(image.height - 1))
     if mirrored:  # The image read bottom-up and turned by a half is its mirror image.
         pixels, width, height, stride, step, first, third = image
         image = Image(advance(pixels, (height - 1) * stride), width, height, int32(-stride), step, first, third)
@@ -53,7 +53,7 @@ def mark_eye(eyes: EyeNetwork, image: Image, frame: Frame, mirrored: bool, works
     box = box_of(frame)
     shape = run_network(network, int32(EYE_POINTS), image, box, FEWEST_TAPS, workspace)[0]
     for index in range(EYE_POINTS):
-        found = point(shape[index], shape[EYE_POINTS + index]) + point(box.left, box.top)
+        found = point(shape[index], shape[EYE_POINTS + index]) + point(to_float32(box.left), to_float32(box.top))
         out[index] = found.conjugate() + bottom if mirrored else found
     return outputs_of(network, int32(EYE_POINTS), workspace)[eyes.in_view_output] > float32(0)
 
@@ -89,12 +89,12 @@ def refine_eyes(eyes: EyeNetwork, image: Image, points: Landmarks, workspace: By
 
 @separate_kernel
 def describe_eyes(eyes: Eyes, settings: Settings, face: Face) -> None:
-    """`face` must have its crop. With intrinsics, the gaze is turned from the line of sight to the camera's axes."""
+    """With intrinsics, the gaze is turned from the line of sight to the camera's axes."""
     for eye in range(2):
-        face.irises[eye], face.closure[eye] = eyes.irises[eye], eyes.closure[eye]
+        as_pointer(face.irises, complex64)[eye], face.closure[eye] = eyes.irises[eye], eyes.closure[eye]
     looking, zero, one = eyes.looking * upright_x_axis(settings).conjugate(), float32(0), float32(1)
-    calibrated = settings.camera.focal_lengths.real > zero
-    ray = ray_to(face.crop.centre, settings.camera, settings) if calibrated else Vector3(zero, zero, one)
+    iris, camera = eyes.irises[0] if eyes.irises[0].real == eyes.irises[0].real else eyes.irises[1], settings.camera
+    ray = ray_to(iris, camera, settings) if camera.focal_lengths.real > zero else Vector3(zero, zero, one)
     (right, down, ahead), towards = sight_axes(ray), square_root(max(one - squared(looking), zero))
     gaze = plus(plus(plus(Vector3(zero, zero, zero), right, looking.real), down, looking.imag), ahead, -towards)
     known = looking.real == looking.real
