@@ -24,7 +24,7 @@ def train(
     rate: Annotated[float | None, Option(min=1e-9, max=1, help="Networks: the peak learning rate.")] = None,
     batch: Annotated[int | None, Option(min=2, max=4096, help="Networks: samples a step. A GPU wants more.")] = None,
     start: Annotated[
-        list[str] | None, Option(help="Networks: a slim model, checkpoint or safetensors. dsn-trees: its network.")
+        list[str] | None, Option(help="A slim model, detector, checkpoint or safetensors. dsn-trees: its network.")
     ] = None,
     scout: Annotated[
         str | None, Option(help="dan, dinov2: a slim network as its initialiser, so that it runs only once.")

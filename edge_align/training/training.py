@@ -67,11 +67,13 @@ def train_model(
                 else f"there is no {saved} to resume from. Leave out --resume to start afresh."
             )
     if kind == "detector":
-        if options.start:
-            raise EdgeAlignError("a detector cannot --start from another. Adapt one with `distill --student detector`.")
+        start = open_file(options.start[0]) if options.start else None
+        if start and (start.engine != Engine.DETECTOR or len(options.start) > 1 or options.width):
+            raise EdgeAlignError("a detector goes on from one detector, at its own width. Try --start detector.")
         annotated = AnnotatedData(sources, tally)
         card = _card(kind, "boxes", name, credit or annotated.descriptions, annotated.terms, terms)
-        write_atomically(out, train_detector(annotated.scenes, card, effort, seed, options, saved))
+        card = with_parent(card, start) if start else card
+        write_atomically(out, train_detector(annotated.scenes, card, effort, seed, options, saved, start))
         return TrainReport(str(out), tally, annotated.faces, 0, time.perf_counter() - began, str(saved))
     network = NETWORK_SETTINGS.get(kind)
     data = LabelledData(sources, tally, Shrinking(network.box_side) if network else FOR_TREES)

@@ -13,6 +13,7 @@ from edge_align.data.layout_300w import training_set
 from edge_align.errors import EdgeAlignError
 from edge_align.runtime.framing import reframed
 from edge_align.training.detector.scenes import Scene, make_scene
+from edge_align.training.detector.targets import LEAST_FACE
 from edge_align.training.labelled_data import FEWEST_FACES, too_few_faces
 from edge_align.training.provenance import terms_of
 
@@ -36,9 +37,11 @@ class AnnotatedData:
             if not faces and not marked.as_heads:
                 raise EdgeAlignError(f"{source} marks no face to learn from.{tally.why_so_few()}")
             self.descriptions.append(f"{faces:,} faces from {source.resolve().name}")
-        self.faces = sum(len(scene.sizes) for scene in self.scenes)
+        sizes = np.concatenate([[], *(scene.sizes for scene in self.scenes)])
+        self.faces = int((sizes >= LEAST_FACE).sum())
         if self.faces < FEWEST_FACES:
-            raise too_few_faces(sources, self.faces, tally)
+            small = f" Another {len(sizes) - self.faces} are too small in their pictures. Cut those into parts."
+            raise too_few_faces(sources, self.faces, tally, small * (len(sizes) > self.faces))
         if not any(scene.complete for scene in self.scenes):
             self.scenes = [replace(scene, complete=True) for scene in self.scenes]
 
@@ -51,4 +54,6 @@ def _read(source: Path, marked: MarkedFaces, opened: OpenPicture) -> tuple[Scene
         return None, []
     complete = max(box[2] for box in boxes) < _CLOSE_UP * max(opened.image.shape[:2])
     terms = [term for label in opened.unboxed_labels for term in terms_of(source, opened.picture, label)]
-    return make_scene(opened.image, boxes, complete), terms
+    labels = opened.unboxed_labels
+    alone = len(labels) == 1 and not complete and not labels[0].uncertain
+    return make_scene(opened.image, boxes, complete, labels[0].points if alone else None), terms

@@ -10,7 +10,7 @@ from edge_align.training.detector.targets import IGNORED, POSITIVE
 from edge_align.training.networks.architectures import Architecture
 from edge_align.training.networks.base import Tensors
 from edge_align.training.networks.convnet import ConvNetwork
-from edge_align.training.networks.folding import channel_ranges, folded_filters
+from edge_align.training.networks.folding import channel_ranges, folded_filters, load_filters
 
 _BOX_GAIN = 0.3
 _OUTLIER_DISCOUNT = 0.35  # The worst mistakes weigh this much less, as some boxes are wrong or missing.
@@ -45,6 +45,19 @@ class DetectorNetwork(ConvNetwork):
         head[-1, 0] -= threshold
         stage = DetectorStage(self.architecture.side, tuple(self.architecture.layers), folded_filters(self), head)
         return stage.calibrated(channel_ranges(self, pixels[:1000]))
+
+    @classmethod
+    @torch.no_grad()
+    def unfold(cls, stored: DetectorStage, pixels: np.ndarray, threshold: float = 0) -> "DetectorNetwork":
+        """Undo `fold`, so that training can go on. The batch norms take the statistics of `pixels`."""
+        stage = stored.with_plain_skips()[0]
+        network = cls(Architecture(stage.side, 1, list(stage.layers)))
+        load_filters(network, stage.filters)
+        head = torch.tensor(stage.head) / network.gains
+        head[-1, 0] += threshold
+        network.head.load_state_dict({"weight": head[:-1].T, "bias": head[-1]})
+        network.reset_norm_statistics(torch.from_numpy(pixels[:, None]))
+        return network
 
 
 def _focal_loss(heads: Tensors, targets: Tensors, progress: float) -> Tensor:

@@ -5,12 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from edge_align.kernels.layout import REFINEMENT_FACE_SIZE, REFINEMENT_SIDE, TILE_ANCHOR_SIZE, TILE_SIDE
+from edge_align.kernels.layout import CELL_STRIDE, REFINEMENT_FACE_SIZE, REFINEMENT_SIDE, TILE_ANCHOR_SIZE, TILE_SIDE
 from edge_align.runtime.frames import as_complex, as_points
-from edge_align.training.augmentation.photometric import Photometric, random_effects, random_gains
+from edge_align.training.augmentation.photometric import EFFECTS, Photometric, random_effects, random_gains
 from edge_align.training.detector import targets
-from edge_align.training.detector.scenes import Crops, Scene, ScenePyramids
-from edge_align.training.detector.targets import CELL_CENTRES, IGNORED, NEGATIVE, POSITIVE
+from edge_align.training.detector.scenes import PIVOT, Crops, Scene, ScenePyramids
+from edge_align.training.detector.targets import CELL_CENTRES, IGNORED, MOST_ROLL, NEGATIVE, POSITIVE
 
 _GRID_NODES = 9
 
@@ -50,21 +50,28 @@ class SceneSampler:
             Regions(np.full(len(scene.sizes), index), scene.centres, scene.sizes.astype(complex))
             for index, scene in enumerate(scenes)
         )
+        self.faces = self.faces.take(abs(self.faces.x_axes) >= targets.LEAST_FACE)
         self._faces_of_complete = np.flatnonzero(np.isin(self.faces.scenes, self._complete))
+        # Whole photos have the hardest faces, in their true surroundings, so theirs are drawn twice as often.
+        self._drawn = np.r_[: len(self.faces.scenes), self._faces_of_complete]
+        self._tracked = np.array([scene.tracked or (0, 0) for scene in scenes], complex)
 
     def tiles(self, count: int, seed: Sequence[int]) -> DetectorBatch:
         """Half the tiles have a piece of another picture pasted in. Some pieces hold no face, so edges are no clue."""
         random, half = np.random.default_rng(seed), count // 2
         batch, regions = self._plain_tiles(count, random)[0], self._anywhere(half, random)
         if len(self.faces.scenes):
-            faces = self._rolled(random.integers(len(self.faces.scenes), size=half), random)
+            faces = self._rolled(random.choice(self._drawn, half), random)
             regions = faces.where(np.arange(half) % 5 > 0, regions)
         pieces, crops, spots = self._tiles_around(regions, random)
         reach = abs(regions.x_axes / crops.steps)[:, None] * random.uniform(0.6, 1.5, (half, 2))
         ticks, middles = np.arange(TILE_SIDE) - (TILE_SIDE - 1) / 2, as_points(spots)
         across, down = (abs(ticks - middles[:, axis, None]) < reach[:, axis, None] for axis in range(2))
-        np.copyto(batch.pixels[:half], pieces.pixels, where=down[:, :, None] & across[:, None])
+        alpha = self._windows(regions, crops, TILE_SIDE, random) * (down[:, :, None] & across[:, None])
+        batch.pixels[:half] += alpha * (pieces.pixels - batch.pixels[:half])
         beyond = (abs(as_points(CELL_CENTRES) - middles[:, None]) - reach[:, None]).max(2)
+        cells = slice(CELL_STRIDE // 2, None, CELL_STRIDE)
+        beyond = np.where(alpha[:, cells, cells].reshape(half, -1) > 0.5, beyond, beyond.clip(0))
         # An incomplete scene may show faces that have no box. A face behind the piece's edge is partly occluded.
         known = np.isin(crops.scenes, self._complete)[:, None] | (abs(CELL_CENTRES - spots[:, None]) < 16)
         inside = np.where(known | (pieces.labels == POSITIVE), pieces.labels, IGNORED)
@@ -78,7 +85,10 @@ class SceneSampler:
         random = np.random.default_rng(seed)
         faces = round(0.45 * count) * bool(len(self.faces.scenes))
         hard = round(0.85 * (count - faces)) * bool(len(hard_negatives.scenes))
-        parts = [self._rolled(random.integers(len(self.faces.scenes) or 1, size=faces), random)]
+        rolled = self._rolled(random.choice(self._drawn, faces), random)
+        # The tracker's box is smaller on a profile than a proposal's, and nearer to the nose.
+        tracked = Regions(rolled.scenes, *self._tracked[rolled.scenes].T)
+        parts = [tracked.where((tracked.x_axes != 0) & (random.random(faces) < 0.15), rolled)]
         parts += [hard_negatives.take(random.integers(len(hard_negatives.scenes) or 1, size=hard))]
         regions = Regions.join(parts + ([self._anywhere(count - faces - hard, random)] if count > faces + hard else []))
         jitter = np.where(random.random(count) < 0.2, 2, 1)
@@ -86,12 +96,9 @@ class SceneSampler:
         centres = regions.centres + x_axes * as_complex(random.normal(0, 0.06, (count, 2))) * jitter
         crops = Crops(regions.scenes, centres, x_axes / REFINEMENT_FACE_SIZE, random.random(count) < 0.5)
         pixels = self._augmented(crops, REFINEMENT_SIDE, np.zeros(count, complex), random)
-        # A face on a screen or a card has other things close around it, so a quarter get another crop as a border.
-        ends = random.uniform(0.55, 0.9, (2, 2, count, 1)) * REFINEMENT_FACE_SIZE
-        ends[:, :, random.random(count) > 0.25] = np.inf
-        ticks = np.arange(REFINEMENT_SIDE) - (REFINEMENT_SIDE - 1) / 2
-        across, down = ((ticks < -low) | (ticks > high) for low, high in ends)
-        np.copyto(pixels, pixels[::-1, ::-1].copy(), where=down[:, :, None] | across[:, None])
+        others = pixels[::-1, ::-1]
+        gaps = (pixels - others).mean((1, 2), keepdims=True) * random.random((count, 1, 1), np.float32) ** 0.3
+        pixels += (1 - self._windows(regions, crops, REFINEMENT_SIDE, random)) * ((others + gaps).clip(0, 255) - pixels)
         return DetectorBatch(pixels, *targets.refinement_targets(*self._pyramids.faces_in(crops), crops))
 
     def hard_negatives(
@@ -110,6 +117,14 @@ class SceneSampler:
         false = (logits > least_logit) & (batch.labels == NEGATIVE)
         return Regions(crops.scenes[false.nonzero()[0]], centres[false], x_axes[false])
 
+    def plain_crops(self, regions: Regions) -> DetectorBatch:
+        """Return a close crop of each region, with no augmentation."""
+        count, steps = len(regions.scenes), regions.x_axes / REFINEMENT_FACE_SIZE
+        crops, effects = Crops(regions.scenes, regions.centres, steps, np.zeros(count, bool)), np.zeros(count, EFFECTS)
+        effects["gamma"] = 1
+        pixels = self._pyramids.crop(crops, REFINEMENT_SIDE, np.ones((count, 2, 2)), effects, np.zeros(1))
+        return DetectorBatch(tone_curve(pixels), *targets.refinement_targets(*self._pyramids.faces_in(crops), crops))
+
     def _anywhere(self, count: int, random: np.random.Generator, rotated: float = 0.4) -> Regions:
         """Draw regions of any size in the complete scenes. The share `rotated` of them are at any angle."""
         scenes = random.choice(self._complete, count)
@@ -120,8 +135,28 @@ class SceneSampler:
         return Regions(scenes, as_complex(extents * random.uniform(0.15, 0.85, (count, 2))), x_axes)
 
     def _rolled(self, faces: np.ndarray, random: np.random.Generator) -> Regions:
-        regions, deviation = self.faces.take(faces), np.where(random.random(len(faces)) < 0.25, 0.35, 0.12)
-        return regions._replace(x_axes=regions.x_axes * np.exp(1j * random.normal(0, deviation).clip(-0.7, 0.7)))
+        (scenes, centres, sizes), count = self.faces.take(faces), len(faces)
+        angles = random.normal(0, 0.12, count), random.uniform(-MOST_ROLL, MOST_ROLL, count)
+        x_axes = sizes * np.exp(1j * np.where(random.random(count) < 0.65, *angles))
+        return Regions(scenes, centres + PIVOT * (sizes - x_axes), x_axes)
+
+    def _windows(self, regions: Regions, crops: Crops, side: int, random: np.random.Generator) -> np.ndarray:
+        """Return each crop's (side, side) opacity, for blending it into another picture.
+
+        Most fade out where their picture ends. Some end close to their region, as a face on a screen does, so that
+        the borders of a tightly cropped data set are no clue to a face.
+        """
+        count, ticks = len(regions.scenes), np.arange(side, dtype=np.float32) - (side - 1) / 2
+        reach = abs(regions.x_axes)[:, None] * random.uniform(0.5, 0.9, (2, count, 2))
+        reach[:, random.random(count) > 0.3] = np.inf
+        low = np.maximum(as_points(regions.centres) - reach[0], 0)
+        high = np.minimum(as_points(regions.centres) + reach[1], self._extents[regions.scenes] - 1)
+        # Distances are in the scene's axes, and in units of the edge's width.
+        unit = abs(crops.steps)[:, None] * np.exp(random.uniform(-0.5, 2.2, (count, 1)))
+        across = as_points((crops.to_scene(ticks[None] + 0j) - as_complex(low + high)[:, None] / 2) / unit)
+        down, halves = as_points(1j * ticks * crops.steps[:, None] / unit), ((high - low) / 2 / unit).astype("f4")
+        x, y = (halves[:, at, None, None] - abs(across[:, None, :, at] + down[:, :, None, at]) for at in range(2))
+        return (np.minimum(x, y) + 1).clip(np.float32(random.random((count, 1, 1)) < 0.15), 1)
 
     def _plain_tiles(self, count: int, rng: np.random.Generator, rotated: float = 0.4) -> tuple[DetectorBatch, Crops]:
         """Draw tiles of the complete scenes, a third of which are made to hold a face."""

@@ -8,12 +8,14 @@ import cv2
 import numpy as np
 
 from edge_align.data.images import to_grey
+from edge_align.kernels.layout import CENTRE_DOWN
 from edge_align.runtime.frames import as_complex, as_points
 from edge_align.training.augmentation.geometric import mirror_where, square_grid
 from edge_align.training.augmentation.pixel_loops import augment
 from edge_align.training.examples import downscale
 
 _LONGEST_SIDE, _USEFUL_FACE, _COARSEST_LEVEL = 640, 56, 4
+PIVOT = 1j * (CENTRE_DOWN - 0.5)  # From a box's centre to that of its face's frame, about which the face rolls.
 
 
 @dataclass(frozen=True)
@@ -22,14 +24,19 @@ class Scene:
     centres: np.ndarray  # Of the faces' boxes, complex.
     sizes: np.ndarray
     complete: bool  # Whether all else in it is known not to be a face.
+    shape: np.ndarray | None = None  # The complex points of a close-up's only face. A missing one is NaN.
+    tracked: tuple[complex, complex] | None = None  # The centre and x axis of the box in which the tracker checks it.
 
 
-def make_scene(image: np.ndarray, boxes: Sequence[np.ndarray], complete: bool) -> Scene:
+def make_scene(
+    image: np.ndarray, boxes: Sequence[np.ndarray], complete: bool, points: np.ndarray | None = None
+) -> Scene:
     table = np.reshape(boxes, (-1, 4))
     factor = _LONGEST_SIDE / max(image.shape[:2]) if complete else _USEFUL_FACE / table[:, 2].min()
     grey, scale = downscale(to_grey(image), factor)
     centres = as_complex((table[:, :2] + table[:, 2:] / 2 + 0.5) * scale - 0.5)
-    return Scene(grey, centres, table[:, 2:].mean(1) * scale[0], complete)
+    shape = None if points is None else as_complex((points + 0.5) * scale - 0.5)
+    return Scene(grey, centres, table[:, 2:].mean(1) * scale[0], complete, shape)
 
 
 class Crops(NamedTuple):
@@ -68,7 +75,8 @@ class ScenePyramids:
         centres, sizes = np.zeros(shape, complex), np.zeros(shape)
         for row, scene in enumerate(scenes):
             centres[row, : len(scene.sizes)], sizes[row, : len(scene.sizes)] = scene.centres, scene.sizes
-        return crops.from_scene(centres), sizes / abs(crops.steps)[:, None]
+        in_crop = sizes / abs(crops.steps)[:, None]
+        return crops.from_scene(centres + PIVOT * sizes) - PIVOT * in_crop, in_crop
 
     def crop(self, crops: Crops, side: int, gains: np.ndarray, effects: np.ndarray, stretch: np.ndarray) -> np.ndarray:
         """Return float32 (crops, side, side) pixels. `stretch` is small, so the targets can leave it out."""

@@ -8,9 +8,9 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from scipy.special import logit
+from scipy.special import expit, logit
 
-from edge_align.converters.network_file import DETECTOR_TAGS, write_detector
+from edge_align.converters.network_file import DETECTOR_TAGS, read_detector, write_detector
 from edge_align.kernels.layout import MIN_FACE
 from edge_align.runtime.binding import desktop_library
 from edge_align.runtime.card import Card
@@ -22,14 +22,15 @@ from edge_align.training.checkpoint import Checkpoint
 from edge_align.training.detector.networks import DetectorNetwork
 from edge_align.training.detector.samples import DetectorBatch, Regions, SceneSampler
 from edge_align.training.detector.scenes import Scene
-from edge_align.training.detector.targets import IGNORED
+from edge_align.training.detector.targets import IGNORED, NEGATIVE
+from edge_align.training.detector.variants import with_variants
 from edge_align.training.networks.architectures import proposal_architecture, refinement_architecture
 from edge_align.training.networks.deployed import cell_features
 from edge_align.training.networks.fitting import Schedule, choose_device, fit
 from edge_align.training.networks.gram_prior import pack_grams
 from edge_align.training.networks.settings import NetworkOptions
 
-_TILES, _CLOSE_CROPS, _MINED_TILES = 1_000_000, 2_200_000, 80_000  # At effort 1.
+_TILES, _CLOSE_CROPS, _MINED_TILES = 700_000, 2_500_000, 200_000  # At effort 1.
 _HARD_NEGATIVE_LOGIT, _PROPOSAL_THRESHOLD = -2.2, -1.4
 _FALSE_POSITIVES = 0.015  # For each picture of the validation set, at the final threshold.
 _PHOTOMETRIC = Photometric(
@@ -38,14 +39,24 @@ _PHOTOMETRIC = Photometric(
 
 
 def train_detector(
-    scenes: Sequence[Scene], card: Card, effort: float, seed: int, options: NetworkOptions, saved: Path
+    scenes: Sequence[Scene],
+    card: Card,
+    effort: float,
+    seed: int,
+    options: NetworkOptions,
+    saved: Path,
+    start: ModelFile | None = None,
 ) -> bytes:
     """Train the proposal network, and then the refinement network on its hard negatives. Each has a checkpoint."""
     validation = [scene for scene in scenes if scene.complete][9::10]
-    sampler = SceneSampler([scene for scene in scenes if not any(scene is each for each in validation)], _PHOTOMETRIC)
-    device, (width, optimiser, rate) = choose_device(options.device), options.resolve(1, "muon", 0.01)
+    held_out = set(map(id, validation))
+    sampler = SceneSampler(with_variants([scene for scene in scenes if id(scene) not in held_out], seed), _PHOTOMETRIC)
+    device, (width, optimiser, rate) = (
+        choose_device(options.device),
+        options.resolve(1, "muon", 0.005 if start else 0.01),
+    )
     run = f"of width {width:g} by {optimiser} with seed {seed}, on {len(scenes):,} pictures"
-    run += f" ({zlib.crc32(sampler.faces.centres.tobytes()):08x})"
+    run += f" ({zlib.crc32(sampler.faces.centres.tobytes()):08x})" + "".join(f", from {each}" for each in options.start)
     # Stored checkpoints call the two stages "scan" and "look".
     second_saved = saved.with_suffix(f".look{saved.suffix}")
     if not options.resume:
@@ -53,11 +64,17 @@ def train_detector(
 
     torch.manual_seed(seed)
     proposal, refinement = (DetectorNetwork(each(width)) for each in (proposal_architecture, refinement_architecture))
+    if start:
+        first, second = read_detector(start)
+        proposal = DetectorNetwork.unfold(first, sampler.tiles(96, (seed,)).pixels, _PROPOSAL_THRESHOLD)
     schedule = Schedule(round(effort * _TILES), options.batch or 96, optimiser, rate, 0.8, options.freeze)
     fit(proposal, sampler.tiles, schedule, seed, device, Checkpoint(saved, f"scan {run}", strict=True))
-    mined = range(max(round(min(effort, 3) * _MINED_TILES) // 128, 1))
+    mined = range(max(round(min(effort, 1.2) * _MINED_TILES) // 128, 1))
     hard = Regions.join(sampler.hard_negatives(proposal.predict, _HARD_NEGATIVE_LOGIT, 128, (seed, at)) for at in mined)
     schedule = replace(schedule, samples=round(effort * _CLOSE_CROPS), batch=options.batch or 192)
+    if start:
+        hard = _resampled(hard, sampler, start, second.head[:, 0], seed)
+        refinement = DetectorNetwork.unfold(second, sampler.close_crops(hard, 256, (seed,)).pixels)
     draw = partial(sampler.close_crops, hard)
     fit(refinement, draw, schedule, seed, device, Checkpoint(second_saved, f"look {run}", strict=True))
 
@@ -65,6 +82,19 @@ def train_detector(
     batches = sampler.tiles(max(round(1500 * share), 96), (0,)), draw(max(round(8000 * share), 500), (0,))
     method = f"trained by {optimiser} at a rate of {rate:g}; effort {effort:g}, width {width:g}, seed {seed}"
     return _to_model((proposal, refinement), batches, validation, replace(card, method=f"Two networks {method}."))
+
+
+def _resampled(hard: Regions, sampler: SceneSampler, start: ModelFile, head: np.ndarray, seed: int) -> Regions:
+    """Favour the negatives that a trained refinement network scores high, as nine in ten teach it next to nothing."""
+    if not (count := len(hard.scenes)):
+        return hard
+    weights = np.empty(count)
+    for some in np.array_split(range(count), count // 1000 + 1):
+        batch = sampler.plain_crops(hard.take(some))
+        logits = cell_features(start, DETECTOR_TAGS[1], batch.pixels)[:, 0] @ head
+        trusted = (batch.labels[:, 0] == NEGATIVE) & (logits < 0.5)  # Higher ones are often faces that have no box.
+        weights[some] = expit(np.where(trusted, logits, -9).clip(-9, -1.5)) ** 1.3
+    return hard.take(np.random.default_rng(seed).choice(count, 2 * count, p=weights / weights.sum()))
 
 
 def _to_model(

@@ -73,18 +73,24 @@ def _activations(network: ConvNetwork, pixels: np.ndarray) -> Iterator[list[torc
 
 
 @torch.no_grad()
+def load_filters(network: ConvNetwork, plain: tuple[Filters, ...]) -> None:
+    """Give a new network the filters of a model `with_plain_skips`."""
+    for convolution, filters in zip(network.convolutions, plain, strict=True):
+        matrix = torch.tensor(filters.weights).flatten(1)
+        gain = matrix.square().mean(1).sqrt() / _WEIGHT_SIZE + 1e-9
+        convolution.matrix.copy_(matrix / gain[:, None])
+        convolution.norm.weight.copy_(gain * (1 + convolution.norm.eps) ** 0.5)
+        convolution.norm.bias.copy_(torch.tensor(filters.biases))
+
+
+@torch.no_grad()
 def unfold(stored: SlimModel) -> SlimNetwork:
     """Return a PyTorch network, in evaluation mode, that computes the same function."""
     model = stored.with_plain_skips()[0]
     decoder, architecture = model.decoder, Architecture(model.side, 1, list(model.layers), model.summary)
     basis = as_complex(decoder.basis[decoder.heads["shape"]].reshape(-1, len(decoder.mean), 2))
     network = SlimNetwork(architecture, as_complex(decoder.mean), basis, decoder.context, decoder.heads)
-    for convolution, filters in zip(network.convolutions, model.filters, strict=True):
-        matrix = torch.tensor(filters.weights).flatten(1)
-        gain = matrix.square().mean(1).sqrt() / _WEIGHT_SIZE + 1e-9
-        convolution.matrix.copy_(matrix / gain[:, None])
-        convolution.norm.weight.copy_(gain * (1 + convolution.norm.eps) ** 0.5)
-        convolution.norm.bias.copy_(torch.tensor(filters.biases))
+    load_filters(network, model.filters)
     network.heatmaps.copy_(torch.tensor(decoder.heatmaps.T))
     dense, numbers = torch.tensor(decoder.dense.T), decoder.mean.size
     network.from_centroids.copy_((dense[:, :numbers] - network.projection) / CENTROID_GAIN)
