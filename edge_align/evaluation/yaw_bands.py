@@ -16,7 +16,7 @@ from edge_align.evaluation.scoring import scorable_labels
 from edge_align.runtime.aligner import Aligner
 from edge_align.runtime.face import Pose
 
-BANDS, _BAND_EDGES = ("under 30", "30 to 60", "over 60"), (30, 60)
+BANDS, BAND_EDGES = ("under 30", "30 to 60", "over 60"), (30, 60)
 FOUND_LIMIT = 20.0  # Of the box error.
 
 
@@ -79,5 +79,5 @@ def score_bands(faces: Sequence[PosedFace]) -> dict[str, BandScore]:
         return BandScore(len(rows), measured, mean_or_none(100 * found), *map(mean_or_none, errors))
 
     table = np.array(faces, float)
-    bands = np.digitize(abs(table[:, 0]), _BAND_EDGES)
+    bands = np.digitize(abs(table[:, 0]), BAND_EDGES)
     return {name: score(table[bands == index]) for index, name in enumerate(BANDS)}
