@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from edge_align.kernels.layout import REFINEMENT_FACE_SIZE, REFINEMENT_SIDE, TILE_ANCHOR_SIZE, TILE_SIDE
+from edge_align.kernels.layout import LOG_OFFSET, REFINEMENT_FACE_SIZE, REFINEMENT_SIDE, TILE_ANCHOR_SIZE, TILE_SIDE
 from edge_align.runtime.frames import as_complex, as_points
 from edge_align.training.augmentation.photometric import Photometric, random_effects, random_gains
 from edge_align.training.detector import targets
@@ -160,4 +160,4 @@ class SceneSampler:
 
 def tone_curve(pixels: np.ndarray) -> np.ndarray:
     """The kernels' logarithmic curve, from and to 0 to 255. It keeps a dark face's contrast in a bright scene."""
-    return np.log1p(pixels / 6) * np.float32(255 / np.log1p(255 / 6))
+    return np.log1p(pixels / LOG_OFFSET) * np.float32(255 / np.log1p(255 / LOG_OFFSET))
