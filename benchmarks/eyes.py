@@ -101,8 +101,10 @@ def iris_error(found: Sequence[Face], truth: np.ndarray) -> str:
 
 
 def gaze_error(found: Sequence[Face], labels: Sequence[Label]) -> str:
-    def angles(first: Sequence[object]) -> np.ndarray:
-        (yaw, pitch), (true_yaw, true_pitch) = np.radians([first, [label.gaze for label in labels]]).swapaxes(1, 2)
+    true_yaw, true_pitch = np.radians(np.array([label.gaze for label in labels])).T
+
+    def angles(gazes: Sequence[tuple[float, ...]]) -> np.ndarray:
+        yaw, pitch = np.radians(gazes).T
         cosine = np.sin(pitch) * np.sin(true_pitch) + np.cos(pitch) * np.cos(true_pitch) * np.cos(yaw - true_yaw)
         return np.degrees(np.arccos(cosine.clip(-1, 1)))
 

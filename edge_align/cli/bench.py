@@ -85,8 +85,8 @@ def bench(
         target_name = target.value if target else board.target() if board else "host"
         peers = Peers(dlib, dlib_model, mediapipe, mediapipe_model, yunet_model)
         models, backends = models or [DEFAULT_MODEL], [each.value for each in backend or [Backend.KERNELS]]
-        request = Request(models, target_name, cpu, cc, float_abi, faces, peers, backends, detector, python, root)
-        request.eyes = options.eyes(eyes)
+        build = target_name, cpu, cc, float_abi
+        request = Request(models, *build, faces, peers, backends, detector, options.eyes(eyes), python, root)
         if bundle:
             harness.write_bundle(request, bundle)
         else:

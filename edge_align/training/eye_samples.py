@@ -68,7 +68,7 @@ def eye_examples(faces: Sequence[Example]) -> list[Example]:
     for face, shape in zip(faces, (as_complex(each.points) for each in whole), strict=True):
         step, eyes = eye_axis(shape) / _PATCH_UNIT, as_complex(face.points[_FACE:]).reshape(2, -1)
         seen = np.ones(_FACE) if face.visibility is None else np.nan_to_num(face.visibility, nan=1)
-        for eye, order, sign in zip(eyes, (slice(None), list(IBUG_68.mirror or ())), (1, -1), strict=True):
+        for eye, order, sign in zip(eyes, (list(range(_FACE)), list(IBUG_68.mirror or ())), (1, -1), strict=True):
             centre = shape[order][[36, 39]].mean()
             if sign * ((shape[27] - centre) / step).real < -0.15 * _PATCH_UNIT:
                 continue  # The kernels pass over an eye that is behind the nose.
