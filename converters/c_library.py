@@ -61,12 +61,12 @@ def export_c(
 ) -> ExportReport:
     """Everything is built before anything in `out` is touched."""
     file, target = _deployable(model), toolchain.target
-    detector_file, changes = loading.load_detector(detector).file, dict[int, bytes]()
+    finder, changes = loading.load_detector(detector), dict[int, bytes]()
     if landmarks is not None:
         kept = np.array(chosen_landmarks(file, landmarks), "<u2")
         changes = {Tag.CARD: cut_card(file.card).to_bytes(), Tag.SUBSET: kept.tobytes()}
-    eyes_file = loading.load_eyes(eyes, loading.load_aligner(KernelAligner(file)))
-    models = {"model": file.deployed(changes | file.carrying(eyes_file)), "detector": detector_file.deployed()}
+    eyes_file = loading.load_eyes(eyes, loading.load_aligner(KernelAligner(file)), finder)
+    models = {"model": file.deployed(changes | file.carrying(eyes_file)), "detector": finder.file.deployed()}
     files = {path.name: path.read_bytes() for path in C_FILES.iterdir() if path.is_file()}
     files["edge_align.pc"] = files["edge_align.pc"].replace(b"@VERSION@", edge_align.__version__.encode())
     files |= {f"{name}.eam": content for name, content in models.items()}
@@ -93,7 +93,7 @@ def export_c(
     for other in bundled - {kind} if exported_before else ():
         (out / f"python/edge_align/models/{other}.eam").unlink(missing_ok=True)
     sizes = {name: len(content) for name, content in sorted(files.items())}
-    parts = [each for each in (file, eyes_file, detector_file) if each]
+    parts = [each for each in (file, eyes_file, finder.file) if each]
     terms = tuple(dict.fromkeys(term for each in parts for term in each.card.terms))
     workspace = max(each.workspace_size for each in parts[:-1])
     return ExportReport(str(out), target.name, target.cpu, target.triple, sizes, workspace, terms)

@@ -72,8 +72,9 @@ def find_faces(
         rotation=rotation, smallest_face=smallest_face, strictness=strictness, region=region, camera=camera
     )
     aligner, pixels = load_aligner(cached_model(model)), describe_image(image, pixel_format)  # type: ignore[arg-type]
-    found = search(load_detector(cached_model(detector)), pixels, settings)[:most_faces]  # type: ignore[arg-type]
-    boxes, network = (c_float4(*each.box) for each in found), load_eyes(eyes, aligner)
+    finder = load_detector(cached_model(detector))  # type: ignore[arg-type]
+    boxes = (c_float4(*each.box) for each in search(finder, pixels, settings)[:most_faces])
+    network = load_eyes(eyes, aligner, finder)
     return [aligner.measure_in(pixels, box, settings, number, network) for number, box in enumerate(boxes, 1)]
 
 

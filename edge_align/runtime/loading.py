@@ -84,15 +84,19 @@ def load_detector(model: PathLike | Detector, library: PathLike | None = None) -
     return found
 
 
-def load_eyes(eyes: bool | PathLike, aligner: Aligner) -> ModelFile | None:
-    """Open the eye network to run beside `aligner`. True is the one that its file carries, or else the bundled one."""
+def load_eyes(eyes: bool | PathLike, aligner: Aligner, detector: Detector | None = None) -> ModelFile | None:
+    """Open the eye network to run beside `aligner`. True is the one that its file carries, or else the bundled one.
+
+    The bundled one's terms are non-commercial, so it is not added to a model and a `detector` that are free of those.
+    """
     if not eyes or aligner.card.scheme not in (IBUG, IBUG_CUT):
         return None
     file = aligner.file if isinstance(aligner, KernelAligner) else None
     if not isinstance(eyes, str | os.PathLike):
         if file and file.own_eyes:
             return file.own_eyes
-        if not _BUNDLED_EYES.exists():  # As in the package that `export` writes.
+        restricted = not detector or any("non-commercial" in term for term in aligner.card.terms + detector.card.terms)
+        if not (restricted and _BUNDLED_EYES.exists()):  # The package that `export` writes has no such file.
             return None
     path = model_path(eyes) if isinstance(eyes, str | os.PathLike) else _BUNDLED_EYES
     stat = path.stat()

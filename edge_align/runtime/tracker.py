@@ -43,7 +43,8 @@ class Tracker:
         aligner = load_aligner(model, library)
         if not isinstance(aligner, KernelAligner):
             raise EdgeAlignError(f"{model} does not run on our kernels, as tracking needs. Use a student's .eam.")
-        self.aligner, self.detector, self._eyes = aligner, load_detector(detector, library), load_eyes(eyes, aligner)
+        self.aligner, self.detector = aligner, load_detector(detector, library)
+        self._eyes = load_eyes(eyes, aligner, self.detector)
         self._allocate()
         self.reset()
 

@@ -129,9 +129,12 @@ def test_a_bundle_brings_the_python_runner_to_a_board(cli, board_python, tmp_pat
 def test_the_a9_tracking_budget(need, cli, shared_data):
     need("qemu-arm")
     command = ["bench", "dsn-slim", "ert", "--track", shared_data / "video/moving.mp4", "--frame", "640x480"]
-    slim, ert = cli(*command, "--limit", "60", "--target", "cortex-a9", "--json").json["runs"][0]["rows"]
+    command += ["--limit", "60", "--target", "cortex-a9", "--json"]
+    slim, ert = cli(*command, "--eyes", "none").json["runs"][0]["rows"]
     assert slim["mean"] <= 5e6 and ert["mean"] <= 2e6
-    for row in (slim, ert):
+    (with_eyes,) = cli("bench", *command[2:]).json["runs"][0]["rows"]
+    assert 0.3e6 < with_eyes["mean"] - ert["mean"] <= 0.6e6
+    for row in (slim, ert, with_eyes):
         assert row["worst"] <= 2 * row["mean"] and row["held"] > 75 and row["desktop_difference_px"] == 0
 
 

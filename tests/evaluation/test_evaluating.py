@@ -16,7 +16,7 @@ def posed(make_pictures, slim, tmp_path):
     """Four faces: two frontal, one labelled as a profile with an eye missing, and one in a blank picture."""
     folder = make_pictures(tmp_path / "posed", 4, boxes=False)
     names = [f"{index:03}.png" for index in range(4)]
-    faces = [edge_align.find_faces(read_image(folder / name), slim)[0] for name in names]
+    faces = [edge_align.find_faces(read_image(folder / name), slim, eyes=False)[0] for name in names]
     points, poses = np.array([face.points for face in faces]), np.array([face.pose for face in faces])
     points[2, 42:48], poses[2:, 0] = np.nan, (-70, 80)
     write_image(folder / names[3], np.zeros((220, 220), np.uint8))

@@ -2,6 +2,7 @@ import pickle
 import runpy
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -146,3 +147,15 @@ def test_the_driver_monitor_tells_its_alerts_apart():
 def test_the_driver_monitor_runs(make_clip, tmp_path):
     printed = subprocess.check_output([sys.executable, EXAMPLE, make_clip(tmp_path / "wall.avi", 14, empty=True)])
     assert printed.strip().endswith(b"eyes not visible")
+
+
+def test_the_bundled_eye_network_stays_out_of_a_pipeline_that_is_free_of_its_terms(face, tmp_path):
+    own = {"model": tmp_path / "ert.eam", "detector": tmp_path / "detector.eam"}
+    for path in own.values():
+        file = open_file(path.stem)
+        path.write_bytes(file.deployed({Tag.CARD: replace(file.card, terms=("Ours.",)).to_bytes()}))
+    assert np.isnan(readings(find_faces(face.image, **own)[0])).all()
+    tracker = Tracker(**own, interval=1)
+    assert np.isnan(readings([tracker.update(face.image) for _ in range(4)][-1][0])).all()
+    for mixed in (own | {"eyes": "eyes"}, {"model": own["model"]}):
+        assert np.isfinite(readings(find_faces(face.image, **mixed)[0])).all()

@@ -48,7 +48,7 @@ class SlimNetwork(ConvNetwork, LandmarkNetwork):
         self.set_input(mean, architecture.side, context)
         self.columns, outputs = columns, max(each.stop for each in columns.values())
         self.losses = {"points": self._points_loss, "centroids": _centroids_loss, "log_error": _log_error_loss}
-        self.losses |= {"visibility": _visibility_loss}
+        self.losses |= {"visibility": _visibility_loss} if "visibility" in columns else {}
         self.losses |= {"points": _eye_points_loss, "in_view": _in_view_loss} if "in_view" in columns else {}
         channels = [1, *(layer.channels for layer in architecture.layers)]
         self.heatmaps = nn.Parameter(torch.randn(len(mean), channels[-1]) / (3 * channels[-1]) ** 0.5)

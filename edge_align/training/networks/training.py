@@ -61,6 +61,8 @@ def train_network(
     network = build_network(card.kind, shapes, scheme, width, options.published, visibility)
     if start := _starting_model(options, card):
         card, network = with_parent(card, start), unfold(read_network(start))
+        if visibility and "visibility" not in network.columns:
+            network = _with_visibility(network, shapes)
     else:
         for each in options.start:
             _load_tensors(network, Path(each))
@@ -124,6 +126,16 @@ def build_network(
     if kind == "dsn-cascade":
         return dsn.DsnCascade(shapes, scheme.parts or shape_model.neighbourhoods(mean), context, config)
     return dsn.Dsn(shapes, context, config)
+
+
+def _with_visibility(trained: SlimNetwork, shapes: np.ndarray) -> SlimNetwork:
+    """Keep the convolutions and heatmaps. The dense layer starts afresh, with a shape model that has the new poses."""
+    mean, columns = as_complex(trained.mean.numpy()), head_columns(len(trained.mean), visibility=True)
+    basis = shape_model.with_similarity(mean, shapes, columns["shape"].stop)
+    network = SlimNetwork(trained.architecture, mean, basis, trained.context, columns)
+    network.body.load_state_dict(trained.body.state_dict())
+    network.heatmaps = trained.heatmaps
+    return network
 
 
 def _starting_model(options: NetworkOptions, card: Card) -> ModelFile | None:

@@ -1,11 +1,13 @@
 import subprocess
 import sys
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 import edge_align
+from edge_align.converters.network_file import read_network, write_network
 from edge_align.data.images import read_image
 from edge_align.runtime.onnx_backend import OnnxAligner
 from edge_align.training import checkpoint
@@ -124,3 +126,21 @@ def test_one_option_gives_the_published_settings(houses, cli):
     assert "by ranger at a rate of 1e-05" in edge_align.load("model.eam").card.method
     assert checkpoint.read_safetensors("model.checkpoint", "np")[0]["regressor.body.0.0.weight"].shape == (8, 1, 7, 1)
     assert cli("train", "dan", *command[2:]).status == 2
+
+
+def test_a_slim_network_gains_a_visibility_head_and_keeps_its_heatmaps(make_pictures, slim, face, cli, tmp_path):
+    folder = make_pictures(tmp_path / "faces", 12)
+    pictures = sorted(folder.glob("*.png"))
+    points = [edge_align.find_faces(read_image(path))[0].points for path in pictures]
+    hidden = np.tile(np.arange(68) < 17, (12, 1))
+    np.savez(folder / "labels.npz", image=[path.name for path in pictures], points=points, hidden=hidden)
+    stored = read_network(slim.file)
+    without = {name: run for name, run in stored.decoder.heads.items() if name != "visibility"}
+    Path("start.eam").write_bytes(
+        write_network(replace(stored, decoder=replace(stored.decoder, heads=without)), slim.card)
+    )
+    command = "train", "dsn-slim", folder, "--start", "start.eam", "--effort", "0.0012", "--rate", "0.003"
+    assert cli(*command, "--out", "next.eam").status == 0
+    found = edge_align.load("next.eam").measure(face.image, face.box)
+    assert found.visibility[:17].max() + 0.05 < found.visibility[17:].min()  # They begin equal.
+    assert abs(found.points - slim.align(face.image, face.box)).mean() < 0.03 * face.box[2]
