@@ -45,8 +45,12 @@ FACES := $(foreach repeat,1 2 3,$(DATA)/300w/train) build/wild
 CREDIT := --credit "2,012 faces of 300W's training set (AFW, LFPW, HELEN), with the iBUG group's points" \
     --credit "7,813 model-labelled faces from Faces in the Wild (Berg et al.)"
 PITCH := build/pitch --credit "600 model-labelled tilted heads from Faces in the Wild and Pointing'04"
+EYES_CREDIT := --credit "2,012 faces of 300W's training set (AFW, LFPW, HELEN), with the iBUG group's points" \
+    --credit "11,666 faces of AFLW (Koestinger et al.) as cropped by Zhu et al., with MERL-RAV's points (Kumar, Marks et al.)" \
+    --credit "5,600 official portraits (US Government Publishing Office; Fonte: TSE, CC BY), model-labelled by MediaPipe" \
+    --credit "6,000 renders of those portraits on ICT-FaceKit's head (USC ICT, MIT), before Flickr scenes (CC BY 2.0)"
 models: dev-setup
-	rm -rf build/wild build/models
+	rm -rf build/wild build/eye-renders build/models
 	$(BIN)/python -m edge_align.converters.npz_labels $(DATA)/wild-labels.npz $(DATA)/wild build/wild
 	$(foreach name,pitch lowlight shadow,$(BIN)/edge-align label $(DATA)/domains/$(name)/unlabelled --out build/$(name) &&) true
 	$(TRAIN) ert $(DATA)/300w/train $(FACES) $(CREDIT) --effort 40 --name ert --out build/models/ert.eam
@@ -61,6 +65,9 @@ models: dev-setup
 	    $(foreach layer,0 1 3 4,--freeze second.body.$(layer)) --out build/models/dan.eam
 	$(TRAIN) detector $(DATA)/frames/train $(DATA)/300w/train build/wild build/lowlight build/pitch build/pitch \
 	    $(foreach repeat,1 2 3 4,build/shadow) --name detector --out build/models/detector.eam
+	$(BIN)/python -m edge_align.training.rendering $(DATA)/open build/eye-renders --count 6000 --seed 2 --yaw 65 --size 130
+	$(TRAIN) eyes $(foreach repeat,1 2 3,$(DATA)/300w/train) $(DATA)/aflw/train $(DATA)/open/portraits build/eye-renders \
+	    $(EYES_CREDIT) --effort 4 --name eyes --out build/models/eyes.eam
 
 clean:
 	rm -rf .venv build *.egg-info

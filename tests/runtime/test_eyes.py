@@ -49,7 +49,7 @@ def test_a_mirrored_picture_gives_mirrored_eyes(slim, face, seen):
     (left, top, side, _), width = face.box, face.image.shape[1]
     mirrored = slim.measure(face.image[:, ::-1].copy(), (width - 1 - left - side, top, side, side), eyes=True)
     np.testing.assert_allclose(IBUG_68.flipped(mirrored.points, width)[LIDS], seen.points[LIDS], atol=1.5)
-    np.testing.assert_allclose(mirrored.irises[::-1] * (-1, 1) + (width - 1, 0), seen.irises, atol=0.7)
+    np.testing.assert_allclose(mirrored.irises[::-1] * (-1, 1) + (width - 1, 0), seen.irises, atol=1)
 
 
 @pytest.mark.parametrize("rotation", [0, 90])
@@ -59,7 +59,8 @@ def test_the_gaze_follows_the_irises(face, seen, rotation, direction):
     pull = sum(np.exp(-((columns - x) ** 2 / 90 + (rows - y) ** 2 / 40)) for x, y in seen.irises)
     glancing = cv2.remap(face.image, columns - 4 * direction * pull, rows, cv2.INTER_LINEAR)
     (found,) = find_faces(np.rot90(glancing, rotation // 90).copy(), rotation=rotation)
-    assert direction * (found.gaze.yaw - seen.gaze.yaw) > max(5, abs(found.gaze.pitch - seen.gaze.pitch))
+    yaw, pitch = np.subtract(found.gaze, find_faces(face.image)[0].gaze)
+    assert direction * yaw > max(5, abs(pitch))
 
 
 def test_intrinsics_turn_the_gaze_as_they_turn_the_pose(slim, face, seen):

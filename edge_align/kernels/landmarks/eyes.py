@@ -23,7 +23,7 @@ Landmarks = Pointer[complex64]
 
 # The right eye's landmarks, and then their mirror images.
 _lids = constant_table(bytes((36, 37, 38, 39, 40, 41, 45, 44, 43, 42, 47, 46)), uint8)
-_OPEN_GAP, _SHUT_GAP = 0.26, 0.065  # Between the lids, in the eye's frame, where an eye is about 1.05 wide.
+_OPEN_GAP, _SHUT_GAP = 0.26, 0.1  # Between the lids, in the eye's frame, where an eye is about 1.05 wide.
 _SHUT = 0.8  # Past this closure the iris is hidden.
 _FEWEST_PIXELS = 5  # In the unit of the eye's frame.
 
