@@ -1,7 +1,6 @@
 from dataclasses import replace
 
 import numpy as np
-import pytest
 import torch
 from scipy.special import logit
 
@@ -33,18 +32,19 @@ def test_the_kernels_compute_the_stages_that_pytorch_trained(face):
         assert abs(cell_features(file, tag, pixels) @ stage.head - expected).mean() < 0.03 * expected.std()
 
 
-@pytest.mark.parametrize("darker", [1, 8])
-def test_the_trainers_tone_curve_is_the_kernels(face, darker):
-    bundled, image = open_file("detector"), face.image // darker
+def test_the_trainers_tone_curve_is_the_kernels(face):
+    bundled = open_file("detector")
     proposal, refinement = read_detector(bundled)
     # With no box regression, a detection's score is that of the crop at its own box.
     refinement = replace(refinement, head=refinement.head * (1, 0, 0, 0))
     file = ModelFile(write_detector([proposal, refinement], bundled.card), bundled.library)
-    (((left, top, size, _), score),) = Detector(file).detect(image)
-    centre, reach = complex(left + size / 2, top + size / 2), size * REFINEMENT_SIDE / REFINEMENT_FACE_SIZE / 2
-    crop = crop_by_kernel(file.library, describe_image(image, None), centre, complex(reach), REFINEMENT_SIDE)[None]
-    curved, plain = (
-        (cell_features(file, Tag.REFINEMENT_NETWORK, each) @ refinement.head)[0, 0, 0] - logit(score)
-        for each in (tone_curve(crop), crop)
-    )
-    assert abs(curved) < 0.1 < abs(plain)
+    differences = []
+    for shadow in range(4, 20, 2):  # Over half of the face, where the curve matters most.
+        image = face.image // np.where(np.arange(face.image.shape[1]) < 155, shadow, 1).astype(np.uint8)
+        (((left, top, size, _), score),) = Detector(file).detect(image)
+        centre, reach = complex(left + size / 2, top + size / 2), size * REFINEMENT_SIDE / REFINEMENT_FACE_SIZE / 2
+        crop = crop_by_kernel(file.library, describe_image(image, None), centre, complex(reach), REFINEMENT_SIDE)[None]
+        features = cell_features(file, Tag.REFINEMENT_NETWORK, np.concatenate([tone_curve(crop), crop]))
+        differences.append(features[:, 0] @ refinement.head[:, 0] - logit(score))
+    curved, plain = np.abs(differences).mean(0)
+    assert curved < 0.15 and plain > 5 * curved
