@@ -13,7 +13,15 @@ from edge_align.files import PathLike
 from edge_align.runtime.aligner import Aligner, c_float4
 from edge_align.runtime.detector import Detection, Detector
 from edge_align.runtime.face import Face
-from edge_align.runtime.loading import DEFAULT_DETECTOR, load, load_aligner, load_detector, load_eyes, model_path
+from edge_align.runtime.loading import (
+    DEFAULT_DETECTOR,
+    file_version,
+    load,
+    load_aligner,
+    load_detector,
+    load_eyes,
+    model_path,
+)
 from edge_align.runtime.pixels import ImageDescriptor, describe_image
 from edge_align.runtime.settings import Settings
 
@@ -84,8 +92,7 @@ def cached_model(model: PathLike | Aligner | Detector | None) -> Aligner | Detec
         return model
     if model is None or model == DEFAULT_DETECTOR:
         return _load_once(None if model is None else DEFAULT_DETECTOR, ())
-    stat = model_path(model).stat()
-    return _load_once(os.fspath(model), (stat.st_dev, stat.st_ino, stat.st_mtime_ns, stat.st_size))
+    return _load_once(os.fspath(model), file_version(model_path(model)))
 
 
 @lru_cache(8)

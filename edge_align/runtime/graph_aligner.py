@@ -113,6 +113,8 @@ class GraphAligner(Aligner):
         error_ratio = abs(second - shape).mean() / (midpoint * apart + 1e-9)
         network, workspace = (eyes.handle, eyes.borrow_workspace()) if eyes and ibug else (None, None)
         library.ea_refine_eyes(network, *pixels[1:], settings.record, workspace, points.ctypes.data, face)
+        if eyes and workspace:
+            eyes.idle_workspaces.append(workspace)
         library.ea_describe(points.ctypes.data, ibug, frame, error_ratio, power, settings.record, face)
         visibility = np.full(len(points), visibility, np.float32)[self._kept]
         return read_face(face, number, points[self._kept], self.groups, library, tuple(box), visibility)

@@ -36,6 +36,12 @@ def model_path(model: PathLike) -> Path:
     return Path(model)
 
 
+def file_version(path: Path) -> tuple[int, ...]:
+    """A cache key that changes when the file does."""
+    stat = path.stat()
+    return stat.st_dev, stat.st_ino, stat.st_mtime_ns, stat.st_size
+
+
 @overload
 def load(model: Literal["detector"], library: PathLike | None = None) -> Detector: ...  # type: ignore[overload-overlap]
 @overload
@@ -99,8 +105,7 @@ def load_eyes(eyes: bool | PathLike, aligner: Aligner, detector: Detector | None
         if not (restricted and _BUNDLED_EYES.exists()):  # The package that `export` writes has no such file.
             return None
     path = model_path(eyes) if isinstance(eyes, str | os.PathLike) else _BUNDLED_EYES
-    stat = path.stat()
-    return _open_eyes(path, (stat.st_ino, stat.st_mtime_ns, stat.st_size), file.library if file else desktop_library())
+    return _open_eyes(path, file_version(path), file.library if file else desktop_library())
 
 
 @lru_cache(8)

@@ -15,7 +15,7 @@ from edge_align.kernels.layout import EYE_POINTS
 from edge_align.runtime.frames import as_complex, as_points
 from edge_align.training.augmentation.faces import Augmentation, CropFormat, FaceSampler
 from edge_align.training.examples import Example
-from edge_align.training.shape_model import boxed_shapes, impute, with_imputed_points
+from edge_align.training.shape_model import boxed_shapes, with_imputed_points
 
 _PATCH_SIDE, _PATCH_UNIT = 72, 24  # The unit is the pixels in one unit of the eye's frame.
 _NARROW, _RARE_REPEATS = 0.15, 3  # Few photos show an eye that is this low for its width, or is occluded.
@@ -86,7 +86,7 @@ class EyeSampler(FaceSampler):
     """Draws `eye_examples`. `shapes` holds each one's complex EYE_POINTS in its frame, with none missing."""
 
     def __init__(self, examples: Sequence[Example], crop: CropFormat) -> None:
-        self.shapes = impute(boxed_shapes(examples, _UNMIRRORED))
+        self.shapes = boxed_shapes(examples, _UNMIRRORED)
         super().__init__(examples, _UNMIRRORED, self.shapes.mean(0), crop)
         self.shapes = self.shapes[:, _FACE:]
 
