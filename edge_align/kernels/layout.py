@@ -72,6 +72,7 @@ SCALE_EPSILON = 0.01  # Added to a frame's squared scale before it is inverted, 
 # box is this wide in the frame's units.
 CENTRE_DOWN, BOX_WIDTH = 0.65, 2.32
 USUAL_EYE_DISTANCE = 1.22  # In the face's frame. It stands in where a scheme has no eyes.
+LEAST_EYE_DISTANCE = 1.1  # What an error is measured against in profile.
 
 # A crop's pixel is the mean of nearest-pixel taps, no two in one row or column. Larger faces get more taps.
 # Each pattern is (taps, the step between their rows, the most source pixels for each crop pixel that it serves).

@@ -108,6 +108,7 @@ class GraphAligner(Aligner):
         frame = c_float4(centre.real, centre.imag, x_axis.real, x_axis.imag)
         ibug = self._ibug and len(points) == 68
         apart = abs(shape[45] - shape[36]) if ibug else layout.USUAL_EYE_DISTANCE * abs(x_axis)
+        apart = apart if np.isnan(visibility).any() else max(apart, layout.LEAST_EYE_DISTANCE * abs(x_axis))
         settled = self._initialiser or self.convention.passes > 1
         midpoint, power = _SETTLED_CURVE if settled else layout.SECOND_ANSWER_CURVE
         error_ratio = abs(second - shape).mean() / (midpoint * apart + 1e-9)

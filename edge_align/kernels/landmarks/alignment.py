@@ -142,6 +142,9 @@ def assess(
     frame, count = estimate.frame, model.landmarks if tracking else model.output_landmarks
     eyes, error = eye_distance(model, found, frame), float32(0)
     read_heads(model, workspace, estimate.heads)
+    # The eyes meet in profile. Only a model that has learnt visibility knows such poses, and deserves a floor.
+    if estimate.heads.visibility[0] == estimate.heads.visibility[0]:
+        eyes = max(eyes, length(frame.x_axis) * float32(layout.LEAST_EYE_DISTANCE))
     if model.engine == Engine.TREES:
         shift = frame.x_axis * point(layout.PERTURBATION_SHIFT.real, layout.PERTURBATION_SHIFT.imag)
         start = Frame(frame.centre + shift, scaled(frame.x_axis, layout.PERTURBATION_SCALE))

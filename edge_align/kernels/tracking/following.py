@@ -3,7 +3,7 @@
 from edge_align.kernels import layout
 from edge_align.kernels.detection.detector import refine
 from edge_align.kernels.imaging.pixels import Image, on_image
-from edge_align.kernels.landmarks.alignment import assess, find_landmarks, frame_around, point_at
+from edge_align.kernels.landmarks.alignment import assess, eye_distance, find_landmarks, frame_around, paired, point_at
 from edge_align.kernels.landmarks.eyes import refine_eyes
 from edge_align.kernels.landmarks.shapes import BOX_TO_FRAME_CENTRE, box_of
 from edge_align.kernels.primitives.decorators import kernel, separate_kernel
@@ -68,6 +68,14 @@ def similarity(tracker: Tracker, track: Track, descriptor: Pointer[int16]) -> fl
 
 
 @kernel
+def leniency(tracker: Tracker) -> float32:
+    """The factor on the similarity thresholds. Near profile, a small turn changes much of the descriptor."""
+    frame = tracker.estimate.frame
+    eyes = eye_distance(tracker.model, paired(tracks.current_points(tracker)), frame)
+    return min(max(eyes / (length(frame.x_axis) * float32(layout.LEAST_EYE_DISTANCE)), float32(0.5)), float32(1))
+
+
+@kernel
 def learn_appearance(tracker: Tracker, track: Track, to_template: float32, may_be_occluded: bool) -> None:
     """Update the track's descriptors from the current face, whose similarity to the template is `to_template`."""
     blend(track.template, tracker.descriptor, int32(3 if may_be_occluded else 12))
@@ -94,10 +102,11 @@ def follow(tracker: Tracker, image: Image, slot: int32, seconds: float32) -> boo
     crowded = live_track_near(tracker, Frame(start.centre, frame.x_axis), float32(_CROWD_MARGIN), slot) >= 0
     in_place = squared(frame.centre - start.centre) < float32(_IN_PLACE**2) * squared(frame.x_axis)
     to_template, confident = similarity(tracker, track, track.template), confidence >= float32(_CONFIDENT)
-    changed = to_template < float32(_SAME_PERSON)
+    factor = leniency(tracker) if in_place and not crowded else float32(1)
+    changed = to_template < float32(_SAME_PERSON) * factor
     # A hand or a turn of the head changes a face in part and step by step, and a cut changes it all at once.
-    if changed and to_template > float32(_OCCLUDED) and in_place and not crowded:
-        changed = similarity(tracker, track, track.last_descriptor) < float32(_GRADUAL)
+    if changed and to_template > float32(_OCCLUDED) * factor and in_place and not crowded:
+        changed = similarity(tracker, track, track.last_descriptor) < float32(_GRADUAL) * factor
     # A changed face with low confidence that has not moved is more likely behind a hand than a stranger's.
     if changed and (confident or crowded or not in_place):
         lose(track)

@@ -137,6 +137,8 @@ class SceneSampler:
         scenes = random.choice(self._complete, count)
         extents = self._extents[scenes]
         sizes = extents.min(1) * np.exp(random.uniform(np.log(0.09), np.log(0.45), count))
+        # A whole picture within its borders looks much like a tight crop of a face, and the search goes that large.
+        sizes = np.where(random.random(count) < 0.07, extents.min(1) * random.uniform(0.45, 1.3, count), sizes)
         upright = random.random(count) < 1 - rotated
         x_axes = sizes * np.exp(1j * np.where(upright, random.normal(0, 0.1, count), random.uniform(0, 6.3, count)))
         return Regions(scenes, as_complex(extents * random.uniform(0.15, 0.85, (count, 2))), x_axes)

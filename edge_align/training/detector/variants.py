@@ -1,8 +1,9 @@
-"""More scenes from the close-ups that have iBUG's 68 points: masked faces, sunglasses and repeats of profiles."""
+"""More scenes from the close-ups that have iBUG's 68 points: masks, sunglasses, surroundings and more profiles."""
 
 from collections.abc import Sequence
 from dataclasses import replace
 
+import cv2
 import numpy as np
 
 from edge_align.data.schemes import IBUG_68, recognise_scheme
@@ -14,6 +15,8 @@ from edge_align.training.shape_model import impute, mean_shape
 
 _MASKED, _SUNGLASSES = 0.3, 0.12  # The shares of the faces that are added again, wearing one.
 _PROFILE_MISSING = 20  # A face with more points missing is taken for a profile.
+_TIGHT, _MARGIN = 1.8, 0.45  # In face widths: a picture narrower than the first is extended by the second.
+_EXTENDED = 0.75  # The share of such pictures that are.
 
 
 def with_variants(scenes: Sequence[Scene], seed: int) -> list[Scene]:
@@ -30,7 +33,8 @@ def with_variants(scenes: Sequence[Scene], seed: int) -> list[Scene]:
     for at, shape in zip(known, origins + units * boxed, strict=True):
         centre, x_axis = map(complex, fit_frame(mean, shape))
         scene = replace(scenes[at], tracked=(centre - PIVOT * BOX_WIDTH * x_axis, BOX_WIDTH * x_axis))
-        result += [scene] * (3 if np.isnan(known[at]).sum() > _PROFILE_MISSING else 1)
+        copies = 3 if np.isnan(known[at]).sum() > _PROFILE_MISSING else 1
+        result += [_with_surroundings(scene, random) for _ in range(copies)]
         masked, sunglasses = random.random(2) < (_MASKED, _SUNGLASSES)
         if masked or sunglasses:
             height, width = scene.image.shape
@@ -39,5 +43,24 @@ def with_variants(scenes: Sequence[Scene], seed: int) -> list[Scene]:
                 draw_mask(square, shape, random)
             if sunglasses:
                 draw_glasses(square, shape, True, random)
-            result.append(replace(scene, image=square[:height, :width].round().clip(0, 255).astype(np.uint8)))
+            image = square[:height, :width].round().clip(0, 255).astype(np.uint8)
+            result.append(_with_surroundings(replace(scene, image=image), random))
     return result
+
+
+def _with_surroundings(scene: Scene, random: np.random.Generator) -> Scene:
+    """Extend a tight crop with its warped mirror image. Else a border would be what tells a profile from background."""
+    size, (height, width) = float(scene.sizes[0]), scene.image.shape
+    if min(height, width) >= _TIGHT * size or random.random() > _EXTENDED:
+        return scene
+    margin = round(_MARGIN * size)
+    pixels = np.dstack(np.meshgrid(*(np.arange(-margin, extent + margin) for extent in (width, height))))
+    outside = np.linalg.norm(pixels - pixels.clip(0, (width - 1, height - 1)), axis=2, keepdims=True)
+    warp = cv2.resize(random.normal(0, 0.4, (5, 5, 2)), outside.shape[1::-1], interpolation=cv2.INTER_CUBIC)
+    maps = np.moveaxis(pixels + outside * warp, 2, 0).astype(np.float32)
+    image, shift = (
+        cv2.remap(scene.image, maps[0], maps[1], cv2.INTER_LINEAR, None, cv2.BORDER_REFLECT),
+        margin * (1 + 1j),
+    )
+    tracked = scene.tracked and (scene.tracked[0] + shift, scene.tracked[1])
+    return Scene(image, scene.centres + shift, scene.sizes, complete=False, tracked=tracked)

@@ -1,7 +1,7 @@
 """Reading the open data, and writing renders of it as a labelled folder."""
 
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -50,6 +50,15 @@ class Renderer:
             return [self._legible(person, random) for _ in range(turn, count, len(order))]
 
         return chain.from_iterable(in_threads(of_person, range(len(order))))
+
+    def sequence(self, portrait: int, poses: Iterable[Sequence[float]]) -> list[Render]:
+        """Render one person in each pose, with the same expression, clothes, light and background."""
+        (path, points), scene = self.portraits[portrait], _read(self.scenes[portrait % len(self.scenes)])
+        person = person_from(self.head, _read(path), points)
+        return [
+            render(self.head, person, scene, np.array(pose, float), self.side, np.random.default_rng(portrait))
+            for pose in poses
+        ]
 
     def _legible(self, person: Person, random: np.random.Generator) -> Render:
         """Draw a pose, then render it again while hair or a hand leaves almost nothing of the face."""
