@@ -14,7 +14,7 @@ from edge_align.converters.toolchain import Toolchain, find_toolchain
 from edge_align.data.faces import Tally
 from edge_align.errors import EdgeAlignError
 from edge_align.runtime.detector import Detector
-from edge_align.runtime.loading import DEFAULT_DETECTOR, load_detector
+from edge_align.runtime.loading import detector_for, load, load_detector
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,7 @@ class Request:
     faces: FaceChoice = field(default_factory=FaceChoice)
     peers: Peers = field(default_factory=Peers)
     backends: Sequence[str] = (KERNELS,)
-    detector: str = DEFAULT_DETECTOR
+    detector: str | None = None
     eyes: bool | str = True  # For tracking.
     python: str = "python3"  # On a board.
     root: Path | None = None  # For QEMU: the target's Python, NumPy and runtimes.
@@ -61,7 +61,10 @@ class Plan:
                     f"{model.name} runs on ONNX Runtime, not in the C library. Export it to .onnx, or distil a student."
                 )
         self.faces, on_kernels = request.faces, all(model.on_kernels for model in self.models)
-        self.detector = load_detector(request.detector) if self.faces.clip else None  # To track with.
+        # The detector to track with. Where none is named, it is the first model's.
+        self.detector = (
+            load_detector(detector_for(load(request.models[0]), request.detector)) if self.faces.clip else None
+        )
         if self.detector and not on_kernels:
             raise EdgeAlignError(
                 "tracking runs on our kernels alone. Name students' .eam files and no other --backend."

@@ -35,6 +35,7 @@ class ExportReport:
     files: dict[str, int]  # Their sizes; the Python package is left out.
     workspace_bytes: int
     terms: tuple[str, ...]
+    rotation: int
 
 
 def _deployable(model: PathLike) -> ModelFile:
@@ -55,17 +56,18 @@ def export_c(
     toolchain: Toolchain,
     out: Path,
     embed: bool = False,
-    detector: PathLike = DEFAULT_DETECTOR,
+    detector: PathLike | None = None,
     landmarks: str | None = None,
     eyes: bool | PathLike = True,
 ) -> ExportReport:
     """Everything is built before anything in `out` is touched."""
     file, target = _deployable(model), toolchain.target
-    finder, changes = loading.load_detector(detector), dict[int, bytes]()
+    aligner, changes = loading.load_aligner(KernelAligner(file)), dict[int, bytes]()
+    finder = loading.load_detector(loading.detector_for(aligner, detector))
     if landmarks is not None:
         kept = np.array(chosen_landmarks(file, landmarks), "<u2")
         changes = {Tag.CARD: cut_card(file.card).to_bytes(), Tag.SUBSET: kept.tobytes()}
-    eyes_file = loading.load_eyes(eyes, loading.load_aligner(KernelAligner(file)), finder)
+    eyes_file = loading.load_eyes(eyes, aligner, finder)
     models = {"model": file.deployed(changes | file.carrying(eyes_file)), "detector": finder.file.deployed()}
     files = {path.name: path.read_bytes() for path in C_FILES.iterdir() if path.is_file()}
     files["edge_align.pc"] = files["edge_align.pc"].replace(b"@VERSION@", edge_align.__version__.encode())
@@ -81,7 +83,7 @@ def export_c(
 
     exported_before = (out / _MARK).exists()
     for name in everything:
-        check_output(out / name, [model_path(model), model_path(detector)])
+        check_output(out / name, [model_path(model), model_path(detector or DEFAULT_DETECTOR)])
         if (out / name).exists() and not exported_before:
             raise EdgeAlignError(f"{out / name} exists, and is not from an earlier export. Choose another --out.")
     for example in ("example.c", "camera.c"):
@@ -96,7 +98,7 @@ def export_c(
     parts = [each for each in (file, eyes_file, finder.file) if each]
     terms = tuple(dict.fromkeys(term for each in parts for term in each.card.terms))
     workspace = max(each.workspace_size for each in parts[:-1])
-    return ExportReport(str(out), target.name, target.cpu, target.triple, sizes, workspace, terms)
+    return ExportReport(str(out), target.name, target.cpu, target.triple, sizes, workspace, terms, file.card.rotation)
 
 
 def build_libraries(toolchain: Toolchain, scratch: Path, embedded: dict[str, bytes] | None) -> dict[str, bytes]:

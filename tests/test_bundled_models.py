@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import edge_align
+from edge_align.adaptation.instructions import estimate_instructions
 from edge_align.adaptation.labelling import label_folder
 from edge_align.adaptation.teacher import find_teacher
 from edge_align.benchmarks.faces import labelled
@@ -140,3 +141,11 @@ def test_adapting_to_shadow_gains_and_does_not_forget(
     assert before - after >= share_of_gap * (before - teacher)
     assert error(adapted, shared_data, "common") <= 1.03 * error(student, shared_data, "common")
     assert error(adapted, shared_data) <= 1.045 * error(student, shared_data)
+
+
+@pytest.mark.parametrize("model", ["lbf", "ert", "dsn-slim", "dsn-trees", "dsn-medium"])
+def test_the_estimate_of_instructions_is_near_the_documented_count(model):
+    table = (ROOT / "docs/performance.md").read_text().partition("| Model | `cortex-a9` |")[2]
+    number, millions = re.search(rf"\| `{model}` \| ([\d.,]+)( M)?", table).groups()
+    counted = float(number.replace(",", "")) * (1e6 if millions else 1)
+    assert estimate_instructions(open_file(model)) == pytest.approx(counted, rel=0.06)

@@ -1,22 +1,30 @@
 """From a user's pictures and videos to faces with the teacher's labels: a training set and a validation set."""
 
+from collections import defaultdict
 from collections.abc import Callable, Container, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
-from itertools import groupby
 from pathlib import Path
 
 import numpy as np
 
 from edge_align.adaptation.frame_selection import ClipOptions, find_videos
 from edge_align.adaptation.frame_storage import FrameStore, part_of_clip, source_of
+from edge_align.adaptation.upright import Upright
 from edge_align.adaptation.validation import validation_names
 from edge_align.data.detection import Finder
 from edge_align.data.faces import Label, OpenPicture, Tally, each_picture
 from edge_align.data.pictures import DataSet, Picture, find_pictures, thin_evenly
+from edge_align.data.video.frame import upright
 from edge_align.errors import EdgeAlignError
 from edge_align.evaluation.scoring import check_landmarks
+from edge_align.runtime.card import Card
+from edge_align.runtime.frames import as_complex, as_points
+from edge_align.runtime.model_file import ModelFile
 from edge_align.training.examples import Example, Shrinking, make_example
+from edge_align.training.labelled_data import LabelledData
+
+_MOST_OWN_COPIES = 5  # Of a person's label, for one of the teacher's.
 
 
 @dataclass(frozen=True)
@@ -25,17 +33,61 @@ class LabelledFace:
     label: Label
     example: Example
     data_set: int
+    rotation: int = 0  # The label is in the picture's own pixels, and the example is upright.
+
+    @property
+    def is_own(self) -> bool:
+        return self.label.teacher is None
+
+    @property
+    def is_complete(self) -> bool:
+        return not np.isnan(self.label.points).any()
+
+    def with_points(self, points: np.ndarray) -> "LabelledFace":
+        """Return the face with other points, given in the picture's pixels."""
+        box, own = self.label.some_box, self.example.box
+        x_axis = 1j ** (self.rotation // 90) * own[2:].sum() / box[2:].sum()
+        in_patch = as_points(as_complex(points - box[:2] - box[2:] / 2) * x_axis) + own[:2] + own[2:] / 2
+        label, example = replace(self.label, points=points, box=box), replace(self.example, points=in_patch)
+        return replace(self, label=label, example=example)
 
 
 @dataclass
 class Collection:
+    tally: Tally
     training: list[LabelledFace] = field(default_factory=list)
     validation: list[LabelledFace] = field(default_factory=list)
     uncertain: list[str] = field(default_factory=list)  # Pictures with a face that was left out.
 
+    def __len__(self) -> int:
+        return len(self.training) + len(self.validation)
+
+    @property
+    def terms(self) -> list[str]:
+        return [term for face in self.training + self.validation for term in face.label.terms]
+
     def by_data_set(self) -> list[list[Example]]:
-        """Return the training set's examples, in a list for each data set."""
-        return [[face.example for face in faces] for _, faces in groupby(self.training, lambda face: face.data_set)]
+        """Return the training set's examples, in a list for each data set. People's labels are repeated."""
+        own = sum(face.is_own for face in self.training)
+        copies = int(np.clip((len(self.training) - own) // max(own, 1), 1, _MOST_OWN_COPIES))
+        folders: dict[int, list[Example]] = defaultdict(list)
+        for face in self.training:
+            folders[face.data_set] += [face.example] * (copies if face.is_own else 1)
+        return list(folders.values())
+
+    def card(self, parent: ModelFile, base: LabelledData | None = None) -> Card:
+        """Return the card of a model that has learnt these faces."""
+        teachers = dict.fromkeys(face.label.teacher for face in self.training if face.label.teacher)
+        by_model = sum(not face.is_own for face in self.training)
+        data = f"{len(self.training):,} faces from its user's pictures, {by_model:,} of them model-labelled"
+        return replace(
+            parent.card,
+            name=f"adapted {parent.card.kind}",
+            training_data=(*parent.card.training_data, *(base.descriptions if base else ()), data),
+            terms=tuple(dict.fromkeys((*parent.card.terms, *self.terms, *(base.terms if base else ())))),
+            teacher=", ".join(teachers) or None,
+            parent=parent.card.identity(parent.checksum),
+        )
 
 
 def find_data(
@@ -78,20 +130,21 @@ def collect(
     landmarks: int | None,
     shrinking: Shrinking,
     tally: Tally,
-    validate: bool,
 ) -> Collection:
-    """Label every picture, and split off a validation set if `validate`. Without `landmarks`, any number will do."""
+    """Label every picture, and split off a validation set. Without `landmarks`, any number will do."""
 
     def work(data_set: int, opened: OpenPicture) -> list[LabelledFace]:
         labels = labels_of(opened)
         for label in labels:
             check_landmarks(opened, label, landmarks or len(label.points))
-            if np.isnan(label.points).any():
-                raise EdgeAlignError(f"{opened.origin(label)} has missing points, and distill needs all. Fill them in.")
-        examples = (make_example(opened.image, each.some_box, each.points, shrinking) for each in labels)
-        return [LabelledFace(opened.picture, *pair, data_set) for pair in zip(labels, examples, strict=True)]
+        rotation = opened.finder.rotation
+        view, image = Upright(rotation, opened.image.shape), upright(opened.image, rotation)
+        examples = (
+            make_example(image, view.box(each.some_box), view.points(each.points), shrinking) for each in labels
+        )
+        return [LabelledFace(opened.picture, *pair, data_set, rotation) for pair in zip(labels, examples, strict=True)]
 
-    result = Collection()
+    result = Collection(tally)
     faces: list[LabelledFace] = []
     chosen: set[Path] = set()
     for index, data in enumerate(data_sets):
@@ -106,7 +159,6 @@ def collect(
         chosen |= {usable[name] for name in validation_names(list(usable))}
     if not chosen:  # Each folder was too small to spare any.
         chosen = set(map(Path, validation_names(list(dict.fromkeys(face.picture.path.as_posix() for face in faces)))))
-    chosen = chosen if validate else set()
     # Neighbouring frames are nearly the same picture, so a stretch of a clip never lies on both sides.
     stretches = set(map(part_of_clip, chosen)) - {None}
     for face in faces:

@@ -1,6 +1,6 @@
-"""`distill --student detector`: faces from a camera and its empty scenes in, a detector adapted to them out."""
+"""Faces from a camera and its empty scenes in, a detector adapted to them out."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from itertools import groupby
 from pathlib import Path
@@ -8,27 +8,34 @@ from pathlib import Path
 import numpy as np
 
 from edge_align.adaptation.collecting import Collection, LabelledFace
+from edge_align.adaptation.comparison import FEWEST_SCORED
 from edge_align.adaptation.frame_selection import ClipOptions, find_videos, open_clip
 from edge_align.adaptation.refitting.detector import adapt_detector
-from edge_align.adaptation.reports import DetectorReport
+from edge_align.adaptation.reports import Report
+from edge_align.adaptation.teacher import Teacher
+from edge_align.adaptation.upright import Upright
 from edge_align.adaptation.validation import VALIDATION_SHARE
 from edge_align.converters.network_file import read_detector, write_detector
+from edge_align.data.boxes import same_face
+from edge_align.data.detection import Finder
 from edge_align.data.faces import Tally, each_picture
 from edge_align.data.pictures import find_pictures, thin_evenly
+from edge_align.data.pts import labelled_points
 from edge_align.data.video.frame import upright
 from edge_align.errors import EdgeAlignError
-from edge_align.evaluation.detecting import match_finds
 from edge_align.kernels.layout import Tag
-from edge_align.runtime.card import Card
+from edge_align.parallel import in_threads
 from edge_align.runtime.detector import Detector
 from edge_align.runtime.frames import box_around
 from edge_align.runtime.model_file import ModelFile
 from edge_align.training.detector.scenes import Scene, make_scene
 from edge_align.training.examples import Shrinking
-from edge_align.training.networks.gram_prior import read_grams
+from edge_align.training.networks.gram_prior import pack_grams, read_grams
 
 SHRINKING = Shrinking(64)
 _MOST_EMPTY = 200  # From each source.
+_FEWEST_MENDED = 2  # Of the misses and false positives. One fewer may well be chance.
+_MOST_RECALL_LOST = 0.02  # In exchange for fewer false positives.
 
 
 class DetectorStudent:
@@ -37,6 +44,7 @@ class DetectorStudent:
     def __init__(self, file: ModelFile, empty: Sequence[Path], options: ClipOptions, tally: Tally) -> None:
         self.file, self._stages = file, read_detector(file)
         self._grams = read_grams(file, [len(each.head) for each in self._stages])
+        self._smallest_face = options.finder.smallest_face
         self._empty: list[Scene] = []
         self._validation: list[Scene] = []
         for source in empty:
@@ -45,31 +53,68 @@ class DetectorStudent:
             self._empty += scenes[:split]
             self._validation += scenes[split:]
 
-    def adapted(self, faces: Collection, card: Card, seed: int, report: DetectorReport) -> bytes:
-        """Return the adapted model file, and write its scores on the validation set into `report`."""
+    @staticmethod
+    def suits(file: ModelFile) -> bool:
+        """An exported detector lacks the Gram prior that adapting needs."""
+        return bool(file.section(Tag.NETWORK_PRIOR))
+
+    def adapted(self, faces: Collection, teacher: Teacher | None, seed: int, report: Report) -> ModelFile | None:
+        """Return the adapted detector if it is better on the validation set, and write the scores into `report`."""
+        training, validation = (
+            [face for face in some if face.label.places_box] for some in (faces.training, faces.validation)
+        )
+        report.empty_scenes, report.detector_adapted, report.improved = (
+            len(self._empty) + len(self._validation),
+            False,
+            False,
+        )
+        if not (training and validation):
+            return None
+        recall, false_finds = self._score(self.file, validation, teacher)
+        report.recall_before = report.recall_after = 100 * recall
+        report.false_finds_before = report.false_finds_after = false_finds
+        pictures = len(self._validation) or len({face.picture.path for face in validation})
+
+        def mistakes(recall: float, false_finds: float) -> int:
+            return round((1 - recall) * len(validation) + false_finds * pictures)
+
+        if mistakes(recall, false_finds) < _FEWEST_MENDED:
+            return None
         # With no empty scenes, what lies around the faces is all that shows what a face is not.
-        scenes = [
-            make_scene(face.example.patch, [np.array(box_around(face.example.points))], complete=not self._empty)
-            for face in faces.training
-        ]
-        stages = adapt_detector(self.file, self._stages, self._grams, scenes + self._empty, seed)
-        card = replace(card, method="Its parent's networks, with the last layers refitted.")
-        content = write_detector(stages, card, self.file.section(Tag.NETWORK_PRIOR))
-        both = Detector(self.file), Detector(ModelFile(content, self.file.library))
-        report.recall_before, report.recall_after = (100 * np.mean(list(_found(both, faces.validation)), 0)).tolist()
-        report.empty_scenes, false_gain = len(self._empty) + len(self._validation), 0.0
-        if self._validation:
-            counts = [[len(each.detect(scene.image)) for each in both] for scene in self._validation]
-            before, after = np.mean(counts, 0).tolist()
-            report.false_finds_before, report.false_finds_after, false_gain = before, after, before - after
-        report.improved = (report.recall_after - report.recall_before) / 100 + false_gain > 0
-        return content
+        scenes = [make_scene(face.example.patch, [_box(face.example.points)], not self._empty) for face in training]
+        stages, grams = adapt_detector(self.file, self._stages, self._grams, scenes + self._empty, seed)
+        card = replace(faces.card(self.file), method="Its parent's networks, with the last layers refitted.")
+        adapted = ModelFile(write_detector(stages, card, pack_grams(grams)), self.file.library)
+        new_recall, new_false_finds = self._score(adapted, validation, teacher)
+        mended = mistakes(recall, false_finds) - mistakes(new_recall, new_false_finds)
+        if mended < _FEWEST_MENDED or new_recall < recall - _MOST_RECALL_LOST:
+            return None
+        report.recall_after, report.false_finds_after = 100 * new_recall, new_false_finds
+        report.detector_adapted, report.improved = True, len(validation) >= FEWEST_SCORED
+        return adapted
+
+    def _score(self, file: ModelFile, faces: list[LabelledFace], teacher: Teacher | None) -> tuple[float, float]:
+        """Return the share of the faces that are found, and the false positives per picture."""
+        finder = Finder(Detector(file), self._smallest_face)
+
+        def score(some: list[LabelledFace]) -> tuple[int, int]:
+            stored, rotation = some[0].picture.read(), some[0].rotation
+            view, image = Upright(rotation, stored.shape), upright(stored, rotation)
+            truth = [_box(view.points(face.label.points)) for face in some]
+            matches = [(same_face(box, truth), box) for box in finder.find(image, accept_weak=False)]
+            # A detection with no label may be a face that was missed so far, which the teacher would be sure of.
+            strays = [box for match, box in matches if match is None and not self._validation]
+            false = sum(not teacher or teacher.label(image, box).uncertain for box in strays)
+            return len({match for match, _ in matches} - {None}), false
+
+        pictures = [list(some) for _, some in groupby(faces, lambda face: face.picture.path)]
+        found, false = np.sum(list(in_threads(score, pictures)), 0).tolist()
+        in_empty = [len(finder.find(scene.image, accept_weak=False)) for scene in self._validation]
+        return found / len(faces), float(np.mean(in_empty)) if in_empty else false / len(pictures)
 
 
-def _found(detectors: Sequence[Detector], faces: list[LabelledFace]) -> Iterator[np.ndarray]:
-    for picture, some in groupby(faces, lambda face: face.picture):
-        image, truth = picture.read(), [np.array(box_around(face.label.points)) for face in some]
-        yield from np.transpose([match_finds(each, image, truth)[0] for each in detectors])
+def _box(points: np.ndarray) -> np.ndarray:
+    return np.array(box_around(labelled_points(points)))
 
 
 def _empty_scenes(source: Path, options: ClipOptions, tally: Tally) -> list[Scene]:
@@ -86,7 +131,9 @@ def _empty_scenes(source: Path, options: ClipOptions, tally: Tally) -> list[Scen
     if source not in videos:
         data = [find_pictures(source, videos=videos)]
         thin_evenly(data, _MOST_EMPTY)
-        read = each_picture(data, lambda opened: make_scene(opened.image, [], True), tally, "Reading")
+        read = each_picture(
+            data, lambda opened: make_scene(upright(opened.image, options.rotation), [], True), tally, "Reading"
+        )
         scenes += [scene for _, scene in read]
     if not scenes:
         raise EdgeAlignError(f"{source} gave no empty scene.{tally.why_so_few()}")

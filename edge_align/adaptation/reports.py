@@ -12,29 +12,45 @@ class Report:
     doubtful: list[str] = field(default_factory=list)  # Pictures with a face whose label was too uncertain to use.
     learnt_from: int = 0
     scored: int = 0  # Faces that the student did not learn from.
-    improved: bool = False
+    improved: bool = False  # Whether enough faces were scored to say that it is better.
     seconds: float = 0.0
+    rotation: int = 0
+    rounds: int = 1  # Of searching the pictures, each with the detector that the last one adapted.
+    detector_adapted: bool = False
+    empty_scenes: int = 0
+    recall_before: float | None = None  # In % of the validation faces.
+    recall_after: float | None = None
+    false_finds_before: float | None = None  # Per empty validation scene, or with none, per validation picture.
+    false_finds_after: float | None = None
+
+
+@dataclass(frozen=True)
+class Candidate:
+    student: str
+    error: float
+    instructions: int  # An estimate, for one grey face on a Cortex-A9.
 
 
 @dataclass
 class DistillReport(Report):
     """A landmark model's. Errors are means, in %."""
 
+    student: str = ""  # The name of the parent.
+    candidates: list[Candidate] = field(default_factory=list)  # The students that were tried.
     picture: str = ""  # Before and after.
     against: str = "teacher"  # Or "holdout".
+    own_labels: int = 0  # Of the faces that it learnt from, and then of those scored, how many a person labelled.
+    own_scored: int = 0
+    corrected_points: list[int] = field(default_factory=list)  # Those whose correction was carried over to all faces.
     normalisation: str = ""
     error_before: float = 0.0
     error_after: float = 0.0
+    change_interval: tuple[float, float] | None = None  # At 95%, in % of `error_before`.
     teacher_error: float | None = None  # With a holdout.
-    should_denoise: bool = False  # Whether the camera is so noisy that `denoise` would gain much.
+    student_adapted: bool = False
+    denoises: bool = False
+    should_denoise: bool = False  # Whether denoising would gain much, and was forbidden.
 
 
-@dataclass
 class DetectorReport(Report):
-    """A detector's. Recall is in %, and `false_finds_*` are the false positives per empty validation scene."""
-
-    empty_scenes: int = 0
-    recall_before: float = 0.0
-    recall_after: float = 0.0
-    false_finds_before: float | None = None
-    false_finds_after: float | None = None
+    """A detector's."""

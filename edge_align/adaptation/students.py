@@ -6,23 +6,30 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from edge_align.adaptation.corrections import missing_offsets
 from edge_align.adaptation.example_weights import weighted
 from edge_align.adaptation.refitting.denoising import averaged, is_noisy
-from edge_align.adaptation.refitting.last_layer import refit_last_layer
+from edge_align.adaptation.refitting.dense import with_new_camera
+from edge_align.adaptation.refitting.last_layer import observe, refit_last_layer
 from edge_align.adaptation.refitting.leaves import adapt_leaves
+from edge_align.adaptation.refitting.shifting import shift_cascade, shift_network
 from edge_align.converters.network_file import read_network, write_network
 from edge_align.data.schemes import scheme_named
 from edge_align.errors import EdgeAlignError, needing
 from edge_align.kernels.layout import Engine, Tag
 from edge_align.runtime.aligner import KernelAligner
 from edge_align.runtime.card import Card
+from edge_align.runtime.frames import as_complex
 from edge_align.runtime.loading import DEFAULT_MODEL
 from edge_align.runtime.model_file import ModelFile
 from edge_align.training.augmentation.faces import CropFormat
 from edge_align.training.examples import FOR_TREES, Example, Shrinking
 from edge_align.training.networks.gram_prior import NetworkPrior
 from edge_align.training.trees.cascade import Cascade
-from edge_align.training.trees.gram_prior import read_priors
+from edge_align.training.trees.gram_prior import pack_priors, read_priors
 from edge_align.training.trees.settings import TREE_KINDS, cascade_settings
 from edge_align.training.trees.training import train_cascade
 
@@ -30,36 +37,57 @@ from edge_align.training.trees.training import train_cascade
 class Student(ABC):
     shrinking = FOR_TREES  # How its examples should be made.
     weighs_hard_examples = False  # A network gains nothing by them, and forgets more.
+    mean: np.ndarray  # The complex shape that defines the frame of its offsets.
 
     def __init__(self, file: ModelFile) -> None:
         self.file, self.scheme = file, scheme_named(file.card.scheme)
 
-    def taught(self, folders: Sequence[Sequence[Example]], base: Sequence[Example], card: Card, seed: int) -> bytes:
-        """Weigh the new faces and any base data, and return the model file of a student that has learnt them."""
-        judge = KernelAligner(self.file) if self.weighs_hard_examples else None
-        return self.adapted(weighted(folders, base, judge), card, seed)
+    def taught(
+        self, folders: Sequence[Sequence[Example]], base: Sequence[Example], card: Card, seed: int,
+        offsets: np.ndarray | None = None,
+    ) -> bytes:  # fmt: skip
+        """Weigh the new faces and any base data, and return the model file of a student that has learnt them.
 
-    def should_denoise(self, folders: Sequence[Sequence[Example]]) -> bool:
+        Its points are the labels' plus `offsets`.
+        """
+        judge = KernelAligner(self.file) if self.weighs_hard_examples else None
+        file = ModelFile(self.adapted(weighted(folders, base, judge), card, seed), self.file.library)
+        if offsets is None or not offsets.any():
+            return file.changed({})
+        # Giving up a component moves the points a little, so what they lack is measured after that.
+        faces = [face for folder in folders for face in folder]
+        file = ModelFile(self.shifted(file, 0 * offsets), file.library)
+        return self.shifted(file, missing_offsets(KernelAligner(file), faces, offsets, self.mean))
+
+    def decide_denoising(self, folders: Sequence[Sequence[Example]]) -> bool:
+        """Denoise from now on if that gains much and is allowed. Returns whether it would, but is forbidden."""
         return False
 
     @abstractmethod
     def adapted(self, examples: Sequence[Example], card: Card, seed: int) -> bytes:
         """Return a model file that fits the examples. Base data among them, or else the prior, stops it forgetting."""
 
+    def shifted(self, file: ModelFile, offsets: np.ndarray) -> bytes:
+        """Return an adapted file with the offsets added to its points. Where there are trees, they come last."""
+        return shift_cascade(Cascade.from_model(file), offsets).to_model(file.card, file.section(Tag.TREE_PRIOR))
+
 
 class TreeStudent(Student):
     weighs_hard_examples = True
 
-    def __init__(self, file: ModelFile, with_base: bool, denoise: bool, saved: Path | None = None) -> None:
+    def __init__(self, file: ModelFile, with_base: bool, denoise: bool | None, saved: Path | None = None) -> None:
         """With base data, new trees are trained according to `settings`, with a checkpoint at `saved`."""
         super().__init__(file)
         self.settings = cascade_settings(file.card.kind if file.card.kind in TREE_KINDS else "ert", file.landmarks)
         self._cascade, self._saved = Cascade.from_model(file), saved
         self._priors = None if with_base else read_priors(file, self._cascade)
-        self._denoises = denoise or self._cascade.denoises
+        self._denoises, self._may_denoise = bool(denoise) or self._cascade.denoises, denoise is None
+        self.mean = self._cascade.mean
 
-    def should_denoise(self, folders: Sequence[Sequence[Example]]) -> bool:
-        return not self._denoises and any(is_noisy(KernelAligner(self.file), each) for each in folders if each)
+    def decide_denoising(self, folders: Sequence[Sequence[Example]]) -> bool:
+        noisy = not self._denoises and any(is_noisy(KernelAligner(self.file), each) for each in folders if each)
+        self._denoises |= noisy and self._may_denoise
+        return noisy and not self._denoises
 
     def adapted(self, examples: Sequence[Example], card: Card, seed: int) -> bytes:
         examples = averaged(examples) if self._denoises else examples
@@ -68,8 +96,8 @@ class TreeStudent(Student):
             card = replace(card, training_data=card.training_data[len(self.file.card.training_data) :])
             method = "Trained anew with base data."
         else:
-            cascade = adapt_leaves(self._cascade, self._priors, examples, self.scheme, seed)
-            prior, method = self.file.section(Tag.TREE_PRIOR), "Its parent's trees, with the leaves refitted."
+            cascade, priors = adapt_leaves(self._cascade, self._priors, examples, self.scheme, seed)
+            prior, method = pack_priors(priors), "Its parent's trees, with the leaves refitted."
         card = replace(card, method=method + " It denoises." * self._denoises)
         return replace(cascade, denoises=self._denoises).to_model(card, prior)
 
@@ -78,18 +106,27 @@ class NetworkStudent(Student):
     def __init__(self, file: ModelFile, with_base: bool, whole: bool) -> None:
         super().__init__(file)
         model = read_network(file)
-        prior = NetworkPrior.read(file, model)
+        self._prior, self.mean = NetworkPrior.read(file, model), as_complex(model.decoder.mean)
         self.shrinking = Shrinking(round(CropFormat(model.side, model.decoder.context).box_side))
-        self._refit, self._how = partial(refit_last_layer, file, model, prior), "with the last layer refitted"
+        self._refit, self._how = partial(refit_last_layer, file, model, self._prior), "with the last layer refitted"
         if with_base or whole:
             with needing("fine-tuning a whole network", "torch onnx", "train"):
                 from edge_align.adaptation.refitting.fine_tuning import fine_tune
-            self._refit = partial(fine_tune, model, None if with_base else prior)
+            self._refit = partial(fine_tune, model, None if with_base else self._prior)
             self._how = "fine-tuned with base data" if with_base else "with every layer fine-tuned"
 
     def adapted(self, examples: Sequence[Example], card: Card, seed: int) -> bytes:
         card = replace(card, method=f"Its parent's network, {self._how}.")
-        return write_network(self._refit(examples, self.scheme, seed), card, self.file.section(Tag.NETWORK_PRIOR))
+        model = self._refit(examples, self.scheme, seed)
+        file = ModelFile(write_network(model, card, self._prior.to_bytes()), self.file.library)
+        features = observe(file, model, examples, self.scheme, seed, share=0.25)[0]
+        with threadpool_limits(1, "blas"):
+            prior = replace(self._prior, dense=with_new_camera(self._prior.dense, features))
+        return file.changed({Tag.NETWORK_PRIOR: prior.to_bytes()})
+
+    def shifted(self, file: ModelFile, offsets: np.ndarray) -> bytes:
+        model = shift_network(read_network(file), offsets, mean_features=self._prior.dense[-1])
+        return write_network(model, file.card, file.section(Tag.NETWORK_PRIOR))
 
 
 class RefinedStudent(Student):
@@ -100,19 +137,24 @@ class RefinedStudent(Student):
         self._cascade = Cascade.from_model(file)
         assert self._cascade.initialiser
         self._network = NetworkStudent(self._cascade.initialiser, with_base, whole)
-        self._priors = read_priors(file, self._cascade)
+        self._priors, self.mean = read_priors(file, self._cascade), self._cascade.mean
 
     def adapted(self, examples: Sequence[Example], card: Card, seed: int) -> bytes:
         network = ModelFile(self._network.adapted(examples, card, seed), self.file.library)
-        cascade = adapt_leaves(replace(self._cascade, initialiser=network), self._priors, examples, self.scheme, seed)
+        cascade = replace(self._cascade, initialiser=network)
+        cascade, priors = adapt_leaves(cascade, self._priors, examples, self.scheme, seed)
         card = replace(network.card, method=f"{network.card.method} The trees after it have their leaves refitted.")
-        return cascade.to_model(card, self.file.section(Tag.TREE_PRIOR))
+        return cascade.to_model(card, pack_priors(priors))
 
 
 def open_student(
-    file: ModelFile, with_base: bool, whole_network: bool = False, denoise: bool = False, saved: Path | None = None
+    file: ModelFile,
+    with_base: bool,
+    whole_network: bool = False,
+    denoise: bool | None = False,
+    saved: Path | None = None,
 ) -> Student:
-    """`with_base` promises that the examples will include base data."""
+    """`with_base` promises that the examples will include base data. With `denoise=None`, trees may choose to."""
     name = file.card.name
     if file.section(Tag.SUBSET):
         raise EdgeAlignError(f"{file.origin} is cut to some of its landmarks. Use the model that it was cut from.")

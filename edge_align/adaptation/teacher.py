@@ -4,16 +4,18 @@ import os
 import pkgutil
 import re
 import threading
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Protocol
 
 import cv2
 import numpy as np
 
+from edge_align.adaptation.upright import Upright
 from edge_align.data.faces import Label
 from edge_align.data.pts import checked_points
 from edge_align.data.schemes import recognise_scheme, scheme_named
+from edge_align.data.video.frame import upright
 from edge_align.errors import EdgeAlignError
 from edge_align.files import PathLike
 from edge_align.runtime.aligner import Aligner
@@ -35,9 +37,15 @@ class Teacher:
     identity: str
     terms: tuple[str, ...]
     scheme: str | None  # Unknown for a plug-in.
+    aligner: Aligner | None = None  # The model itself, if it is one of ours.
+    rotation: int = 0  # What sets the pictures upright.
 
     def label(self, image: np.ndarray, box: np.ndarray) -> Label:
         """Average two answers, one for the mirrored picture. The uncertainty is their distance, in % of the box."""
+        if self.rotation:
+            view = Upright(self.rotation, image.shape)
+            label = replace(self, rotation=0).label(upright(image, self.rotation), view.box(box))
+            return replace(label, points=view.back(label.points), box=box)
         first = self._ask(image, box)
         scheme = scheme_named(self.scheme) if self.scheme else recognise_scheme(first[None])
         inwards = np.where(2 * box[:2] + box[2:] < image.shape[1::-1], 1, -1)
@@ -80,7 +88,7 @@ def find_teacher(teacher: PathLike | Aligns) -> Teacher:
     else:
         model = load_aligner(teacher) if isinstance(teacher, str | os.PathLike) else teacher
     if isinstance(model, Aligner):
-        return Teacher(model, model.identity, model.card.terms, model.card.scheme)
+        return Teacher(model, model.identity, model.card.terms, model.card.scheme, model)
     if not callable(getattr(model, "align", None)):
         raise EdgeAlignError(f"the teacher {name} has no method align(image, box).")
     terms = getattr(model, "terms", f"The terms of its teacher, {name}, apply to it.")

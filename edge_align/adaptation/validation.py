@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path, PurePosixPath
 
+from edge_align.adaptation.comparison import FEWEST_SCORED
 from edge_align.data.journal import file_digest
 from edge_align.data.layout_300w import test_sets
 from edge_align.data.pictures import DataSet, Picture
@@ -17,7 +18,7 @@ def validation_names(names: Sequence[str]) -> set[str]:
 
     Subfolders keep one person's frames from ending up on both sides, unless one holds nearly all the pictures.
     """
-    wanted = VALIDATION_SHARE * len(names)
+    wanted = max(VALIDATION_SHARE * len(names), min(FEWEST_SCORED, len(names) // 4) * (len(names) >= 2 * FEWEST_SCORED))
     paths = [PurePosixPath(name).parts[:-1] for name in names]
     for depth in range(1, max(map(len, paths), default=0) + 1):
         sizes = Counter(path[:depth] for path in paths)

@@ -6,7 +6,7 @@ from typer import Argument, Option
 
 from edge_align.cli import options, output
 from edge_align.cli.output import plural
-from edge_align.runtime.loading import DEFAULT_DETECTOR, DEFAULT_MODEL, load_aligner
+from edge_align.runtime.loading import DEFAULT_MODEL, detector_for, load_aligner
 
 _JSON_START = '{"faces": ['  # The document is printed face by face.
 
@@ -16,10 +16,11 @@ def align(
     model: Annotated[str, Option(help="A bundled name or a model file.")] = DEFAULT_MODEL,
     out: Annotated[Path | None, Option(help="A folder for a .pts file for each face.")] = None,
     draw: Annotated[bool, Option("--draw", help="Write drawn pictures too, to --out or ./aligned.")] = False,
-    detector: options.Detector = DEFAULT_DETECTOR,
+    detector: options.Detector = None,
     eyes: options.Eyes = "none",
     smallest_face: options.SmallestFace = None,
     framing: options.Framing = "ours",
+    rotate: options.Rotate = None,
     json: options.Json = False,
 ) -> None:
     """Find the landmarks of the faces in pictures."""
@@ -28,8 +29,10 @@ def align(
     from edge_align.evaluation.aligning import align_pictures
 
     out, tally, count = Path("aligned") if draw and out is None else out, Tally(), 0
-    finder = Finder(detector, smallest_face, framing)
-    for face in align_pictures(load_aligner(model), inputs, out, draw, tally, finder, options.eyes(eyes)):
+    aligner = load_aligner(model)
+    rotation = aligner.card.rotation if rotate is None else rotate
+    finder = Finder(detector_for(aligner, detector), smallest_face, framing, rotation)
+    for face in align_pictures(aligner, inputs, out, draw, tally, finder, options.eyes(eyes)):
         if json:
             print(", " if count else _JSON_START, dumps(face), sep="", end="")
         elif out is None:

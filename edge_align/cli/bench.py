@@ -10,7 +10,7 @@ from typer import Argument, BadParameter, Option
 from edge_align.cli import options, output
 from edge_align.cli.options import TARGET_HELP, TargetName
 from edge_align.files import PLOT_SUFFIXES, check_output, write_atomically
-from edge_align.runtime.loading import DEFAULT_DETECTOR, DEFAULT_MODEL
+from edge_align.runtime.loading import DEFAULT_MODEL
 
 
 class Backend(StrEnum):
@@ -41,7 +41,7 @@ def bench(
     ] = None,
     mediapipe_model: Annotated[Path | None, Option(help="MediaPipe's face_landmark.tflite.")] = None,
     track: Annotated[Path | None, Option(help="Measure the whole tracking loop on this clip.")] = None,
-    detector: Annotated[str, Option(help="The detector for --track.")] = DEFAULT_DETECTOR,
+    detector: Annotated[str | None, Option(help="The detector for --track.")] = None,
     eyes: options.Eyes = None,
     yunet_model: Annotated[Path | None, Option(exists=True, help="YuNet's .onnx, as a detector's peer.")] = None,
     python: Annotated[str, Option(help="The board's Python, for TFLite and ONNX.")] = "python3",

@@ -1,11 +1,11 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Argument, BadParameter, Context, Option
+from typer import Argument, BadParameter, Option
 
 from edge_align.cli import options, output
 from edge_align.runtime.detector import Detector
-from edge_align.runtime.loading import DEFAULT_DETECTOR, load
+from edge_align.runtime.loading import detector_for, load
 
 if TYPE_CHECKING:
     from edge_align.evaluation.metrics import Score, VisibilityScore
@@ -13,11 +13,10 @@ if TYPE_CHECKING:
 
 
 def evaluate(
-    context: Context,
     model: options.Model,
     data: Annotated[list[Path], Argument(help="Labelled folders or imglab XML files.")],
     plot: Annotated[Path | None, Option(help="Draw the error curves to this .png, .svg or .pdf.")] = None,
-    detector: options.Detector = DEFAULT_DETECTOR,
+    detector: options.Detector = None,
     framing: options.Framing = "ours",
     json: options.Json = False,
 ) -> None:
@@ -29,11 +28,11 @@ def evaluate(
     if isinstance(loaded, Detector):
         if plot:
             raise BadParameter("--plot is for landmark models.")
-        if (source := context.get_parameter_source("detector")) and source.name != "DEFAULT":
+        if detector:
             raise BadParameter("--detector is for landmark models. To score another detector, give it as MODEL.")
         _evaluate_detector(loaded, data, framing, json)
         return
-    result = evaluate_model(loaded, data, plot, Finder(detector, framing=framing))
+    result = evaluate_model(loaded, data, plot, Finder(detector_for(loaded, detector), framing=framing))
     output.warn_tally(result.tally, no_face="had a face with no box that the detector missed, which is not scored")
     lines = *_score_lines(result.sets), *_band_lines(result.by_yaw), *_visibility_lines(result.visibility)
     output.show(result, json, *lines)

@@ -5,7 +5,6 @@ from typer import BadParameter, Option
 
 from edge_align.cli import options, output
 from edge_align.cli.options import TARGET_HELP, TargetName
-from edge_align.runtime.loading import DEFAULT_DETECTOR
 
 Format = Literal["c", "tflite", "onnx"]
 Precision = Literal["int8", "float"]
@@ -20,7 +19,7 @@ def export(
     cc: options.Cc = None,
     float_abi: options.FloatAbi = None,
     embed: Annotated[bool, Option("--embed", help="Write the models as linkable bytes too.")] = False,
-    detector: Annotated[str | None, Option(help="The detector to ship in a C export. Default: the bundled.")] = None,
+    detector: Annotated[str | None, Option(help="A detector to ship in place of the model's own, for C.")] = None,
     eyes: options.Eyes = None,
     landmarks: Annotated[str | None, Option(help="Give only these, such as eyes,30,48-54.")] = None,
     precision: Annotated[Precision | None, Option(help="For a slim network. Default: int8.")] = None,
@@ -39,10 +38,11 @@ def export(
         from edge_align.converters.toolchain import find_toolchain
 
         toolchain = find_toolchain(str(target or "host"), cpu, cc, float_abi)
-        built = export_c(model, toolchain, out, embed, detector or DEFAULT_DETECTOR, landmarks, options.eyes(eyes))
+        built = export_c(model, toolchain, out, embed, detector, landmarks, options.eyes(eyes))
         files = output.table(*([f"  {name}", f"{size:,} bytes"] for name, size in built.files.items()))
         lines = [f"Wrote {built.out} for {built.triple} ({built.cpu}):", *files, "  python/"]
         lines.append(f"The model needs {built.workspace_bytes:,} bytes of workspace.")
+        lines += [f"It is for a rotated camera: set ea_settings.rotation to {built.rotation}."] * bool(built.rotation)
         output.show(built, json, *lines, *(f"The model's terms: {terms}" for terms in built.terms))
         return
     if cpu or cc or float_abi or embed or detector or eyes:

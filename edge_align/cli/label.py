@@ -13,10 +13,10 @@ def label(
     folder: Annotated[Path, Argument(help="A folder of pictures and videos, or one video.")],
     out: Annotated[Path, Option(help="The folder for .pts files and contact sheets.")],
     teacher: options.Teacher = None,
-    detector: options.Detector = DEFAULT_DETECTOR,
+    detector: options.Detector = None,
     smallest_face: options.SmallestFace = None,
     raw: options.Raw = None,
-    rotate: options.Rotate = 0,
+    rotate: options.Rotate = None,
     json: options.Json = False,
 ) -> None:
     """Write the teacher's labels to inspect or correct. Run it again to resume."""
@@ -26,7 +26,8 @@ def label(
     from edge_align.data.detection import Finder
     from edge_align.data.video.frame import Raw
 
-    reading = ClipOptions(None if raw is None else Raw.parse(raw), rotate, Finder(detector, smallest_face))
+    finder = Finder(detector or DEFAULT_DETECTOR, smallest_face)
+    reading = ClipOptions(None if raw is None else Raw.parse(raw), rotate or 0, finder)
     report = label_folder(folder, out, find_teacher(teacher or DEFAULT_TEACHER), reading)
     output.warn_tally(report.tally)
     output.warn_list("Uncertain, and left out of training until you correct them:", report.doubtful)

@@ -6,7 +6,7 @@ from typer import Argument, BadParameter, Exit, Option
 from edge_align.cli import options, output
 from edge_align.cli.output import plural
 from edge_align.kernels.layout import DEFAULT_INTERVAL, DEFAULT_MOST_FACES
-from edge_align.runtime.loading import DEFAULT_DETECTOR, DEFAULT_MODEL
+from edge_align.runtime.loading import DEFAULT_MODEL
 
 _SOURCES = "A video, a URL, a camera's number or device, pictures such as f/%04d.png, or with --raw a dump or -."
 
@@ -16,12 +16,12 @@ def track(
     model: Annotated[str, Option(help="A bundled student or an .eam file.")] = DEFAULT_MODEL,
     out: Annotated[Path | None, Option(help="A .jsonl or .csv file. Default: JSON Lines, printed.")] = None,
     draw: Annotated[Path | None, Option(help="A drawn video to write: .mp4, .avi or .mkv.")] = None,
-    detector: Annotated[str, Option(help="The bundled detector or an .eam file.")] = DEFAULT_DETECTOR,
+    detector: Annotated[str | None, Option(help="detector or an .eam file. Default: the model's own, if any.")] = None,
     eyes: options.Eyes = None,
     raw: options.Raw = None,
     fps: Annotated[float | None, Option(min=0.001, max=1000, help="Of numbered pictures. Default: 30.")] = None,
     reconnect: Annotated[float, Option(min=0, help="Seconds for which a lost camera or stream is tried.")] = 30,
-    rotate: options.Rotate = 0,
+    rotate: options.Rotate = None,
     smallest_face: options.SmallestFace = None,
     region: Annotated[str | None, Option(metavar="LEFT,TOP,W,H", help="Where to detect new faces.")] = None,
     most_faces: Annotated[int, Option(help="The most faces to follow at once.")] = DEFAULT_MOST_FACES,

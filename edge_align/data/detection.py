@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from edge_align.data.viola_jones import SEARCH_SIDE, ViolaJones
+from edge_align.errors import EdgeAlignError
 from edge_align.files import PathLike
 from edge_align.runtime.detector import Detector
 from edge_align.runtime.finding import cached_model, search
@@ -18,9 +19,15 @@ VIOLA_JONES = "viola-jones"
 
 @dataclass(frozen=True)
 class Finder:
-    detector: PathLike = DEFAULT_DETECTOR
+    detector: PathLike | Detector = DEFAULT_DETECTOR
     smallest_face: float | None = None
     framing: str = "ours"  # The convention of the boxes that the user gives.
+    rotation: int = 0  # What sets the pictures upright. Boxes stay in the pictures' own pixels.
+
+    def __post_init__(self) -> None:
+        Settings(rotation=self.rotation)  # It refuses any but a multiple of 90 degrees.
+        if self.rotation and self.detector == VIOLA_JONES:
+            raise EdgeAlignError("Viola-Jones finds only upright faces. Use another --detector, or --rotate 0.")
 
     @cached_property
     def model(self) -> Detector | None:
@@ -40,7 +47,8 @@ class Finder:
 
     def find(self, image: np.ndarray, accept_weak: bool = True, search_side: int = SEARCH_SIDE) -> list[np.ndarray]:
         """Return the boxes in a grey or BGR image, largest first. Only Viola-Jones uses `search_side`."""
-        detector, settings = self.model or ViolaJones(search_side), Settings(smallest_face=self.smallest_face)
+        detector = self.model or ViolaJones(search_side)
+        settings = Settings(smallest_face=self.smallest_face, rotation=self.rotation)
         return [np.array(each.box) for each in search(detector, describe_image(image, None), settings, accept_weak)]
 
 

@@ -97,7 +97,7 @@ class OpenPicture:
         return self.boxes if self.picture.rows else self.finder.find(self.image, accept_weak=False)
 
     def given_box(self, row: BoxRow) -> np.ndarray:
-        return np.array(reframed(row.box(self.image.shape).tolist(), self.finder.framing))
+        return np.array(reframed(row.box(self.image.shape).tolist(), self.finder.framing, self.finder.rotation))
 
     @cached_property
     def digest(self) -> str:
@@ -192,6 +192,10 @@ class Tally:
     unlabelled: list[str] = field(default_factory=list)
     skipped: list[str] = field(default_factory=list)
     scored_against_model: int = 0  # Faces whose truth was a teacher's uncorrected label.
+
+    def add(self, other: "Tally") -> None:
+        for name, value in vars(other).items():
+            setattr(self, name, getattr(self, name) + value)
 
     def why_so_few(self) -> str:
         """Return a sentence, with a leading space, to append to an error about too few faces."""

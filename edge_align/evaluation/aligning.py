@@ -32,7 +32,7 @@ def align_pictures(
 
     def work(opened: OpenPicture) -> list[dict[str, Any]]:
         picture, boxes, drawing = opened.picture, opened.confident_boxes(), None
-        faces = [aligner.measure(opened.image, box, eyes=eyes) for box in boxes]
+        faces = [aligner.measure(opened.image, box, rotation=finder.rotation, eyes=eyes) for box in boxes]
         if draw and faces:
             canvas = in_colour(opened.image)
             for face in faces:

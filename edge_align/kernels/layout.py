@@ -46,6 +46,7 @@ class Tag(IntEnum):
     REFINEMENT_NETWORK = int.from_bytes(b"LOOK", "little")
     SUBSET = int.from_bytes(b"KEPT", "little")
     EYES = int.from_bytes(b"EYES", "little")  # The eye network's whole file.
+    DETECTOR = int.from_bytes(b"FIND", "little")  # An adapted detector's whole file.
     DENOISE = int.from_bytes(b"MEAN", "little")  # If it is not empty, trees always read through a blur.
 
 

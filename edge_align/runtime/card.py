@@ -15,6 +15,7 @@ class Card:
     method: str = ""
     teacher: str | None = None
     parent: str | None = None
+    rotation: int = 0  # Clockwise, in degrees: what sets the frames of the camera that it was adapted to upright.
 
     def identity(self, checksum: int) -> str:
         """How other models' cards and label records name a model with this card."""
@@ -31,8 +32,10 @@ class Card:
         stored = json.loads(content)
         if not isinstance(stored, dict) or not {"name", "kind", "scheme"} <= stored.keys():
             raise ValueError("the card lacks a name, kind or scheme")
-        known: dict[str, Any] = {}
-        for field in fields(cls):
+        known: dict[str, Any] = {"rotation": stored.get("rotation", 0)}
+        if not isinstance(known["rotation"], int) or known["rotation"] not in (0, 90, 180, 270):
+            raise ValueError("the card's rotation is not 0, 90, 180 or 270")
+        for field in (each for each in fields(cls) if each.name not in known):
             value = stored.get(field.name, field.default)
             if field.default == () and isinstance(value, list | tuple) and all(isinstance(each, str) for each in value):
                 known[field.name] = tuple(value)

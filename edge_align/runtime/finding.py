@@ -15,6 +15,7 @@ from edge_align.runtime.detector import Detection, Detector
 from edge_align.runtime.face import Face
 from edge_align.runtime.loading import (
     DEFAULT_DETECTOR,
+    detector_for,
     file_version,
     load,
     load_aligner,
@@ -59,12 +60,12 @@ def find_faces(
     image: np.ndarray,
     model: PathLike | Aligner | None = None,
     *,
-    detector: PathLike | Detector = DEFAULT_DETECTOR,
+    detector: PathLike | Detector | None = None,
     pixel_format: str | None = None,
     smallest_face: float | None = None,
     region: Sequence[float] | None = None,
     most_faces: int | None = None,
-    rotation: int = 0,
+    rotation: int | None = None,
     camera: Sequence[float] | None = None,
     strictness: float = 0.0,
     eyes: bool | PathLike = True,
@@ -72,15 +73,17 @@ def find_faces(
     """Return every face in a uint8 image, largest first, with ids from 1.
 
     If the image yields no face, it is searched again for smaller ones. Give `smallest_face` to search only once.
-    `eyes=False` skips the eye network, and a file's name replaces it.
+    `eyes=False` skips the eye network, and a file's name replaces it. An adapted model brings its own `detector` and
+    `rotation`.
     """
     if most_faces is not None and not (isinstance(most_faces, int) and most_faces > 0):
         raise EdgeAlignError(f"most_faces must be a whole number of 1 or more, not {most_faces!r}.")
+    aligner, pixels = load_aligner(cached_model(model)), describe_image(image, pixel_format)  # type: ignore[arg-type]
+    rotation = aligner.card.rotation if rotation is None else rotation
     settings = Settings(
         rotation=rotation, smallest_face=smallest_face, strictness=strictness, region=region, camera=camera
     )
-    aligner, pixels = load_aligner(cached_model(model)), describe_image(image, pixel_format)  # type: ignore[arg-type]
-    finder = load_detector(cached_model(detector))  # type: ignore[arg-type]
+    finder = load_detector(cached_model(detector_for(aligner, detector)))  # type: ignore[arg-type]
     boxes = (c_float4(*each.box) for each in search(finder, pixels, settings)[:most_faces])
     network = load_eyes(eyes, aligner, finder)
     return [aligner.measure_in(pixels, box, settings, number, network) for number, box in enumerate(boxes, 1)]

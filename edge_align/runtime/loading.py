@@ -82,12 +82,22 @@ def load_aligner(model: PathLike | Aligner | None, library: PathLike | None = No
 
 
 def load_detector(model: PathLike | Detector, library: PathLike | None = None) -> Detector:
+    """Open a detector, or the one that an adapted student carries."""
     found = model if isinstance(model, Aligner | Detector) else load(model, library)
+    if isinstance(found, KernelAligner) and found.file.own_detector:
+        return Detector(found.file.own_detector)
     if not isinstance(found, Detector):
         raise EdgeAlignError(
             f"{found.card.name} is a landmark model, not a detector. The bundled one is {DEFAULT_DETECTOR!r}."
         )
     return found
+
+
+def detector_for(aligner: Aligner, named: PathLike | Detector | None) -> PathLike | Detector:
+    """Return the detector that the caller names, or else the one that the model carries, or else the bundled one."""
+    if named is None and isinstance(aligner, KernelAligner) and aligner.file.own_detector:
+        return Detector(aligner.file.own_detector)
+    return DEFAULT_DETECTOR if named is None else named
 
 
 def load_eyes(eyes: bool | PathLike, aligner: Aligner, detector: Detector | None = None) -> ModelFile | None:

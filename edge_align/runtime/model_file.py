@@ -19,7 +19,8 @@ from edge_align.kernels.types import Record
 from edge_align.runtime.binding import Library
 from edge_align.runtime.card import Card
 
-_TRAINER_TAGS = {Tag.TREE_PRIOR, Tag.WEIGHT_RESIDUALS, Tag.NETWORK_PRIOR}
+# `deployed` leaves these out. An export has its detector in a file of its own.
+_TRAINER_TAGS = {Tag.TREE_PRIOR, Tag.WEIGHT_RESIDUALS, Tag.NETWORK_PRIOR, Tag.DETECTOR}
 
 
 def aligned(size: int) -> int:
@@ -109,6 +110,14 @@ class ModelFile:
         """The eye network that the file carries."""
         return ModelFile(content, self.library, self.origin) if (content := self.section(Tag.EYES)) else None
 
+    @cached_property
+    def own_detector(self) -> "ModelFile | None":
+        """The detector that the file carries."""
+        file = ModelFile(content, self.library, self.origin) if (content := self.section(Tag.DETECTOR)) else None
+        if file and file.engine != Engine.DETECTOR:
+            raise EdgeAlignError(f"{self.origin}: the detector that it carries is corrupt. Copy it again.")
+        return file
+
     def with_eyes(self, eyes: "ModelFile | None") -> Model:
         """A handle that runs that eye network too. It needs the larger of the two files' workspaces."""
         handle = Model.from_buffer_copy(self.handle) if eyes else self.handle
@@ -139,6 +148,11 @@ class ModelFile:
     def is_refined(self) -> bool:
         """Whether it is a network whose answer trees refine."""
         return self.engine == Engine.NETWORK and self.handle.trees_at != 0
+
+    def changed(self, changes: Mapping[int, bytes]) -> bytes:
+        """The whole file, with those sections replaced or added. An empty one is left out."""
+        sections = {tag: content for tag, content in (self.sections() | dict(changes)).items() if content}
+        return pack_model(self.engine, self.landmarks, sections)
 
     def deployed(self, changes: Mapping[int, bytes] | None = None) -> bytes:
         """The file without what only the trainer needs, and with those sections replaced or added."""

@@ -15,7 +15,7 @@ from edge_align.kernels.layout import DEFAULT_INTERVAL, DEFAULT_MOST_FACES, MAGI
 from edge_align.runtime.aligner import Aligner, KernelAligner
 from edge_align.runtime.detector import Detector
 from edge_align.runtime.face import Face, read_face
-from edge_align.runtime.loading import DEFAULT_DETECTOR, load_aligner, load_detector, load_eyes
+from edge_align.runtime.loading import detector_for, load_aligner, load_detector, load_eyes
 from edge_align.runtime.pixels import describe_image
 from edge_align.runtime.settings import Settings
 
@@ -26,24 +26,25 @@ class Tracker:
     def __init__(
         self,
         model: PathLike | Aligner | None = None,
-        detector: PathLike | Detector = DEFAULT_DETECTOR,
+        detector: PathLike | Detector | None = None,
         *,
         smallest_face: float | None = None,
         region: Sequence[float] | None = None,
         most_faces: int = DEFAULT_MOST_FACES,
         interval: int = DEFAULT_INTERVAL,
-        rotation: int = 0,
+        rotation: int | None = None,
         camera: Sequence[float] | None = None,
         smoothing: float = 1.0,
         strictness: float = 0.0,
         eyes: bool | PathLike = True,
         library: PathLike | None = None,
     ) -> None:
-        self.settings = Settings(most_faces, interval, rotation, smallest_face, strictness, smoothing, region, camera)
         aligner = load_aligner(model, library)
+        rotation = aligner.card.rotation if rotation is None else rotation
+        self.settings = Settings(most_faces, interval, rotation, smallest_face, strictness, smoothing, region, camera)
         if not isinstance(aligner, KernelAligner):
             raise EdgeAlignError(f"{model} does not run on our kernels, as tracking needs. Use a student's .eam.")
-        self.aligner, self.detector = aligner, load_detector(detector, library)
+        self.aligner, self.detector = aligner, load_detector(detector_for(aligner, detector), library)
         self._eyes = load_eyes(eyes, aligner, self.detector)
         self._allocate()
         self.reset()

@@ -32,3 +32,23 @@ def test_the_detector_learns_what_is_in_an_empty_scene_and_forgets_little(make_c
     assert report["recall_after"] == 100 and len(edge_align.find_faces(face.image, detector="mine.eam")) == 1
     assert cli("export", "ert", "--detector", "mine.eam", "--out", "board").status == 0
     assert edge_align.load("board/detector.eam").card.parent == edge_align.load("detector").identity
+
+
+def test_a_student_carries_its_adapted_detector_to_every_call(make_clip, cli, tmp_path):
+    make_clip(tmp_path / "clip.avi", 40)
+    random = np.random.default_rng(0)
+    for index in range(60):
+        write_image(tmp_path / f"empty/{index}.png", doll(random))
+    report = cli("distill", "clip.avi", "--empty", "empty", "--teacher", "dsn-medium", "--out", "my.eam", "--json").json
+    assert report["detector_adapted"]
+    own, dolls = edge_align.Tracker("my.eam").detector, [doll(random) for _ in range(20)]
+    assert own.card.parent == edge_align.load("detector").identity
+    assert cli("info", "my.eam", "--json").json["detector"] == own.identity
+    found, by_bundled = (
+        sum(len(edge_align.find_faces(each, "my.eam", detector=named)) for each in dolls)
+        for named in (None, "detector")
+    )
+    assert found < by_bundled / 2
+    assert cli("export", "my.eam", "--out", "board").status == 0
+    assert (tmp_path / "board/detector.eam").read_bytes() == own.file.deployed()
+    assert cli("info", "board/model.eam", "--json").json["detector"] is None

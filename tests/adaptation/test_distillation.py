@@ -3,16 +3,20 @@ import shutil
 import subprocess
 import sys
 
+import cv2
 import numpy as np
 import pytest
 
 import edge_align
-from edge_align.adaptation import students
+from edge_align.adaptation import students, trials
 from edge_align.adaptation.labelling import label_folder
 from edge_align.adaptation.refitting import fine_tuning, last_layer, leaves
 from edge_align.adaptation.teacher import find_teacher
+from edge_align.data.boxes import read_boxes
 from edge_align.data.images import read_image, write_image
-from edge_align.runtime.loading import model_path
+from edge_align.data.pts import format_pts
+from edge_align.kernels.layout import Tag
+from edge_align.runtime.loading import model_path, open_file
 from edge_align.training.trees.settings import cascade_settings
 
 
@@ -36,6 +40,12 @@ def labelled(make_pictures, dan, tmp_path_factory):
     return folder / "labels"
 
 
+def faces_of(folder):
+    rows = read_boxes(folder / "boxes.csv")
+    images = [read_image(folder / row.image) for row in rows]
+    return images, [row.box(image.shape) for row, image in zip(rows, images, strict=True)]
+
+
 def test_the_main_job(camera, cli, ert, dan, tmp_path):
     pictures = shutil.copytree(camera, tmp_path / "pictures")
     (pictures / "005.png").write_bytes(b"not a picture")
@@ -44,6 +54,8 @@ def test_the_main_job(camera, cli, ert, dan, tmp_path):
     done = cli("distill", "pictures", "--student", "ert", "--out", "my.eam", "--json")
     report = done.json
     assert report["improved"] and report["error_after"] < 0.8 * report["error_before"]
+    low, high = report["change_interval"]
+    assert low < 100 * (report["error_after"] / report["error_before"] - 1) < high < 0
     assert report["no_face"] == ["pictures/wall.png"] and "005.png" in report["skipped"][0]
     assert "wall.png" in done.err and "005.png" in done.err
     assert report["learnt_from"] + report["scored"] + len(report["doubtful"]) == 39
@@ -84,7 +96,7 @@ def test_a_network_adapts_and_keeps_its_size(camera, labelled, slim, cli, monkey
     report = cli("distill", camera, "--out", "my.eam", *options, "--json").json
     assert report["error_after"] < 0.9 * report["error_before"]
     student = edge_align.load("my.eam")
-    assert how in student.card.method and student.file.size == slim.file.size
+    assert how in student.card.method and len(student.file.deployed()) == len(slim.file.deployed())
     assert cli("export", "my.eam", "--out", "my.tflite").status == 0
 
 
@@ -98,25 +110,87 @@ def test_the_last_layer_is_refitted_without_pytorch_and_by_the_seed_alone(labell
     assert "pip install torch" in subprocess.run([*command, "--whole-network"], capture_output=True, text=True).stderr
 
 
-def test_a_noisy_camera_is_told_to_denoise_and_gains_by_it(make_pictures, cli, refused, tmp_path):
+def test_trees_denoise_for_a_noisy_camera_unless_it_is_forbidden(make_pictures, cli, refused, tmp_path):
     random = np.random.default_rng(0)
     make_pictures(tmp_path / "dark", 30)
-    command = ["distill", "dark", "--student", "lbf", "--teacher", "dsn-medium", "--json", "--out"]
-    assert not cli(*command, "clean.eam").json["should_denoise"]
+    command = ["distill", "dark", "--student", "lbf", "--teacher", "dsn-medium", "--keep-detector", "--json", "--out"]
+    clean = cli(*command, "clean.eam").json
+    assert not clean["should_denoise"] and not clean["denoises"]
     for path in (tmp_path / "dark").glob("*.png"):
         grey = read_image(path).mean(2)
         write_image(path, random.normal(60 + grey / 4, 12).clip(0, 255).astype(np.uint8))
-    plain, denoising = cli(*command, "plain.eam").json, cli(*command, "my.eam", "--denoise").json
-    assert plain["should_denoise"] and not denoising["should_denoise"]
-    assert denoising["error_after"] < 0.8 * plain["error_after"]
-    again = cli(*command, "again.eam", "--student", "my.eam").json
-    assert again["error_after"] < 0.8 * plain["error_after"]
+    plain, denoising = cli(*command, "plain.eam", "--no-denoise").json, cli(*command, "my.eam").json
+    assert plain["should_denoise"] and not plain["denoises"]
+    assert denoising["denoises"] and denoising["error_after"] < 0.8 * plain["error_after"]
     assert "Leave out --denoise" in refused("distill", "dark", "--denoise", "--out", "other.eam")
 
 
-def test_it_says_when_the_student_got_no_better(labelled, cli, monkeypatch):
-    monkeypatch.setattr(students, "adapt_leaves", lambda cascade, *_: cascade)
-    assert "got no better" in cli("distill", labelled, "--student", "ert", "--out", "my.eam").out
+def test_if_nothing_gets_better_it_fails_and_leaves_the_output_alone(labelled, refused, monkeypatch, tmp_path):
+    monkeypatch.setattr(students, "adapt_leaves", lambda cascade, priors, *_: (cascade, priors))
+    (tmp_path / "my.eam").write_bytes(b"an earlier model")
+    message = refused("distill", labelled, "--student", "ert", "--keep-detector", "--out", "my.eam")
+    assert "got no better" in message and "only 14 faces" in message
+    assert [path.read_bytes() for path in tmp_path.iterdir()] == [b"an earlier model"]
+
+
+def test_with_few_validation_faces_it_claims_nothing(labelled, cli):
+    done = cli("distill", labelled, "--student", "ert", "--out", "my.eam")
+    assert "too few faces to say" in done.out and "interval" not in done.out
+
+
+@pytest.mark.parametrize("rotation", [90, 180])
+def test_a_rotated_camera_adapts_as_an_upright_one_does(camera, make_pictures, cli, tmp_path, rotation):
+    for path in camera.glob("*.png"):
+        write_image(tmp_path / "upright" / path.name, image := read_image(path))
+        write_image(tmp_path / "rotated" / path.name, np.ascontiguousarray(np.rot90(image, rotation // 90)))
+    options = {"student": "lbf", "teacher": "dsn-medium", "keep_detector": True}
+    upright, rotated = (edge_align.distill(name, out=f"{name}.eam", **options) for name in ("upright", "rotated"))
+    assert (upright.rotation, rotated.rotation) == (0, rotation)
+    assert rotated.error_after == pytest.approx(upright.error_after, rel=0.2) and rotated.improved
+
+    (face,) = edge_align.find_faces(read_image(tmp_path / "rotated/000.png"), "rotated.eam")
+    (same,) = edge_align.find_faces(read_image(camera / "000.png"), "rotated.eam", rotation=0)
+    np.testing.assert_allclose(face.pose, same.pose, atol=3)
+    (aligned,) = cli("align", "rotated/000.png", "--model", "rotated.eam", "--json").json["faces"]
+    np.testing.assert_allclose(aligned["points"][30], face.points[30], atol=0.01)
+
+
+BROWS = slice(17, 27)
+
+
+@pytest.mark.parametrize(("student", "partial"), [("dsn-slim", False), ("lbf", True)])
+def test_a_correction_of_a_few_labels_carries_over_to_all_faces(make_pictures, tmp_path, monkeypatch, student, partial):
+    monkeypatch.setattr(trials, "is_better", lambda *_: True)  # The second run has little left to gain.
+    teacher, folder = find_teacher("dsn-medium"), make_pictures(tmp_path / "pictures", 30)
+    images, boxes = faces_of(folder)
+    usual = np.array([teacher.label(*face).points for face in zip(images, boxes, strict=True)])
+    raised = 0.15 * (usual[:, 27] - usual[:, 33])
+    for index, points in enumerate(usual[:4].copy()):
+        points[BROWS] += raised[index]
+        points[np.r_[:17, 27:68] if partial else []] = np.nan
+        (folder / f"{index:03}.pts").write_text(format_pts(points))
+    for parent, out in ((student, tmp_path / "once.eam"), (tmp_path / "once.eam", tmp_path / "twice.eam")):
+        report = edge_align.distill(folder, parent, out=out, teacher="dsn-medium", keep_detector=True)
+        assert report.own_labels == 4 and report.corrected_points == list(range(68)[BROWS])
+        moved = (edge_align.load(out).align_batch(images, boxes) - usual)[-report.scored :, :, 1] / raised[:, 1].mean()
+        assert moved[:, BROWS].mean() == pytest.approx(1, abs=0.2) and abs(moved[:, 27:].mean()) < 0.1
+
+
+@pytest.mark.parametrize(("student", "tag"), [("dsn-slim", Tag.NETWORK_PRIOR), ("lbf", Tag.TREE_PRIOR)])
+def test_adapting_again_protects_the_first_camera(camera, make_pictures, tmp_path, student, tag):
+    options = {"teacher": "dsn-medium", "keep_detector": True, "denoise": False, "out": tmp_path / "again.eam"}
+    edge_align.distill(camera, student, **options | {"out": tmp_path / "first.eam"})
+    with_old_prior = open_file(tmp_path / "first.eam").changed({tag: open_file(student).section(tag)})
+    (tmp_path / "control.eam").write_bytes(with_old_prior)
+    second, faces, drift = make_pictures(tmp_path / "second", 20, seed=2), faces_of(camera), {}
+    for path in second.glob("*.png"):
+        write_image(path, cv2.GaussianBlur(read_image(path), (0, 0), 2.5))
+    first = edge_align.load(tmp_path / "first.eam").align_batch(*faces)
+    for name in ("first", "control"):
+        edge_align.distill(second, tmp_path / f"{name}.eam", **options)
+        drift[name] = np.median(abs(edge_align.load(tmp_path / "again.eam").align_batch(*faces) - first))
+    print(drift)
+    assert drift["first"] < 0.9 * drift["control"]
 
 
 def test_bad_input_is_named_and_nothing_is_lost(camera, make_pictures, refused, ert, tmp_path):
@@ -132,7 +206,9 @@ def test_bad_input_is_named_and_nothing_is_lost(camera, make_pictures, refused, 
     assert "no network to fine-tune" in refused(
         "distill", camera, "--student", "ert", "--whole-network", "--out", "mine.eam"
     )
-    assert "--empty is for the detector" in refused("distill", camera, "--empty", camera, "--out", "mine.eam")
+    assert "--empty is for adapting" in refused(
+        "distill", camera, "--keep-detector", "--empty", camera, "--out", "mine.eam"
+    )
     assert "exported" in refused("distill", camera, "--student", "deployed.eam", "--out", "mine.eam")
     assert "no labels" in refused("distill", camera, "--holdout", "few", "--out", "mine.eam")
     assert (tmp_path / "mine.eam").read_bytes() == model_path("ert").read_bytes()
@@ -145,7 +221,17 @@ def test_holdout_pictures_stay_out_of_the_base_data(camera, labelled, refused):
 
 
 def test_many_tiny_folders_still_leave_faces_to_score(make_pictures, tmp_path, monkeypatch):
-    monkeypatch.setattr(students, "adapt_leaves", lambda cascade, *_: cascade)
+    monkeypatch.setattr(trials, "is_better", lambda *_: True)
     folders = [make_pictures(tmp_path / f"person{index}", 2, seed=index) for index in range(6)]
     report = edge_align.distill(folders, "ert", out=tmp_path / "my.eam")
     assert (report.learnt_from, report.scored) == (10, 2)
+
+
+@pytest.mark.parametrize(("margin", "kept"), [(1.0, None), (100, "lbf")])
+def test_fastest_keeps_the_cheapest_student_that_is_close_enough(labelled, cli, monkeypatch, margin, kept):
+    monkeypatch.setattr(trials, "_CLOSE_ENOUGH", margin)
+    report = cli("distill", labelled, "--student", "fastest", "--keep-detector", "--out", "my.eam", "--json").json
+    errors = {each["student"]: each["error"] for each in report["candidates"]}
+    assert list(errors) == ["dsn-slim", "ert", "lbf"] and report["error_after"] == errors[report["student"]]
+    kept = kept or next(name for name in reversed(errors) if errors[name] <= errors["dsn-slim"])
+    assert edge_align.load("my.eam").card.kind == report["student"] == kept

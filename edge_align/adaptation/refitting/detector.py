@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from edge_align.adaptation.refitting.dense import solve_dense
+from edge_align.adaptation.refitting.dense import solve_dense, with_new_camera
 from edge_align.converters.network import DetectorStage
 from edge_align.kernels.layout import Tag
 from edge_align.parallel import in_threads
@@ -38,8 +38,8 @@ _FALSE_POSITIVE_WEIGHT = 3.0  # It comes back in every frame, where a missed fac
 
 def adapt_detector(
     file: ModelFile, stages: list[DetectorStage], grams: list[np.ndarray], scenes: Sequence[Scene], seed: int
-) -> list[DetectorStage]:
-    """`stages` and their Gram priors are those of `file`, with the proposal network first."""
+) -> tuple[list[DetectorStage], list[np.ndarray]]:
+    """Return the new stages and Gram priors. Those given are `file`'s, with the proposal network first."""
     sampler = SceneSampler(scenes, _PHOTOMETRIC)
 
     def propose(pixels: np.ndarray) -> np.ndarray:
@@ -48,10 +48,9 @@ def adapt_detector(
     with threadpool_limits(1, "blas"):
         mine = partial(sampler.hard_negatives, propose, -0.5, _BATCH, rotated=0)
         hard_negatives = Regions.join(in_threads(mine, [(seed, batch) for batch in range(_PROPOSAL.batches)]))
-        return [
-            _refit(file, _PROPOSAL, stages[0], grams[0], sampler.tiles, seed),
-            _refit(file, _REFINEMENT, stages[1], grams[1], partial(sampler.close_crops, hard_negatives), seed),
-        ]
+        first = _refit(file, _PROPOSAL, stages[0], grams[0], sampler.tiles, seed)
+        second = _refit(file, _REFINEMENT, stages[1], grams[1], partial(sampler.close_crops, hard_negatives), seed)
+    return [first[0], second[0]], [first[1], second[1]]
 
 
 def _refit(
@@ -61,7 +60,7 @@ def _refit(
     gram: np.ndarray,
     draw: Callable[[int, Sequence[int]], DetectorBatch],
     seed: int,
-) -> DetectorStage:
+) -> tuple[DetectorStage, np.ndarray]:
     """Use the weakest prior under which the logits on the training data drift no more than is allowed."""
 
     def near_threshold(index: int) -> tuple[np.ndarray, np.ndarray]:
@@ -78,8 +77,9 @@ def _refit(
         mean = gram[-1] @ change  # The last feature is the constant 1.
         deviation = max(change @ gram @ change - mean**2, 0) ** 0.5
         if deviation - settings.most_fall <= mean <= settings.most_rise - deviation:
-            return replace(stage, head=stage.head + np.outer(change, (1, 0, 0, 0)))
-    return stage
+            updated = with_new_camera(gram, features) if len(features) else gram
+            return replace(stage, head=stage.head + np.outer(change, (1, 0, 0, 0))), updated
+    return stage, gram
 
 
 def _fit_hinge(

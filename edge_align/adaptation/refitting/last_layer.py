@@ -30,20 +30,29 @@ _PRIOR_WEIGHT = 3  # How much the training samples outweigh the new ones.
 _USUAL_ERROR = 0.03  # Samples that are further off than this weigh less, so that it is the mean distance that falls.
 
 
-def refit_last_layer(
-    file: ModelFile, model: SlimModel, prior: NetworkPrior, examples: Sequence[Example], scheme: Scheme, seed: int
-) -> SlimModel:
-    """Refit the "shape" and "log_error" heads, moving least where the training samples had most to say."""
+def observe(
+    file: ModelFile, model: SlimModel, examples: Sequence[Example], scheme: Scheme, seed: int, share: float = 1
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return the dense layer's inputs for augmented samples, and their true points in the frames of its outputs."""
     decoder = model.decoder
     sampler = FaceSampler(examples, scheme, as_complex(decoder.mean), CropFormat(model.side, decoder.context))
 
-    def observe(part: slice) -> tuple[np.ndarray, np.ndarray]:
+    def observe_batch(part: slice) -> tuple[np.ndarray, np.ndarray]:
         batch = sampler.draw(ADAPTING, _BATCH, (seed, part.start))
         features, centre, x_axis = decoder.features(*run_layers(file, Tag.NETWORK, [-1, model.summary], batch.pixels))
         return features, (as_complex(batch.points) - centre) / x_axis
 
     with threadpool_limits(1, "blas"):
-        features, truth = map(np.concatenate, zip(*over_slices(observe, _SAMPLES, _BATCH), strict=True))
+        features, truth = zip(*over_slices(observe_batch, round(share * _SAMPLES), _BATCH), strict=True)
+    return np.concatenate(features), np.concatenate(truth)
+
+
+def refit_last_layer(
+    file: ModelFile, model: SlimModel, prior: NetworkPrior, examples: Sequence[Example], scheme: Scheme, seed: int
+) -> SlimModel:
+    """Refit the "shape" and "log_error" heads, moving least where the training samples had most to say."""
+    decoder, (features, truth) = model.decoder, observe(file, model, examples, scheme, seed)
+    with threadpool_limits(1, "blas"):
         dense, shape, log_error = decoder.dense.copy(), decoder.heads["shape"], decoder.heads["log_error"]
         residuals = truth - decoder.shapes(features @ dense)
         weights = 1 / np.hypot(abs(residuals).mean(1), _USUAL_ERROR)

@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 from threadpoolctl import threadpool_limits
 
+from edge_align.adaptation.refitting.dense import NEW_CAMERA_SHARE
 from edge_align.data.schemes import Scheme
 from edge_align.progress import progress
 from edge_align.runtime.frames import box_around
@@ -14,7 +15,7 @@ from edge_align.training.augmentation.geometric import Geometric
 from edge_align.training.augmentation.photometric import Photometric
 from edge_align.training.examples import Example
 from edge_align.training.trees.cascade import Cascade
-from edge_align.training.trees.gram_prior import StagePrior
+from edge_align.training.trees.gram_prior import StagePrior, estimate_prior
 from edge_align.training.trees.ridge import LeafDesign, solve_ridge
 from edge_align.training.trees.samples import Sampling, draw_samples, robust_weights
 
@@ -30,12 +31,12 @@ _USUAL_JITTER = np.array([0.05, 0.07])  # Of most detectors' boxes, in position 
 
 def adapt_leaves(
     cascade: Cascade, priors: Sequence[StagePrior], examples: Sequence[Example], scheme: Scheme, seed: int
-) -> Cascade:
-    """Refit each stage's leaves to the examples, moving least where the base data had most to say.
+) -> tuple[Cascade, list[StagePrior]]:
+    """Refit each stage's leaves to the examples, moving least where its prior had most to say. Returns new priors too.
 
     Early stages learn from wide starts to find faces that were lost. Late ones, which hold the precision, change less.
     """
-    adapted = replace(cascade, stages=())
+    adapted, updated = replace(cascade, stages=()), []
     # The prior outweighs the usual number of faces twice at first, and 6 times at last. More faces weaken it.
     faces = len(set(map(id, examples)))
     outweighs = min(max(2 * _USUAL_FACES / faces, 1), 6)
@@ -57,7 +58,9 @@ def adapt_leaves(
             change = solve_ridge(design, residuals @ directions.T, penalty, _SOLVER_STEPS)
             adapted = adapted.then(stage.with_regression(values + change, directions))
             samples.advance(adapted, index)
-    return adapted
+            earlier = priors[index].penalty(1 - NEW_CAMERA_SHARE, 0)
+            updated.append(estimate_prior(design, np.random.default_rng((seed, index, 1)), earlier, NEW_CAMERA_SHARE))
+    return adapted, updated
 
 
 def _missing_jitter(examples: Sequence[Example]) -> np.ndarray:

@@ -41,19 +41,26 @@ def _factor_step(leaf_count: int) -> float:
     return float(np.sqrt(6 / leaf_count))
 
 
-def estimate_prior(design: LeafDesign, random: np.random.Generator) -> StagePrior:
-    """Find the eigenvectors by randomised subspace iteration, as the Gram matrix is too large to form."""
-    every = len(design.leaves) // _MOST_SAMPLES + 1
-    weights = design.weights[::every]
-    design = LeafDesign(np.ascontiguousarray(design.leaves[::every]), weights / weights.sum(), design.leaf_count)
-    log_rarity = np.round(np.log(design.diagonal() + 1e-6) * -_STEPS_PER_E_FOLD).clip(0, 255)
+def estimate_prior(
+    design: LeafDesign, random: np.random.Generator, earlier: Penalty | None = None, share: float = 1.0
+) -> StagePrior:
+    """Summarise `share` times the design's Gram matrix, plus `earlier`.
+
+    The eigenvectors are found by randomised subspace iteration, as the Gram matrix is too large to form.
+    """
+    every = len(design.leaves) // round(share * _MOST_SAMPLES) + 1
+    weights, earlier = design.weights[::every], earlier or Penalty.uniform(0, design.leaf_count)
+    weights = np.float32(share) * weights / weights.sum()
+    design = LeafDesign(np.ascontiguousarray(design.leaves[::every]), weights, design.leaf_count)
+    diagonal = design.diagonal() + earlier.diagonal + (earlier.factor**2).sum(1)
+    log_rarity = np.round(np.log(diagonal + 1e-6) * -_STEPS_PER_E_FOLD).clip(0, 255)
     scale = np.exp(log_rarity / (2 * _STEPS_PER_E_FOLD))[:, None].astype(np.float32)
 
     product = random.standard_normal((design.leaf_count, RANK + _OVERSAMPLING), np.float32)
     for _ in range(_POWER_STEPS + 1):
         span = np.zeros_like(product)
         span[:, : design.leaf_count] = np.linalg.qr(product)[0]
-        product = scale * design.gram_times(scale * span)
+        product = scale * (design.gram_times(scale * span) + earlier.times(scale * span))
     # Nystrom's approximation, which gains a step of the iteration for nothing.
     values, vectors = np.linalg.eigh((span.T @ product).astype(float))
     root = product @ (vectors / np.sqrt(np.maximum(values, 1e-3)))

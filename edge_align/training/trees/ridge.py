@@ -61,6 +61,9 @@ class Penalty:
     def uniform(cls, strength: float, leaves: int) -> "Penalty":
         return cls(np.full(leaves, strength, np.float32), np.zeros((leaves, 0), np.float32))
 
+    def times(self, values: np.ndarray) -> np.ndarray:
+        return self.diagonal[:, None] * values + self.factor @ (self.factor.T @ values)
+
 
 def solve_ridge(design: LeafDesign, targets: np.ndarray, penalty: Penalty, steps: int) -> np.ndarray:
     """Minimise the weighted |Phi V - targets|^2 plus the penalty, by that many steps of conjugate gradients."""
@@ -75,5 +78,5 @@ def solve_ridge(design: LeafDesign, targets: np.ndarray, penalty: Penalty, steps
     scaled = inverse * factor
     core = np.linalg.inv(np.eye(scaled.shape[1]) + factor.T @ scaled).astype(np.float32)
     preconditioner = operator(lambda values: inverse * values - scaled @ (core @ (scaled.T @ values)))
-    system = operator(lambda values: design.gram_times(values) + diagonal * values + factor @ (factor.T @ values))
+    system = operator(lambda values: design.gram_times(values) + penalty.times(values))
     return cg(system, right.ravel(), rtol=1e-7, maxiter=steps, M=preconditioner)[0].reshape(right.shape)

@@ -35,6 +35,7 @@ class Sampling:
     scale: float
     favour_unusual: float = 0.0  # An example is drawn by this power of its distance from the mean shape.
     uniform_roll: bool = False  # Whether `roll` is a bound, and not a standard deviation.
+    tight: float = 0.0  # The share of the initial shapes that start from the bounding box of the true points.
 
 
 @dataclass
@@ -127,7 +128,7 @@ def draw_samples(
     random, examples = np.random.default_rng(seed), with_imputed_points(examples, scheme)
     order = _choose(examples, cascade.mean, sampling, random)
     sampler = FaceSampler(examples, scheme, cascade.mean, CropFormat(_SIDE, _SIDE / _BOX_SIDE, np.uint8, 17, _centred))
-    images, truth, *_ = sampler.draw(sampling.augmentation, sampling.images, seed, order)
+    images, points, *_ = sampler.draw(sampling.augmentation, sampling.images, seed, order)
     image_of = np.arange(sampling.images, dtype=np.int32).repeat(sampling.starts)
     box_sizes = np.array([each.box[2:] / each.box[2:].max() * _BOX_SIDE for each in examples])[order[image_of]]
     count, initialiser = len(image_of), cascade.initialiser and KernelAligner(cascade.initialiser)
@@ -137,6 +138,12 @@ def draw_samples(
     roll = random.uniform(-sampling.roll, sampling.roll, count) if sampling.uniform_roll else roll
     x_axes = np.exp(random.normal(0, sampling.scale, count) + 1j * roll)
     centres = _CENTRE + as_complex(random.normal(0, sampling.shift, (count, 2)) * box_sizes)
+    truth = as_complex(points) * (_BOX_SIDE / 2) + _CENTRE
+    if sampling.tight:
+        tight = np.flatnonzero(random.random(count) < sampling.tight)
+        low, high = (extreme(as_points(truth), 1)[image_of[tight]] for extreme in (np.min, np.max))
+        box_sizes[tight], x_axes[tight] = high - low, x_axes[tight] ** 0.5
+        centres[tight] = as_complex(low + high) / 2 + (centres[tight] - _CENTRE) / 2
     shapes = np.empty((count, *planar(cascade.start).shape), np.float32)
 
     def initialise(batch: slice) -> None:
@@ -151,7 +158,7 @@ def draw_samples(
             shapes[batch] = planar(upright * x_axes[batch, None] + centres[batch, None])
 
     over_slices(initialise, count, _BATCH)
-    samples = Samples(images, as_complex(truth) * (_BOX_SIDE / 2) + _CENTRE, image_of, shapes, np.ones(count, "c8"))
+    samples = Samples(images, truth, image_of, shapes, np.ones(count, "c8"))
     samples.advance(cascade, 0)
     return samples
 

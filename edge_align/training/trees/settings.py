@@ -84,6 +84,7 @@ def _stage_settings(sizes: TreeKind, landmarks: int, index: int, effort: float) 
             shift=0.03,
             scale=0.06,
             favour_unusual=ramp(1.8, -0.5),
+            tight=0.12,
         ),
         anchors=sizes.anchors,
         radius=radius,

@@ -1,0 +1,160 @@
+"""Teaching one or more students a run's faces, scoring each against its parent, and writing the one that is kept."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from edge_align.adaptation.collecting import Collection, LabelledFace
+from edge_align.adaptation.comparison import FEWEST_SCORED, change_interval, is_better
+from edge_align.adaptation.corrections import heed_corrections
+from edge_align.adaptation.frame_selection import ClipOptions
+from edge_align.adaptation.gathering import Gatherer
+from edge_align.adaptation.instructions import estimate_instructions
+from edge_align.adaptation.orientation import find_rotation, sample_pictures
+from edge_align.adaptation.reports import Candidate, DistillReport, Report
+from edge_align.adaptation.students import Student
+from edge_align.adaptation.upright import on_upright
+from edge_align.adaptation.validation import Holdout
+from edge_align.data.faces import Label, Tally
+from edge_align.errors import EdgeAlignError
+from edge_align.evaluation.metrics import usual_errors
+from edge_align.evaluation.scoring import Answers, Predictor, answer_labelled
+from edge_align.evaluation.sheets import write_before_after
+from edge_align.files import write_atomically
+from edge_align.kernels.layout import Tag
+from edge_align.parallel import in_threads
+from edge_align.runtime.aligner import KernelAligner
+from edge_align.runtime.model_file import ModelFile
+from edge_align.training.labelled_data import LabelledData
+
+_CLOSE_ENOUGH = 1.1  # A cheaper student is kept if its error is within this factor of the first one's.
+
+
+@dataclass(frozen=True)
+class Trial:
+    learner: Student
+    child: ModelFile
+    offsets: np.ndarray
+    should_denoise: bool
+    answers: Answers  # The parent's, the child's and, on a holdout, the teacher's.
+    normalisation: str
+    errors: list[np.ndarray]
+
+    @property
+    def gained(self) -> bool:
+        return is_better(*self.errors[:2])
+
+    @property
+    def candidate(self) -> Candidate:
+        file = self.child if self.gained else self.learner.file
+        return Candidate(
+            self.learner.file.card.name, float(self.errors[self.gained].mean()), estimate_instructions(file)
+        )
+
+
+def adapt_students(
+    learners: Sequence[Student], faces: Collection, gatherer: Gatherer, base: LabelledData | None,
+    detector: ModelFile | None, seed: int, report: DistillReport,
+) -> None:  # fmt: skip
+    """Write the cheapest student that is about as good as the first, with `detector`, and fill in the report."""
+    if gatherer.held_out:
+        faces, report.against = replace(faces, training=faces.training + faces.validation, validation=[]), "holdout"
+    report.learnt_from, report.own_labels = len(faces.training), sum(face.is_own for face in faces.training)
+    tallies = [report.tally, *(Tally() for _ in learners[1:])]  # A holdout's pictures are counted once.
+    trials = [
+        _try(learner, faces, gatherer, base, seed, tally) for learner, tally in zip(learners, tallies, strict=True)
+    ]
+    report.candidates = [trial.candidate for trial in trials]
+    good = [at for at, each in enumerate(report.candidates) if each.error <= _CLOSE_ENOUGH * report.candidates[0].error]
+    kept = min(good, key=lambda at: report.candidates[at].instructions)
+    _fill_in(report, trial := trials[kept])
+    parent, out, file = trial.learner.file, Path(report.out), trial.child
+    if not trial.gained:
+        if not (report.detector_adapted or kept or report.rotation != parent.card.rotation):
+            raise nothing_learnt(parent, report)
+        card = replace(file.card, method="Its parent's weights, unchanged.")
+        file = ModelFile(parent.changed({Tag.CARD: card.to_bytes()}), parent.library)
+        report.error_after, trial.answers.predicted[1] = report.error_before, trial.answers.predicted[0]
+    report.denoises, report.picture = bool(file.section(Tag.DENOISE)), str(out.with_suffix(".before-after.jpg"))
+    carried = {Tag.DETECTOR: detector.changed({}) if detector else b"", Tag.EYES: parent.section(Tag.EYES)}
+    write_atomically(out, file.changed(carried))
+    legend = "holdout label" if gatherer.held_out else "label"
+    write_before_after(trial.answers, trial.learner.scheme, legend, Path(report.picture))
+
+
+def _try(
+    learner: Student, faces: Collection, gatherer: Gatherer, base: LabelledData | None, seed: int, tally: Tally
+) -> Trial:
+    parent, teacher = KernelAligner(learner.file), gatherer.teacher
+
+    def ask(face: LabelledFace) -> Label:
+        image, box = face.picture.read(), face.label.some_box
+        if teacher:
+            return replace(teacher, rotation=face.rotation).label(image, box)
+        return Label(on_upright(parent.align, face.rotation)(image, box))
+
+    faces, offsets = heed_corrections(faces, ask, learner.mean)
+    folders, card = faces.by_data_set(), replace(faces.card(parent.file, base), rotation=gatherer.options.rotation)
+    should_denoise = learner.decide_denoising(folders)
+    child = ModelFile(learner.taught(folders, base.examples if base else (), card, seed, offsets), parent.file.library)
+    predictors: list[Predictor] = [parent.align, KernelAligner(child).align]
+    if gatherer.held_out:
+        predictors += [lambda image, box: teacher.label(image, box).points] if teacher else []
+        answers = _answer_holdout(gatherer.held_out, predictors, parent.landmarks, gatherer.options, tally)
+    else:
+        answers = _answer_validation(faces.validation, predictors)
+    names, errors = zip(*(usual_errors(each, answers.truth, learner.scheme) for each in answers.predicted), strict=True)
+    return Trial(learner, child, offsets, should_denoise, answers, names[0], list(errors))
+
+
+def _fill_in(report: DistillReport, trial: Trial) -> None:
+    labels = trial.answers.labels
+    report.student, report.student_adapted = trial.learner.file.card.name, trial.gained
+    report.scored, report.own_scored = len(labels), sum(label.teacher is None for label in labels)
+    report.normalisation, report.should_denoise = trial.normalisation, trial.should_denoise
+    report.error_before, report.error_after, *teacher_error = (float(each.mean()) for each in trial.errors)
+    report.teacher_error = teacher_error[0] if teacher_error else None
+    if trial.gained:
+        report.change_interval = change_interval(*trial.errors[:2])
+        report.corrected_points = trial.offsets.nonzero()[0].tolist()
+        report.improved |= bool(report.change_interval and report.change_interval[1] < 0)
+
+
+def _answer_validation(faces: list[LabelledFace], predictors: Sequence[Predictor]) -> Answers:
+    def answer(face: LabelledFace) -> list[np.ndarray]:
+        image = face.picture.read()
+        return [on_upright(predict, face.rotation)(image, face.label.some_box) for predict in predictors]
+
+    predicted = np.array(list(in_threads(answer, faces))).swapaxes(0, 1)
+    return Answers([face.picture for face in faces], [face.label for face in faces], predicted)
+
+
+def _answer_holdout(
+    held_out: Holdout, predictors: Sequence[Predictor], landmarks: int, options: ClipOptions, tally: Tally
+) -> Answers:
+    """A rotated camera's holdout may have been set upright for the people who labelled it."""
+    finder = options.finder
+    if options.rotation and finder.model:
+        rotation = find_rotation(sample_pictures(held_out.data.pictures), finder.model, finder.smallest_face)
+        finder = replace(finder, rotation=rotation)
+    upright = [on_upright(each, finder.rotation) for each in predictors]
+    return answer_labelled(held_out.data, upright, landmarks, tally, finder)
+
+
+def nothing_learnt(parent: ModelFile, report: Report) -> EdgeAlignError:
+    unusable = len(report.tally.no_face) + len(report.doubtful)
+    if unusable > report.learnt_from:
+        cause = (
+            f"In {unusable:,} pictures no face was found, or the teacher was uncertain of it. "
+            "Run `label` on them, correct the faces that it names, and distil that folder"
+        )
+    elif report.scored < FEWEST_SCORED:
+        cause = f"There were only {report.learnt_from + report.scored} faces. Give it a few hundred, of several people"
+    else:
+        cause = "It probably does as well on this camera as these labels can teach it. Keep using it"
+    measured = f"{report.scored:,} faces that it did not learn from"
+    if isinstance(report, DistillReport):
+        measured += f" (error {report.error_before:.2f} before, {report.error_after:.2f} after)"
+    return EdgeAlignError(f"{parent.card.name} got no better on {measured}, so nothing was written. {cause}.")
