@@ -176,9 +176,9 @@ def test_a_correction_of_a_few_labels_carries_over_to_all_faces(make_pictures, t
         assert moved[:, BROWS].mean() == pytest.approx(1, abs=0.2) and abs(moved[:, 27:].mean()) < 0.1
 
 
-@pytest.mark.parametrize(("student", "tag"), [("dsn-slim", Tag.NETWORK_PRIOR), ("lbf", Tag.TREE_PRIOR)])
-def test_adapting_again_protects_the_first_camera(camera, make_pictures, tmp_path, student, tag):
-    options = {"teacher": "dsn-medium", "keep_detector": True, "denoise": False, "out": tmp_path / "again.eam"}
+def test_adapting_again_protects_the_first_camera(camera, make_pictures, tmp_path):
+    student, tag = "dsn-slim", Tag.NETWORK_PRIOR
+    options = {"teacher": "dsn-medium", "keep_detector": True, "out": tmp_path / "again.eam"}
     edge_align.distill(camera, student, **options | {"out": tmp_path / "first.eam"})
     with_old_prior = open_file(tmp_path / "first.eam").changed({tag: open_file(student).section(tag)})
     (tmp_path / "control.eam").write_bytes(with_old_prior)
@@ -189,8 +189,7 @@ def test_adapting_again_protects_the_first_camera(camera, make_pictures, tmp_pat
     for name in ("first", "control"):
         edge_align.distill(second, tmp_path / f"{name}.eam", **options)
         drift[name] = np.median(abs(edge_align.load(tmp_path / "again.eam").align_batch(*faces) - first))
-    print(drift)
-    assert drift["first"] < 0.9 * drift["control"]
+    assert drift["first"] < 0.8 * drift["control"]
 
 
 def test_bad_input_is_named_and_nothing_is_lost(camera, make_pictures, refused, ert, tmp_path):

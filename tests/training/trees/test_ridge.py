@@ -1,4 +1,5 @@
 import numpy as np
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -34,3 +35,17 @@ def test_the_gram_prior_is_nearer_the_gram_matrix_than_its_diagonal_is():
     prior = estimate_prior(design, random).penalty(1, 0)
     estimate = np.diag(prior.diagonal) + prior.factor @ prior.factor.T
     assert np.linalg.norm(estimate - gram) < 0.2 * np.linalg.norm(np.diag(np.diag(gram)) - gram)
+
+
+def test_a_prior_that_is_updated_holds_both_sets_of_samples():
+    random = np.random.default_rng(0)
+    # Four trees of 16 leaves. The two sets reach different halves of each.
+    first, second = (
+        LeafDesign((random.integers(8, size=(4000, 4)) + np.arange(half, 64, 16)).astype("u2"), np.ones(4000, "f4"), 64)
+        for half in (0, 8)
+    )
+    earlier = estimate_prior(first, random).penalty(0.75, 0)
+    updated = estimate_prior(second, random, earlier, share=0.25).penalty(1, 0)
+    for design, share in ((first, 0.75), (second, 0.25)):
+        moved = (design.diagonal() > 0).astype("f4")[:, None]  # It moves each sample of this set by 4, and no other.
+        assert (moved * updated.times(moved)).sum() == pytest.approx(share * 4**2, rel=0.25)
