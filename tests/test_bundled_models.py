@@ -125,11 +125,11 @@ def shadow_labels(shared_data, tmp_path_factory):
 @pytest.mark.parametrize(
     ("student", "whole", "share_of_gap"),
     [
-        ("ert", False, 0.85),
-        ("lbf", False, 0.85),
+        ("ert", None, 0.85),
+        ("lbf", None, 0.85),
         ("dsn-trees", False, 0.5),
         ("dsn-slim", False, 0.3),
-        ("dsn-slim", True, 0.5),
+        ("dsn-slim", None, 0.5),
     ],
 )
 def test_adapting_to_shadow_gains_and_does_not_forget(

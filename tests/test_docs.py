@@ -10,7 +10,7 @@ import pytest
 
 import edge_align
 from edge_align.adaptation.labelling import label_folder
-from edge_align.adaptation.refitting import leaves
+from edge_align.adaptation.refitting import fine_tuning, leaves
 from edge_align.adaptation.teacher import find_teacher
 from edge_align.data.images import write_image
 from edge_align.data.terms import TERMS_300W
@@ -51,6 +51,7 @@ def run_page(page, cli, names):
 @pytest.fixture(autouse=True)
 def few_augmented_samples(monkeypatch):
     monkeypatch.setattr(leaves, "_IMAGES", 300)
+    monkeypatch.setattr(fine_tuning, "MOST_STEPS", 10)
 
 
 @pytest.fixture(scope="module")

@@ -6,13 +6,12 @@ from dataclasses import replace
 from pathlib import Path
 
 from edge_align import __version__
-from edge_align.adaptation.students import open_student
 from edge_align.benchmarks import harness
 from edge_align.benchmarks.faces import FaceChoice
 from edge_align.benchmarks.plan import NO_PEERS, Request
 from edge_align.benchmarks.results import Run
 from edge_align.benchmarks.study.faces import COMMON
-from edge_align.benchmarks.study.plan import CHOOSING_KIND, TREE_KINDS, Trial, trials
+from edge_align.benchmarks.study.plan import CHOOSING_KIND, Trial, trials
 from edge_align.benchmarks.study.plots import plot_gains
 from edge_align.benchmarks.study.running import Study
 from edge_align.benchmarks.study.scores import Scores
@@ -29,8 +28,6 @@ _TIMED_FACES = {"host": 100, "cortex-a9": 10}
 def rerun(data: Path, out: Path, kinds: Sequence[str], seeds: int, effort: float) -> list[str]:
     """Run or resume the study, and return notes on what was left out. The LBF always runs, as it picks the subsets."""
     study, kinds, notes = Study(data, out, effort), list(dict.fromkeys([CHOOSING_KIND, *kinds])), list[str]()
-    for kind in set(kinds) - set(TREE_KINDS):
-        open_student(open_file(kind), with_base=True)  # It says now, and not an hour on, if PyTorch is missing.
     bundled = [open_file(name).checksum for name in (DEFAULT_TEACHER, DEFAULT_MODEL)]
     _claim(out, {"data": str(data.resolve()), "effort": effort, "release": __version__, "models": bundled})
     planned: list[Trial | None] = [None, *(trial for kind in kinds for trial in trials(kind, seeds))]

@@ -42,7 +42,7 @@ def distill(
     base: Paths = (),
     teacher: PathLike | Aligns | None = None,
     holdout: PathLike | None = None,
-    whole_network: bool = False,
+    whole_network: bool | None = None,
     denoise: bool | None = None,
     empty: Paths = (),
     detector: PathLike | None = None,
@@ -124,7 +124,7 @@ def _clip_options(
 
 def _base_data(base: list[Path], learner: Student, held_out: Holdout | None, report: Report) -> LabelledData:
     data = LabelledData(base, report.tally, learner.shrinking, learner.file.landmarks, held_out or ())
-    data.examples = with_imputed_points(data.examples, learner.scheme)
+    data.examples = list(with_imputed_points(data.examples, learner.scheme))
     return data
 
 

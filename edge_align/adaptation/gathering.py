@@ -70,7 +70,7 @@ class Gatherer:
         choose_pictures(data_sets, self.held_out or (), self.limit)
         if student and self.teacher:
             self.teacher = _suited(self.teacher, student, data_sets)
-        return collect(data_sets, self._labels, finder, student and student.landmarks, self.shrinking, tally)
+        return collect(data_sets, self._labels, finder, student.landmarks if student else None, self.shrinking, tally)
 
     def _labels(self, opened: OpenPicture) -> list[Label]:
         if rotation := rotation_of(opened.picture, self.options.rotation):

@@ -3,7 +3,6 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -13,12 +12,13 @@ from edge_align.adaptation.corrections import missing_offsets
 from edge_align.adaptation.example_weights import weighted
 from edge_align.adaptation.refitting.denoising import averaged, is_noisy
 from edge_align.adaptation.refitting.dense import with_new_camera
+from edge_align.adaptation.refitting.fine_tuning import fine_tune
 from edge_align.adaptation.refitting.last_layer import observe, refit_last_layer
 from edge_align.adaptation.refitting.leaves import adapt_leaves
 from edge_align.adaptation.refitting.shifting import shift_cascade, shift_network
 from edge_align.converters.network_file import read_network, write_network
 from edge_align.data.schemes import scheme_named
-from edge_align.errors import EdgeAlignError, needing
+from edge_align.errors import EdgeAlignError
 from edge_align.kernels.layout import Engine, Tag
 from edge_align.runtime.aligner import KernelAligner
 from edge_align.runtime.card import Card
@@ -105,24 +105,22 @@ class TreeStudent(Student):
 class NetworkStudent(Student):
     def __init__(self, file: ModelFile, with_base: bool, whole: bool) -> None:
         super().__init__(file)
-        model = read_network(file)
-        self._prior, self.mean = NetworkPrior.read(file, model), as_complex(model.decoder.mean)
-        self.shrinking = Shrinking(round(CropFormat(model.side, model.decoder.context).box_side))
-        self._refit, self._how = partial(refit_last_layer, file, model, self._prior), "with the last layer refitted"
-        if with_base or whole:
-            with needing("fine-tuning a whole network", "torch onnx", "train"):
-                from edge_align.adaptation.refitting.fine_tuning import fine_tune
-            self._refit = partial(fine_tune, model, None if with_base else self._prior)
-            self._how = "fine-tuned with base data" if with_base else "with every layer fine-tuned"
+        self._model, self._with_base, self._whole = read_network(file), with_base, whole or with_base
+        self._prior, self.mean = NetworkPrior.read(file, self._model), as_complex(self._model.decoder.mean)
+        self.shrinking = Shrinking(round(CropFormat(self._model.side, self._model.decoder.context).box_side))
 
     def adapted(self, examples: Sequence[Example], card: Card, seed: int) -> bytes:
-        card = replace(card, method=f"Its parent's network, {self._how}.")
-        model = self._refit(examples, self.scheme, seed)
-        file = ModelFile(write_network(model, card, self._prior.to_bytes()), self.file.library)
-        features = observe(file, model, examples, self.scheme, seed, share=0.25)[0]
+        model, prior = self._model, self._prior
+        if self._whole:
+            model = fine_tune(model, None if self._with_base else prior, examples, self.scheme, seed)
+        file = ModelFile(write_network(model, card, b""), self.file.library)
+        features, truth = observe(file, model, examples, self.scheme, seed)
         with threadpool_limits(1, "blas"):
-            prior = replace(self._prior, dense=with_new_camera(self._prior.dense, features))
-        return file.changed({Tag.NETWORK_PRIOR: prior.to_bytes()})
+            model = refit_last_layer(model, prior, features, truth)
+            prior = replace(prior, dense=with_new_camera(prior.dense, features))
+        how = "with every layer fine-tuned" if self._whole else "with the last layer refitted"
+        how = "fine-tuned with base data" if self._with_base else how
+        return write_network(model, replace(card, method=f"Its parent's network, {how}."), prior.to_bytes())
 
     def shifted(self, file: ModelFile, offsets: np.ndarray) -> bytes:
         model = shift_network(read_network(file), offsets, mean_features=self._prior.dense[-1])
@@ -150,18 +148,18 @@ class RefinedStudent(Student):
 def open_student(
     file: ModelFile,
     with_base: bool,
-    whole_network: bool = False,
+    whole_network: bool | None = False,
     denoise: bool | None = False,
     saved: Path | None = None,
 ) -> Student:
-    """`with_base` promises that the examples will include base data. With `denoise=None`, trees may choose to."""
+    """`with_base` promises that the examples will include base data. An option that is None is the student's choice."""
     name = file.card.name
     if file.section(Tag.SUBSET):
         raise EdgeAlignError(f"{file.origin} is cut to some of its landmarks. Use the model that it was cut from.")
     if file.engine == Engine.NETWORK:
         if denoise:
             raise EdgeAlignError(f"{name} has a network, which averages its pixels already. Leave out --denoise.")
-        return (RefinedStudent if file.is_refined else NetworkStudent)(file, with_base, whole_network)
+        return (RefinedStudent if file.is_refined else NetworkStudent)(file, with_base, whole_network is not False)
     if file.engine != Engine.TREES:
         raise EdgeAlignError(f"{name} is a {file.card.kind}, which cannot be a student. Try --student {DEFAULT_MODEL}.")
     if whole_network:

@@ -22,6 +22,8 @@ from edge_align.runtime.aligner import Aligner
 from edge_align.runtime.loading import load_aligner
 
 _LIMIT = 2.0  # Of the uncertainty. A label above it is not learnt from until a user corrects it.
+_SURE = 0.9  # Most faces in ordinary light are under it.
+_HANDICAP = 1.2  # On the negative's uncertainty, as a second try gives a non-face a second chance.
 
 # On something that is no face, a model's answer follows the box, so moving the box exposes it.
 _BOX_SHIFT = 0.05
@@ -41,11 +43,21 @@ class Teacher:
     rotation: int = 0  # What sets the pictures upright.
 
     def label(self, image: np.ndarray, box: np.ndarray) -> Label:
-        """Average two answers, one for the mirrored picture. The uncertainty is their distance, in % of the box."""
+        """Where the teacher is unsure, it is asked about the negative too, which on some sensors looks more usual."""
         if self.rotation:
             view = Upright(self.rotation, image.shape)
             label = replace(self, rotation=0).label(upright(image, self.rotation), view.box(box))
             return replace(label, points=view.back(label.points), box=box)
+        points, uncertainty = self._ask_twice(image, box)
+        if uncertainty > _SURE:
+            other, others = self._ask_twice(255 - image, box)
+            others *= _HANDICAP
+            share = uncertainty**4 / (uncertainty**4 + others**4)
+            points, uncertainty = points + share * (other - points), min(uncertainty, others)
+        return Label(points, box, None, self.identity, self.terms, uncertainty, uncertainty > _LIMIT)
+
+    def _ask_twice(self, image: np.ndarray, box: np.ndarray) -> tuple[np.ndarray, float]:
+        """Average two answers, one for the mirrored picture. The uncertainty is their distance, in % of the box."""
         first = self._ask(image, box)
         scheme = scheme_named(self.scheme) if self.scheme else recognise_scheme(first[None])
         inwards = np.where(2 * box[:2] + box[2:] < image.shape[1::-1], 1, -1)
@@ -56,8 +68,7 @@ class Teacher:
             width = image.shape[1]
             second = self._ask(cv2.flip(image, 1), np.array([width - 1 - shifted[0] - shifted[2], *shifted[1:]]))
             second = scheme.flipped(second, width)
-        uncertainty = float(100 * np.linalg.norm(first - second, axis=1).mean() / box[2:].max())
-        return Label((first + second) / 2, box, None, self.identity, self.terms, uncertainty, uncertainty > _LIMIT)
+        return (first + second) / 2, float(100 * np.linalg.norm(first - second, axis=1).mean() / box[2:].max())
 
     def _ask(self, image: np.ndarray, box: np.ndarray) -> np.ndarray:
         points = np.asarray(self.model.align(image, tuple(box.tolist())), float)

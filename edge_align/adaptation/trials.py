@@ -78,7 +78,10 @@ def adapt_students(
         file = ModelFile(parent.changed({Tag.CARD: card.to_bytes()}), parent.library)
         report.error_after, trial.answers.predicted[1] = report.error_before, trial.answers.predicted[0]
     report.denoises, report.picture = bool(file.section(Tag.DENOISE)), str(out.with_suffix(".before-after.jpg"))
-    carried = {Tag.DETECTOR: detector.changed({}) if detector else b"", Tag.EYES: parent.section(Tag.EYES)}
+    carried: dict[int, bytes] = {
+        Tag.DETECTOR: detector.changed({}) if detector else b"",
+        Tag.EYES: parent.section(Tag.EYES),
+    }
     write_atomically(out, file.changed(carried))
     legend = "holdout label" if gatherer.held_out else "label"
     write_before_after(trial.answers, trial.learner.scheme, legend, Path(report.picture))

@@ -20,8 +20,8 @@ def distill(
     teacher: options.Teacher = None,
     holdout: Annotated[Path | None, Option(help="Your own labelled data to score student and teacher on.")] = None,
     whole_network: Annotated[
-        bool, Option("--whole-network", help="Fine-tune every layer, not just the last. Needs the train extra.")
-    ] = False,
+        bool | None, Option(help="Fine-tune every layer of a network, as by default, or refit only the last.")
+    ] = None,
     denoise: Annotated[
         bool | None, Option(help="For ert and lbf: more accurate, but slower. Default: if the camera is noisy.")
     ] = None,

@@ -25,7 +25,8 @@ def few_samples(monkeypatch):
     """These cameras show one portrait, which needs far fewer samples than a real one."""
     monkeypatch.setattr(leaves, "_IMAGES", 500)
     monkeypatch.setattr(last_layer, "_SAMPLES", 1024)
-    monkeypatch.setattr(fine_tuning, "_BATCH", 12)
+    monkeypatch.setattr(fine_tuning, "_PART", 3)
+    monkeypatch.setattr(fine_tuning, "MOST_STEPS", 40)
 
 
 @pytest.fixture(scope="module")
@@ -90,9 +91,8 @@ def test_base_data_trains_a_new_student(camera, labelled, tmp_path, monkeypatch)
 
 
 @pytest.mark.parametrize("how", ["last layer", "every layer", pytest.param("base data", marks=pytest.mark.slow)])
-def test_a_network_adapts_and_keeps_its_size(camera, labelled, slim, cli, monkeypatch, how):
-    monkeypatch.setattr(fine_tuning, "STEPS", 60)
-    options = {"last layer": [], "every layer": ["--whole-network"], "base data": ["--base", labelled]}[how]
+def test_a_network_adapts_and_keeps_its_size(camera, labelled, slim, cli, how):
+    options = {"last layer": ["--no-whole-network"], "every layer": [], "base data": ["--base", labelled]}[how]
     report = cli("distill", camera, "--out", "my.eam", *options, "--json").json
     assert report["error_after"] < 0.9 * report["error_before"]
     student = edge_align.load("my.eam")
@@ -100,14 +100,14 @@ def test_a_network_adapts_and_keeps_its_size(camera, labelled, slim, cli, monkey
     assert cli("export", "my.eam", "--out", "my.tflite").status == 0
 
 
-def test_the_last_layer_is_refitted_without_pytorch_and_by_the_seed_alone(labelled, cli, tmp_path):
-    program = "import sys; sys.modules['torch'] = None; from edge_align.adaptation.refitting import last_layer"
-    program += "; last_layer._SAMPLES = 1024; from edge_align.cli.main import main; main()"
+def test_a_network_adapts_without_pytorch_and_by_the_seed_alone(labelled, cli, tmp_path):
+    program = "import sys; sys.modules['torch'] = None"
+    program += "; from edge_align.adaptation.refitting import fine_tuning, last_layer; last_layer._SAMPLES = 1024"
+    program += "; fine_tuning._PART, fine_tuning.MOST_STEPS = 3, 40; from edge_align.cli.main import main; main()"
     command = [sys.executable, "-c", program, "distill", labelled, "--out", "one.eam"]
     subprocess.run(command, check=True, env=os.environ | {"NUMBA_NUM_THREADS": "3"})
     cli("distill", labelled, "--out", "two.eam")
     assert (tmp_path / "one.eam").read_bytes() == (tmp_path / "two.eam").read_bytes()
-    assert "pip install torch" in subprocess.run([*command, "--whole-network"], capture_output=True, text=True).stderr
 
 
 def test_trees_denoise_for_a_noisy_camera_unless_it_is_forbidden(make_pictures, cli, refused, tmp_path):
@@ -178,7 +178,7 @@ def test_a_correction_of_a_few_labels_carries_over_to_all_faces(make_pictures, t
 
 def test_adapting_again_protects_the_first_camera(camera, make_pictures, tmp_path):
     student, tag = "dsn-slim", Tag.NETWORK_PRIOR
-    options = {"teacher": "dsn-medium", "keep_detector": True, "out": tmp_path / "again.eam"}
+    options = {"teacher": "dsn-medium", "keep_detector": True, "whole_network": False, "out": tmp_path / "again.eam"}
     edge_align.distill(camera, student, **options | {"out": tmp_path / "first.eam"})
     with_old_prior = open_file(tmp_path / "first.eam").changed({tag: open_file(student).section(tag)})
     (tmp_path / "control.eam").write_bytes(with_old_prior)

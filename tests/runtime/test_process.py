@@ -79,14 +79,13 @@ def test_models_and_a_tracker_in_mid_flight_go_to_another_process(models, face, 
 
 @pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="needs glibc")
 @pytest.mark.slow
-def test_fine_tuning_leaves_the_allocator_and_the_random_numbers_as_they_were(make_pictures, tmp_path):
+def test_fine_tuning_leaves_the_allocator_as_it_was(make_pictures, tmp_path):
     program = """
-import os, sys, numpy as np, torch, edge_align
+import os, sys, numpy as np, edge_align
 from edge_align.adaptation.refitting import fine_tuning
 def resident(): return int(open("/proc/self/statm").read().split()[1]) * os.sysconf("SC_PAGE_SIZE")
-fine_tuning.STEPS, state = 2, torch.get_rng_state()
-edge_align.distill("pictures", out="my.eam", teacher="dsn-medium", whole_network=True)
-assert torch.equal(state, torch.get_rng_state())
+fine_tuning.MOST_STEPS = 2
+edge_align.distill("pictures", out="my.eam", teacher="dsn-medium")
 before = resident()
 np.ones(400 << 20, "u1")
 assert resident() - before < 100 << 20

@@ -1,60 +1,84 @@
-"""Adapting every layer of a slim network. It needs PyTorch."""
+"""Adapting every convolution of a slim network, by Muon."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
-import torch
+from threadpoolctl import threadpool_limits
 
+from edge_align.adaptation.refitting.backpropagation import gradients
 from edge_align.adaptation.refitting.last_layer import ADAPTING
-from edge_align.converters.network import SlimModel
+from edge_align.converters.network import Filters, SlimModel
 from edge_align.data.schemes import Scheme
+from edge_align.parallel import share_out
+from edge_align.progress import progress
 from edge_align.runtime.frames import as_complex
 from edge_align.training.augmentation.faces import Augmentation, CropFormat, FaceSampler
 from edge_align.training.examples import Example
-from edge_align.training.networks.fitting import Schedule, choose_device, fit
-from edge_align.training.networks.folding import fold, unfold
 from edge_align.training.networks.gram_prior import NetworkPrior
+from edge_align.training.networks.muon import MOMENTUM, orthogonal_step
 from edge_align.training.networks.settings import GEOMETRIC, PHOTOMETRIC
-from edge_align.training.networks.slim import SlimNetwork
 
-STEPS, _BATCH, _RATE = 1000, 48, 1e-3
+MOST_STEPS, _STEPS_A_FACE, _RATE = 800, 4, 1e-3
+_PARTS, _PART = 4, 12  # A batch has parts of this size, whatever the number of threads.
 _PULL = 160  # At the full rate, a step takes back 14% of a change along an average direction of the training samples.
+_WEIGHT_SIZE = 0.15  # The rate is for filters with this root mean square.
 
 
-@torch.random.fork_rng()  # This runs in users' programs, whose own random numbers must go on undisturbed.
+class _Layer:
+    """One convolution's weights, with their momentum and their pull back to where they started."""
+
+    def __init__(self, filters: Filters, gram: np.ndarray | None) -> None:
+        self._start = filters.weights.reshape(len(filters.weights), -1).astype(np.float32)
+        self._sizes = np.sqrt((self._start**2).mean(1, keepdims=True)) / _WEIGHT_SIZE
+        self.matrix, self._momentum = self._start, np.zeros_like(self._start)
+        self._spectrum = None
+        if gram is not None:
+            variances, directions = np.linalg.eigh(gram)
+            self._spectrum = (variances.clip(0) / (variances.mean() + 1e-12)).astype("f4"), directions.astype("f4")
+
+    def step(self, gradient: np.ndarray, rate: float) -> None:
+        gradient = gradient * self._sizes
+        self._momentum += (1 - MOMENTUM) * (gradient - self._momentum)
+        ahead = gradient + MOMENTUM * (self._momentum - gradient)
+        change = self.matrix - self._start - rate * self._sizes * orthogonal_step(ahead)
+        if self._spectrum:  # It shrinks most in the directions in which the layer's training inputs varied.
+            variances, directions = self._spectrum
+            change = change.reshape(-1, len(variances)) @ directions / (1 + _PULL * rate * variances) @ directions.T
+        self.matrix = self._start + change.reshape(self._start.shape)
+
+
 def fine_tune(
     model: SlimModel, prior: NetworkPrior | None, examples: Sequence[Example], scheme: Scheme, seed: int
 ) -> SlimModel:
     """Train the convolutions further. With no `prior`, the examples must hold all that the network should know."""
-    network, device, decoder = unfold(model), choose_device(None), model.decoder
+    decoder, faces = model.decoder, len(set(map(id, examples)))
     sampler = FaceSampler(examples, scheme, as_complex(decoder.mean), CropFormat(model.side, decoder.context))
-    steps, augmentation = (STEPS, ADAPTING) if prior else (3 * STEPS, Augmentation(GEOMETRIC, PHOTOMETRIC))
-    draw = partial(sampler.draw, replace(augmentation, geometric=replace(augmentation.geometric, lost=0.02)))
-    matrices = {convolution.matrix for convolution in network.convolutions}
-    frozen = [name for name, each in network.named_modules() if isinstance(each, torch.nn.BatchNorm2d)]
-    frozen += [name for name, each in network.named_parameters() if each not in matrices]
-    schedule = Schedule(steps * _BATCH, _BATCH, "muon", _RATE, 1, tuple(frozen), weight_decay=0)
-    fit(network, draw, schedule, seed, device, after_step=_pull_back(network.to(device), prior) if prior else None)
-    # The activations keep their ranges: these pictures do not show how far other faces reach.
-    ranges = zip(model.layers, model.with_plain_skips()[1][1:], strict=True)
-    return fold(network, model.passes, [np.full(layer.channels, largest) for layer, largest in ranges])
+    steps = min(_STEPS_A_FACE * faces, MOST_STEPS if prior else 4 * MOST_STEPS)
+    augmentation = ADAPTING if prior else Augmentation(GEOMETRIC, PHOTOMETRIC)
+    grams = [np.ones((1, 1)), *prior.layers] if prior else None  # The input has one channel.
+    layers = [
+        _Layer(each, grams and grams[layer.source]) for each, layer in zip(model.filters, model.layers, strict=True)
+    ]
 
+    def take_step(step: int) -> None:
+        rate, parts = _RATE * min(10 * (step + 1) / steps, 1) * (1 - step / steps), {}
+        batch, matrices = sampler.draw(augmentation, _PARTS * _PART, (seed, step)), [each.matrix for each in layers]
 
-def _pull_back(network: SlimNetwork, prior: NetworkPrior) -> Callable[[float], None]:
-    """Return a step that shrinks each layer's change most in the directions in which its training inputs varied."""
-    pulls = []
-    for convolution in network.convolutions:
-        gram = torch.tensor([[[1.0]], *prior.layers][convolution.layer.source])  # The input has one channel.
-        variances, directions = (each.to(convolution.matrix) for each in torch.linalg.eigh(gram))
-        variances = variances.clamp(min=0) / (variances.mean() + 1e-12)
-        pulls.append((convolution.matrix, convolution.matrix.detach().clone(), variances, directions))
+        def differentiate(some: slice) -> None:
+            for part in range(_PARTS)[some]:
+                parts[part] = gradients(model, matrices, batch.pixels[part::_PARTS], batch.points[part::_PARTS])
 
-    @torch.no_grad()
-    def pull_back(rate: float) -> None:
-        for matrix, start, variances, directions in pulls:
-            change = (matrix - start).view(-1, len(variances)) @ directions / (1 + _PULL * rate * variances)
-            matrix.copy_(start + (change @ directions.T).view_as(start))
+        def update(some: slice) -> None:
+            for index in range(len(layers))[some]:
+                layers[index].step(np.sum([parts[part][index] for part in range(_PARTS)], 0), rate)
 
-    return pull_back
+        share_out(differentiate, _PARTS, 1)
+        share_out(update, len(layers), 1)
+
+    with threadpool_limits(1, "blas"):
+        for step in progress(range(steps), "Fine-tuning"):
+            take_step(step)
+    pairs = zip(model.filters, layers, strict=True)
+    filters = (replace(old, weights=new.matrix.reshape(old.weights.shape).astype(float)) for old, new in pairs)
+    return replace(model, filters=tuple(filters))

@@ -1,4 +1,4 @@
-"""Adapting a slim network with no PyTorch and no base data: only its last dense layer is refitted."""
+"""Refitting a slim network's last dense layer, under its Gram prior."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -31,7 +31,7 @@ _USUAL_ERROR = 0.03  # Samples that are further off than this weigh less, so tha
 
 
 def observe(
-    file: ModelFile, model: SlimModel, examples: Sequence[Example], scheme: Scheme, seed: int, share: float = 1
+    file: ModelFile, model: SlimModel, examples: Sequence[Example], scheme: Scheme, seed: int
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return the dense layer's inputs for augmented samples, and their true points in the frames of its outputs."""
     decoder = model.decoder
@@ -43,23 +43,20 @@ def observe(
         return features, (as_complex(batch.points) - centre) / x_axis
 
     with threadpool_limits(1, "blas"):
-        features, truth = zip(*over_slices(observe_batch, round(share * _SAMPLES), _BATCH), strict=True)
+        features, truth = zip(*over_slices(observe_batch, _SAMPLES, _BATCH), strict=True)
     return np.concatenate(features), np.concatenate(truth)
 
 
-def refit_last_layer(
-    file: ModelFile, model: SlimModel, prior: NetworkPrior, examples: Sequence[Example], scheme: Scheme, seed: int
-) -> SlimModel:
-    """Refit the "shape" and "log_error" heads, moving least where the training samples had most to say."""
-    decoder, (features, truth) = model.decoder, observe(file, model, examples, scheme, seed)
-    with threadpool_limits(1, "blas"):
-        dense, shape, log_error = decoder.dense.copy(), decoder.heads["shape"], decoder.heads["log_error"]
-        residuals = truth - decoder.shapes(features @ dense)
-        weights = 1 / np.hypot(abs(residuals).mean(1), _USUAL_ERROR)
-        targets = as_points(residuals).reshape(_SAMPLES, -1) @ np.linalg.pinv(decoder.basis[shape], 1e-5)
-        dense[:, shape] += solve_dense(features, targets, weights / weights.sum(), _PRIOR_WEIGHT * prior.dense)
-        # The error to expect has just fallen.
-        errors = abs(truth - decoder.shapes(features @ dense)).mean(1, keepdims=True)
-        targets = np.log(errors.clip(1e-3, 0.6)) - features @ dense[:, log_error]
-        dense[:, log_error] += solve_dense(features, targets, np.full(_SAMPLES, 1 / _SAMPLES), prior.dense)
+def refit_last_layer(model: SlimModel, prior: NetworkPrior, features: np.ndarray, truth: np.ndarray) -> SlimModel:
+    """Refit the "shape" and "log_error" heads to what `observe` gave, moving least where the prior has most to say."""
+    decoder = model.decoder
+    dense, shape, log_error = decoder.dense.copy(), decoder.heads["shape"], decoder.heads["log_error"]
+    residuals = truth - decoder.shapes(features @ dense)
+    weights = 1 / np.hypot(abs(residuals).mean(1), _USUAL_ERROR)
+    targets = as_points(residuals).reshape(len(truth), -1) @ np.linalg.pinv(decoder.basis[shape], 1e-5)
+    dense[:, shape] += solve_dense(features, targets, weights / weights.sum(), _PRIOR_WEIGHT * prior.dense)
+    # The error to expect has just fallen.
+    errors = abs(truth - decoder.shapes(features @ dense)).mean(1, keepdims=True)
+    targets = np.log(errors.clip(1e-3, 0.6)) - features @ dense[:, log_error]
+    dense[:, log_error] += solve_dense(features, targets, np.full(len(truth), 1 / len(truth)), prior.dense)
     return replace(model, decoder=replace(decoder, dense=dense))

@@ -56,9 +56,8 @@ def fit(
     seed: int,
     device: torch.device,
     checkpoint: Checkpoint | None = None,
-    after_step: Callable[[float], None] | None = None,
 ) -> None:
-    """Train `network`, and leave it on the CPU in evaluation mode. `after_step` is given the step's learning rate.
+    """Train `network`, and leave it on the CPU in evaluation mode.
 
     `draw(count, seed)` returns arrays: (count, side, side) `pixels`, and the targets that the losses read by name.
     Each step's samples and dropout follow from the seed and its number, so a resumed run equals an unbroken one.
@@ -85,8 +84,6 @@ def fit(
             raise EdgeAlignError(f"training diverged at step {step:,}. Try a lower --rate.")
         loss.backward()
         optimiser.step(schedule.rate_at(step), step)
-        if after_step:
-            after_step(schedule.rate_at(step))
         if checkpoint and (checkpoint.due or step + 1 == schedule.steps):
             state = network.state_dict() | {_OPTIMISER + key: value for key, value in optimiser.state().items()}
             checkpoint.save({key: value.cpu().contiguous().numpy() for key, value in state.items()}, step + 1)

@@ -6,10 +6,10 @@ import torch
 from torch import Tensor
 
 from edge_align.training.networks.base import Network, has_bfloat16
+from edge_align.training.networks.muon import MOMENTUM, orthogonal_step
 
 _LOOKAHEAD_STEPS, _LOOKAHEAD_SHARE = 6, 0.5
 _FEWEST_INPUTS = 33  # Muon suits the hidden layers, not one that reads pixels.
-_MOMENTUM, _QUINTIC, _ITERATIONS = 0.95, (3.4445, -4.775, 2.0315), 5
 
 
 class Muon(torch.optim.Optimizer):
@@ -26,22 +26,9 @@ class Muon(torch.optim.Optimizer):
             if not self.state[matrix]:
                 self.state[matrix]["momentum_buffer"] = torch.zeros_like(matrix)
             momentum = self.state[matrix]["momentum_buffer"]
-            ahead = matrix.grad.lerp(momentum.lerp_(matrix.grad, 1 - _MOMENTUM), _MOMENTUM)
-            as_large_as_adams = 0.2 * max(matrix.shape) ** 0.5
+            ahead = matrix.grad.lerp(momentum.lerp_(matrix.grad, 1 - MOMENTUM), MOMENTUM)
             matrix.mul_(1 - group["lr"] * group["weight_decay"])
-            matrix.sub_(_orthogonal(ahead), alpha=group["lr"] * as_large_as_adams)
-
-
-def _orthogonal(matrix: Tensor) -> Tensor:
-    """Bring every singular value near 1, by Newton-Schulz iteration."""
-    if len(matrix) > matrix.shape[1]:
-        return _orthogonal(matrix.T).T
-    wide = (matrix / (matrix.norm() + 1e-7)).to(torch.bfloat16 if has_bfloat16(matrix) else torch.float32)
-    linear, cubic, quintic = _QUINTIC
-    for _ in range(_ITERATIONS):
-        gram = wide @ wide.T
-        wide = wide.addmm(gram.addmm(gram, gram, beta=cubic, alpha=quintic), wide, beta=linear)
-    return wide
+            matrix.sub_(orthogonal_step(ahead.bfloat16() if has_bfloat16(ahead) else ahead), alpha=group["lr"])
 
 
 class Optimiser:
