@@ -48,6 +48,7 @@ class DistillReport(Report):
     change_interval: tuple[float, float] | None = None  # At 95%, in % of `error_before`.
     teacher_error: float | None = None  # With a holdout.
     student_adapted: bool = False
+    other_framing: bool = False  # Whether the given boxes are unlike our detector's, so that it learnt from both.
     denoises: bool = False
     should_denoise: bool = False  # Whether denoising would gain much, and was forbidden.
 

@@ -13,6 +13,7 @@ from edge_align.adaptation.frame_selection import ClipOptions
 from edge_align.adaptation.gathering import Gatherer
 from edge_align.adaptation.instructions import estimate_instructions
 from edge_align.adaptation.orientation import find_rotation, sample_pictures
+from edge_align.adaptation.reframing import frames_otherwise, in_both_framings
 from edge_align.adaptation.reports import Candidate, DistillReport, Report
 from edge_align.adaptation.students import Student
 from edge_align.adaptation.upright import on_upright
@@ -38,6 +39,7 @@ class Trial:
     child: ModelFile
     offsets: np.ndarray
     should_denoise: bool
+    other_framing: bool
     answers: Answers  # The parent's, the child's and, on a holdout, the teacher's.
     normalisation: str
     errors: list[np.ndarray]
@@ -100,6 +102,8 @@ def _try(
 
     faces, offsets = heed_corrections(faces, ask, learner.mean)
     folders, card = faces.by_data_set(), replace(faces.card(parent.file, base), rotation=gatherer.options.rotation)
+    other_framing = any(foreign := [frames_otherwise(each) for each in folders])
+    folders = [in_both_framings(each) if other else each for each, other in zip(folders, foreign, strict=True)]
     should_denoise = learner.decide_denoising(folders)
     child = ModelFile(learner.taught(folders, base.examples if base else (), card, seed, offsets), parent.file.library)
     predictors: list[Predictor] = [parent.align, KernelAligner(child).align]
@@ -109,7 +113,7 @@ def _try(
     else:
         answers = _answer_validation(faces.validation, predictors)
     names, errors = zip(*(usual_errors(each, answers.truth, learner.scheme) for each in answers.predicted), strict=True)
-    return Trial(learner, child, offsets, should_denoise, answers, names[0], list(errors))
+    return Trial(learner, child, offsets, should_denoise, other_framing, answers, names[0], list(errors))
 
 
 def _fill_in(report: DistillReport, trial: Trial) -> None:
@@ -117,6 +121,7 @@ def _fill_in(report: DistillReport, trial: Trial) -> None:
     report.student, report.student_adapted = trial.learner.file.card.name, trial.gained
     report.scored, report.own_scored = len(labels), sum(label.teacher is None for label in labels)
     report.normalisation, report.should_denoise = trial.normalisation, trial.should_denoise
+    report.other_framing = trial.other_framing
     report.error_before, report.error_after, *teacher_error = (float(each.mean()) for each in trial.errors)
     report.teacher_error = teacher_error[0] if teacher_error else None
     if trial.gained:

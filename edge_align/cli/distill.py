@@ -96,6 +96,8 @@ def _student_summary(report: "DistillReport") -> Iterator[str]:
             for each in report.candidates
         )
         yield from output.table(["Student", "error", "Cortex-A9 instructions, estimated"], *rows)
+    if report.other_framing:
+        yield "Your boxes frame a face otherwise than our detector's. The student learnt from both, at no cost in time."
     if report.corrected_points:
         yield f"Your correction of {plural(len(report.corrected_points), 'point')} was carried over to all faces."
     by_teacher = report.scored - report.own_scored

@@ -55,6 +55,7 @@ def test_the_main_job(camera, cli, ert, dan, tmp_path):
     done = cli("distill", "pictures", "--student", "ert", "--out", "my.eam", "--json")
     report = done.json
     assert report["improved"] and report["error_after"] < 0.8 * report["error_before"]
+    assert not report["other_framing"]
     low, high = report["change_interval"]
     assert low < 100 * (report["error_after"] / report["error_before"] - 1) < high < 0
     assert report["no_face"] == ["pictures/wall.png"] and "005.png" in report["skipped"][0]
@@ -153,6 +154,17 @@ def test_a_rotated_camera_adapts_as_an_upright_one_does(camera, make_pictures, c
     np.testing.assert_allclose(face.pose, same.pose, atol=3)
     (aligned,) = cli("align", "rotated/000.png", "--model", "rotated.eam", "--json").json["faces"]
     np.testing.assert_allclose(aligned["points"][30], face.points[30], atol=0.01)
+
+
+def test_a_student_that_learnt_from_another_detectors_boxes_works_from_ours_too(camera, tmp_path):
+    (images, boxes), folder = faces_of(camera), shutil.copytree(camera, tmp_path / "pictures")
+    small = [box + box[2] * np.array([0.15, 0.25, -0.3, -0.3]) for box in boxes]
+    rows = [",".join([f"{at:03}.png", *map(str, box)]) for at, box in enumerate(small)]
+    (folder / "boxes.csv").write_text("\n".join(["image,left,top,width,height", *rows]))
+    report = edge_align.distill(folder, "lbf", out=tmp_path / "my.eam", keep_detector=True)
+    truth, student = edge_align.load("dan").align_batch(images[-8:], boxes[-8:]), edge_align.load(tmp_path / "my.eam")
+    theirs, ours = (np.median(abs(student.align_batch(images[-8:], each[-8:]) - truth)) for each in (small, boxes))
+    assert report.other_framing and max(theirs, ours) < 2.5
 
 
 BROWS = slice(17, 27)
