@@ -30,8 +30,12 @@ def read_bytes(path: Path, most_megabytes: int, way_out: str) -> bytes:
 
 def read_text(path: Path, most_megabytes: int) -> str:
     """Read a UTF-8 file, with or without a byte order mark, and with any line endings."""
+    return decode_text(read_bytes(path, most_megabytes, "Split it or move it"), path)
+
+
+def decode_text(content: bytes, path: Path) -> str:
     try:
-        text = io.TextIOWrapper(io.BytesIO(read_bytes(path, most_megabytes, "Split it or move it")), "utf-8-sig").read()
+        text = io.TextIOWrapper(io.BytesIO(content), "utf-8-sig").read()
     except UnicodeDecodeError:
         text = "\0"
     if "\0" in text:

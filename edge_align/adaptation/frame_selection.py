@@ -70,7 +70,7 @@ def find_videos(source: Path, raw: Raw | None) -> list[Path]:
     if not source.exists():
         raise EdgeAlignError(f"{source} does not exist.")
     if not source.is_dir():
-        kind = Kind.COMPANION if source.suffix.lower() == ".xml" else kind_of(source)
+        kind = kind_of(source)
         return [source] if kind == Kind.VIDEO or (raw and kind == Kind.OTHER and source.is_file()) else []
     dumps = (*RAW_SUFFIXES, f".{raw.pixel_format}") if raw else ()
     paths = (folder / name for folder, names in walk(source, []) for name in names)

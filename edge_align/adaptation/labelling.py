@@ -7,13 +7,17 @@ from pathlib import Path
 
 import numpy as np
 
+from edge_align.adaptation.editor_files import page_of, take_edits, write_editor_files
 from edge_align.adaptation.frame_selection import ClipOptions, find_videos
 from edge_align.adaptation.frame_storage import part_of_clip, write_frames
 from edge_align.adaptation.teacher import Teacher
+from edge_align.adaptation.worth_correcting import Candidate, Suggestion, candidate, worth_correcting
+from edge_align.data.annotations.records import Page
 from edge_align.data.boxes import same_face
 from edge_align.data.detection import Finder
 from edge_align.data.faces import Label, OpenPicture, Tally, each_picture
 from edge_align.data.journal import Journal, Record, Written, finish_renaming, pixel_digest, points_digest
+from edge_align.data.ledger import Ledger
 from edge_align.data.pictures import VIDEO_FRAMES, DataSet, Picture, find_pictures
 from edge_align.data.pts import face_suffix, format_pts, parse_pts
 from edge_align.errors import EdgeAlignError
@@ -75,12 +79,18 @@ class LabelReport:
     own: int = 0
     doubtful: list[str] = field(default_factory=list)
     contact_sheets: list[str] = field(default_factory=list)
+    format: str = "pts"
+    editor_files: list[str] = field(default_factory=list)
+    worth_correcting: list[Suggestion] = field(default_factory=list)
 
 
-def label_folder(source: Path, out: Path, teacher: Teacher, options: ClipOptions | None = None) -> LabelReport:
+def label_folder(
+    source: Path, out: Path, teacher: Teacher, options: ClipOptions | None = None, format: str | None = None
+) -> LabelReport:
     """Write a `.pts` for each face, and contact sheets. What a user wrote, changed or deleted in `out` stays so.
 
     `source` is a video, or a folder of pictures and videos. The frames chosen from videos are written into `out`.
+    `format` adds an editor's files, and by default is the one that `out` has.
     """
     options, report, frames = options or ClipOptions(), LabelReport(str(out)), out / VIDEO_FRAMES
     videos = find_videos(source, options.raw)
@@ -89,6 +99,9 @@ def label_folder(source: Path, out: Path, teacher: Teacher, options: ClipOptions
         raise EdgeAlignError(f"{source} is a file. Name a folder of pictures, or a video; for a raw dump, give --raw.")
     for folder in (out, frames):
         finish_renaming(folder)
+        if videos and Journal.is_in(folder):  # Now, as frames may be set aside with their `.pts` files.
+            take_edits(Journal.read(folder))
+    report.format = format or Ledger.read(out if Journal.is_in(out) else frames).format
     if Journal.is_in(source) and Journal.read(source).pictures != source.resolve():
         raise EdgeAlignError(f"{source} holds labels. Name the folder of pictures, and give this one as --out.")
     # An empty folder is refused before anything is written.
@@ -96,34 +109,38 @@ def label_folder(source: Path, out: Path, teacher: Teacher, options: ClipOptions
     check_output(out / "contact-sheet.jpg")
     write_frames(videos, frames, options.tracking_with([teacher.model], teacher.terms), report.tally)
     has_frames, within = bool(videos) and frames.is_dir(), frames.resolve().is_relative_to(source.resolve())
+    candidates = []
     if data.pictures or (has_frames and within):
-        _label_pictures(source, out, teacher, options.finder, report, videos)
+        candidates += _label_pictures(source, out, teacher, options.finder, report, videos)
     else:
         report.tally.skipped += data.problems
     if has_frames and not within:
-        _label_pictures(frames, frames, teacher, options.finder, report)
+        candidates += _label_pictures(frames, frames, teacher, options.finder, report)
     if not report.contact_sheets:
         raise EdgeAlignError(f"{source} gave no face to label.{report.tally.why_so_few()}")
+    report.worth_correcting = worth_correcting(candidates)
     return report
 
 
 def _label_pictures(
     folder: Path, out: Path, teacher: Teacher, finder: Finder, report: LabelReport, videos: Sequence[Path] = ()
-) -> None:
-    data = find_pictures(folder, journal := Journal.open(out, folder), videos)
+) -> list[Candidate]:
+    take_edits(journal := Journal.open(out, folder))
+    data = find_pictures(folder, journal, videos)
     if data.label_index and data.label_index.move_labels():
         data = find_pictures(folder, journal := Journal.read(out), videos)
 
-    def work(opened: OpenPicture) -> tuple[list[Label], list[Thumbnail], Record | None]:
+    def work(opened: OpenPicture) -> tuple[list[Label], list[tuple[Thumbnail, Candidate]], Page | str, Record | None]:
         record = None
         if _already_labelled(opened, teacher):
             labels = opened.labels
         else:
             labels, record = _plan_files(opened, _label_afresh(opened, teacher), teacher)
-        return labels, [thumbnail(opened, label) for label in labels], record
+        faces = [(thumbnail(opened, label), candidate(opened, label)) for label in labels]
+        return labels, faces, page_of(opened, labels, report.format), record
 
-    thumbnails: list[Thumbnail] = []
-    for picture, (labels, small, record) in each_picture([data], work, report.tally, "Labelling", finder):
+    thumbnails, candidates, pages = list[Thumbnail](), list[Candidate](), {}
+    for picture, (labels, faces, page, record) in each_picture([data], work, report.tally, "Labelling", finder):
         if record is not None:
             _write(journal, picture, record, labels)
         model_labels = [label for label in labels if label.teacher is not None]
@@ -133,8 +150,14 @@ def _label_pictures(
         report.doubtful += [str(label.file) for label in model_labels if label.uncertain]
         if not labels and not journal.done[picture.journal_name].faces:
             report.tally.no_face.append(str(picture.path))
-        thumbnails += small
+        thumbnails += [small for small, _ in faces]
+        candidates += [each for _, each in faces]
+        pages[picture.name] = page
+    report.editor_files += map(
+        str, write_editor_files(journal, report.format, data.pictures, pages, report.tally.skipped)
+    )
     report.contact_sheets += [str(path) for path in write_contact_sheets(thumbnails, out)] if thumbnails else []
+    return candidates
 
 
 def _plan_files(opened: OpenPicture, labels: list[Label], teacher: Teacher) -> tuple[list[Label], Record]:

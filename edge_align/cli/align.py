@@ -12,7 +12,7 @@ _JSON_START = '{"faces": ['  # The document is printed face by face.
 
 
 def align(
-    inputs: Annotated[list[Path], Argument(help="Pictures, folders or imglab XML files.")],
+    inputs: Annotated[list[Path], Argument(help="Pictures, folders or label files.")],
     model: Annotated[str, Option(help="A bundled name or a model file.")] = DEFAULT_MODEL,
     out: Annotated[Path | None, Option(help="A folder for a .pts file for each face.")] = None,
     draw: Annotated[bool, Option("--draw", help="Write drawn pictures too, to --out or ./aligned.")] = False,

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 def evaluate(
     model: options.Model,
-    data: Annotated[list[Path], Argument(help="Labelled folders or imglab XML files.")],
+    data: Annotated[list[Path], Argument(help="Labelled folders or label files.")],
     plot: Annotated[Path | None, Option(help="Draw the error curves to this .png, .svg or .pdf.")] = None,
     detector: options.Detector = None,
     framing: options.Framing = "ours",

@@ -14,7 +14,7 @@ Kind = Literal[
 
 def train(
     kind: Annotated[Kind, Argument(help="The kind of model.")],
-    data: Annotated[list[Path], Argument(help="Labelled folders or imglab XML files.")],
+    data: Annotated[list[Path], Argument(help="Labelled folders or label files.")],
     out: Annotated[Path, Option(help="The .eam file to write.")],
     effort: Annotated[float, Option(min=1e-5, max=1000, help="Scales the samples, and so the time.")] = 1.0,
     name: Annotated[str | None, Option(help="The name on the model's card.")] = None,

@@ -8,12 +8,13 @@ from typing import TypeVar
 
 import numpy as np
 
+from edge_align.data.annotations.records import Annotation, visibility_of
 from edge_align.data.boxes import BOXES_FILE, BoxRow, same_face
 from edge_align.data.detection import DEFAULT_FINDER, Finder
 from edge_align.data.journal import Record, file_digest, pixel_digest
 from edge_align.data.npz import NpzRow
 from edge_align.data.pictures import DataSet, Picture
-from edge_align.data.pts import face_suffix, labelled_points, read_marked_pts
+from edge_align.data.pts import face_suffix, labelled_points
 from edge_align.errors import EdgeAlignError
 from edge_align.parallel import in_threads
 from edge_align.progress import progress
@@ -68,8 +69,8 @@ class Label:
         return int(offsets.argmin()) if offsets.min() < 0.7 else None
 
 
-def _read_label(path: Path) -> Label:
-    points, visibility = read_marked_pts(path)
+def _read_label(picture: Picture, path: Path) -> Label:
+    points, visibility = picture.read_pts(path)
     return Label(points, file=path, visibility=visibility)
 
 
@@ -83,9 +84,12 @@ class OpenPicture:
 
     def __init__(self, picture: Picture, finder: Finder = DEFAULT_FINDER) -> None:
         self.picture, self.finder = picture, finder
-        if max(map(len, (picture.rows, picture.pts_files, picture.npz_rows, picture.journal_files))) > MOST_DETECTIONS:
+        sources = picture.rows, picture.pts_files, picture.annotations, picture.npz_rows, picture.journal_files
+        if max(map(len, sources)) > MOST_DETECTIONS:
             raise EdgeAlignError(f"{picture.path} has over the limit of {MOST_DETECTIONS:,} faces. Cut it into parts.")
         self.image = picture.read()
+        for each in picture.annotations:
+            each.check_size(self.image.shape)
 
     @cached_property
     def boxes(self) -> list[np.ndarray]:
@@ -117,19 +121,18 @@ class OpenPicture:
     def labels(self) -> list[Label]:
         """The labels, each with its given or detected box where there is one."""
         labels = self.unboxed_labels
-        return labels if self.picture.annotations else [self._with_box(each, alone=len(labels) == 1) for each in labels]
+        return [self._with_box(each, alone=len(labels) == 1) for each in labels]
 
     @cached_property
     def unboxed_labels(self) -> list[Label]:
-        """One label for each face: the first of a correction, a `.pts` beside it, an `.npz` row and a teacher's."""
+        """One label for each face: the first of a correction, a `.pts`, a label file's, an `.npz` row, a teacher's."""
         picture = self.picture
-        if picture.annotations:
-            return [Label(each.points(), self.given_box(each.row)) for each in picture.annotations if each.parts]
         stored = [label for path in picture.journal_files if (label := self._stored_label(path))]
-        beside = [_read_label(path) for path in picture.pts_files]
+        beside = [_read_label(picture, path) for path in picture.pts_files]
+        annotated = [self._annotated_label(each) for each in picture.annotations if each.parts]
         rows = [_row_label(row) for row in picture.npz_rows]
         labels = [label for label in stored if label.teacher is None]
-        for group in (beside, rows, [label for label in stored if label.teacher is not None]):
+        for group in (beside, annotated, rows, [label for label in stored if label.teacher is not None]):
             taken = [label.points_box for label in labels]
             boxes = [label.points_box for label in group]
             replaced = {label.face_among(boxes) for label in labels if not label.places_box}
@@ -140,9 +143,13 @@ class OpenPicture:
         """Name one of this picture's labels in a message."""
         return str(label.file or f"the label of {self.picture.path}")
 
+    def _annotated_label(self, face: Annotation) -> Label:
+        marks, box = face.marks(), self.given_box(row) if (row := face.row) else None
+        return Label(marks[:, :2].astype(np.float32), box, visibility=visibility_of(marks))
+
     def _stored_label(self, path: Path) -> Label | None:
         assert self.picture.journal is not None
-        own = _read_label(path)
+        own = _read_label(self.picture, path)
         if known := self.picture.journal.teacher_of(self.picture.journal_name, path.name, own.points, own.visibility):
             record, face = known
             box, terms = np.array(face.box), tuple(record.terms)
@@ -167,6 +174,8 @@ class OpenPicture:
         if label.box is not None:
             return label
         boxes = self.boxes if self.picture.rows else self._boxes_near(label.points_box) if label.places_box else []
+        if not self.picture.rows and not label.places_box and self.picture.journal:
+            boxes = self.picture.journal.boxes.get(self.picture.journal_name, [])  # It may be a teacher's, cut down.
         index = 0 if alone and len(self.picture.rows) == 1 else label.face_among(boxes)
         if index is None and not label.places_box:
             raise EdgeAlignError(

@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from edge_align.data.pts import face_suffix, read_marked_pts
+from edge_align.data.pts import face_suffix, parse_marked_pts, read_marked_pts
 from edge_align.errors import EdgeAlignError
 from edge_align.files import read_text, sync, write_atomically
 
@@ -67,6 +67,9 @@ class Journal:
         self.folder, self.pictures = folder, pictures
         self.in_place = folder.resolve() == pictures
         self.done: dict[str, Record] = {}
+        self.boxes: dict[str, list[np.ndarray]] = {}  # By picture, of every face that a teacher has labelled.
+        # `.pts` files that an editor's file supersedes: the text of each, or None if it is deleted. `Edits` fills it.
+        self.edited: dict[Path, str | None] = {}
         self._begun: dict[str, Record] = {}
         self._written: dict[tuple[str, str, str], tuple[Record, Written]] = {}
 
@@ -120,10 +123,13 @@ class Journal:
             return None
         return self._written.get((picture, face_suffix(file), points_digest(points)))
 
+    def read_pts(self, path: Path) -> tuple[np.ndarray, np.ndarray | None]:
+        return parse_marked_pts(text, str(path)) if (text := self.edited.get(path)) else read_marked_pts(path)
+
     def wrote(self, picture: str, path: Path) -> bool:
         """Whether the file still holds what a teacher wrote."""
         try:
-            return self.teacher_of(picture, path.name, *read_marked_pts(path)) is not None
+            return self.teacher_of(picture, path.name, *self.read_pts(path)) is not None
         except EdgeAlignError:
             return False
 
@@ -170,6 +176,7 @@ class Journal:
         self._begun[record.picture] = record
         for face in record.faces:
             self._written[record.picture, face_suffix(face.file), face.digest] = record, face
+            self.boxes.setdefault(record.picture, []).append(np.array(face.box))
 
 
 def finish_renaming(folder: Path) -> None:

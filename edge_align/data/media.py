@@ -5,6 +5,7 @@ from contextlib import closing
 from enum import Enum, auto
 from pathlib import Path
 
+from edge_align.data.annotations.formats import may_hold_annotations
 from edge_align.data.images import IMAGE_SUFFIXES, looks_like_picture
 
 VIDEO_SUFFIXES = (
@@ -16,7 +17,8 @@ RAW_SUFFIXES = (".bin", ".raw", ".yuv")
 _CAMERA_RAW_SUFFIXES = (".arw", ".cr2", ".dng", ".nef", ".orf", ".pef", ".rw2")
 _COMPANIONS = re.compile(
     r"contact-sheet(-\d+)?\.jpg|.*\.(before-after|drawn)\.jpg|.*\.(pts|eam|checkpoint)"
-    r"|(boxes|faces)\.csv|labels\.(jsonl|npz)|source\.txt|thumbs\.db|desktop\.ini",
+    r"|(boxes|faces)\.csv|labels\.(jsonl|ledger|npz)|source\.txt|thumbs\.db|desktop\.ini"
+    r"|cvat-labels\.json|image_metadata_stylesheet\.xsl",
     re.IGNORECASE | re.DOTALL,
 )
 
@@ -24,6 +26,7 @@ _COMPANIONS = re.compile(
 class Kind(Enum):
     PICTURE = auto()
     VIDEO = auto()
+    ANNOTATIONS = auto()  # What may be another tool's label file.
     COMPANION = auto()  # Labels, our own outputs, and a file manager's notes.
     OTHER = auto()
 
@@ -37,6 +40,8 @@ def kind_of(path: Path) -> Kind:
         return Kind.PICTURE
     if suffix in VIDEO_SUFFIXES:
         return Kind.VIDEO
+    if may_hold_annotations(path):
+        return Kind.ANNOTATIONS
     if suffix in _CAMERA_RAW_SUFFIXES or not path.is_file():
         return Kind.OTHER
     return Kind.PICTURE if looks_like_picture(path) else Kind.VIDEO if _looks_like_video(path) else Kind.OTHER

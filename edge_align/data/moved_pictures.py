@@ -9,14 +9,15 @@ from typing import NamedTuple
 
 import numpy as np
 
+from edge_align.data.edits import Edits
 from edge_align.data.images import read_image
 from edge_align.data.journal import Journal, Record, file_digest, pixel_digest
-from edge_align.data.pts import face_suffix, labelled_points, pts_by_stem, read_pts
+from edge_align.data.pts import face_suffix, labelled_points, pts_by_stem
 from edge_align.errors import EdgeAlignError
 from edge_align.parallel import in_threads
 from edge_align.runtime.frames import box_around
 
-_REPLACED = ".replaced"  # In a label folder: the labels of pictures whose names others have taken.
+REPLACED = ".replaced"  # In a label folder: the labels of pictures whose names others have taken, and old edits.
 
 
 class Stored(NamedTuple):
@@ -47,7 +48,10 @@ class LabelIndex:
 
     def __init__(self, journal: Journal, stems: Mapping[str, str]) -> None:
         self.journal, self._stems, self._records = journal, stems, journal.records()
-        self._pts_in = cache(lambda folder: pts_by_stem(folder, [path.name for path in folder.glob("*")]))
+        self.edits, self._edited = Edits(journal), defaultdict(list)
+        for path in journal.edited:
+            self._edited[path.parent].append(path)
+        self._pts_in = cache(self._list_pts)
         # Of each picture's file. With no records nothing can have moved, so none is hashed.
         self.digests = dict(zip(stems, in_threads(self._file_digest, stems), strict=True)) if self._records else {}
         self._moves = self._find_moves()  # From each new name to the recorded one.
@@ -78,7 +82,7 @@ class LabelIndex:
         """Rename the files and records after their pictures' present names, and return whether any had to be."""
         moves = [(old, new, self._stems[new], self._moved_files[new]) for new, old in self._moves.items()]
         for name in self._moves.keys() & self._records.keys() - self._left_names:
-            aside = f"{_REPLACED}/{self._records[name].file_digest}/{PurePosixPath(name).name}"
+            aside = f"{REPLACED}/{self._records[name].file_digest}/{PurePosixPath(name).name}"
             moves.append((name, aside, self._recorded_stem(name), self._unclaimed(name, self._recorded_stem(name))))
         files = {
             path: (self.journal.folder / new).with_name(f"{stem}{face_suffix(path.name)}.pts")
@@ -90,6 +94,10 @@ class LabelIndex:
         if moves:
             self.journal.rename({old: (new, stem) for old, new, stem, _ in moves}, files)
         return bool(moves)
+
+    def _list_pts(self, folder: Path) -> dict[str, tuple[Path, ...]]:
+        paths = {*folder.glob("*"), *self._edited[folder]}
+        return pts_by_stem(folder, [path.name for path in paths if self.journal.edited.get(path, "") is not None])
 
     def _find_moves(self) -> dict[str, str]:
         digests, records = self.digests, self._records
@@ -139,7 +147,8 @@ class LabelIndex:
         def misfit(old: str, files: tuple[Path, ...]) -> list[float]:
             boxes = {face_suffix(face.file): np.array(face.box) for face in self._records[old].faces}
             pairs = [(boxes[face_suffix(path.name)], path) for path in files if face_suffix(path.name) in boxes]
-            return [float(abs(box_around(labelled_points(read_pts(pts))) - box).mean() / box[2]) for box, pts in pairs]
+            around = [(box, box_around(labelled_points(self.journal.read_pts(pts)[0]))) for box, pts in pairs]
+            return [float(abs(found - box).mean() / box[2]) for box, found in around]
 
         any_left, any_moved = any(each.left for each in contested), any(each.moved for each in contested)
         if not (any_left and any_moved):

@@ -11,14 +11,16 @@ from typing import TypeVar
 
 import numpy as np
 
+from edge_align.data.annotations.formats import FORMATS, may_hold_annotations
+from edge_align.data.annotations.locating import read_file, read_found
+from edge_align.data.annotations.records import Annotation
 from edge_align.data.boxes import BOXES_FILE, BoxRow, read_boxes
 from edge_align.data.images import IMAGE_SUFFIXES, decode_image, read_image
-from edge_align.data.imglab import Annotation, read_imglab
 from edge_align.data.journal import Journal
 from edge_align.data.media import VIDEO_SUFFIXES, Kind, kind_of
 from edge_align.data.moved_pictures import LabelIndex
 from edge_align.data.npz import NPZ_FILE, NpzRow, read_npz
-from edge_align.data.pts import pts_by_stem
+from edge_align.data.pts import pts_by_stem, read_marked_pts
 from edge_align.errors import EdgeAlignError
 
 VIDEO_FRAMES = "video-frames"  # In a label folder: the frames chosen from videos, labelled in place.
@@ -36,6 +38,7 @@ class Picture:
     pts_files: tuple[Path, ...] = ()  # Beside it.
     npz_rows: tuple[NpzRow, ...] = ()
     journal: Journal | None = None
+    journals: tuple[Journal, ...] = ()  # All that cover it, of which `journal` is the first.
     journal_name: str = ""  # As the journal has it, which is its former name if it has been moved since.
     journal_files: tuple[Path, ...] = ()  # Its `.pts` files in the journal's folder.
     content: Callable[[], bytes] | None = None  # For a video's frame that is in no file. Its path is then only a name.
@@ -44,7 +47,12 @@ class Picture:
     def read(self) -> np.ndarray:
         if self.content:
             return decode_image(self.content(), self.path)
-        return read_image(self.path, labelled_by_dlib=bool(self.annotations))
+        return read_image(self.path, labelled_by_dlib=any(each.by_dlib for each in self.annotations))
+
+    def read_pts(self, path: Path) -> tuple[np.ndarray, np.ndarray | None]:
+        """Read one of its `.pts` files, with any changes that were made in an editor."""
+        edited_in = next((journal for journal in self.journals if path in journal.edited), None)
+        return edited_in.read_pts(path) if edited_in else read_marked_pts(path)
 
     @property
     def has_labels(self) -> bool:
@@ -68,12 +76,14 @@ class DataSet:
 
 
 def find_pictures(source: Path, journal: Journal | None = None, videos: Collection[Path] = ()) -> DataSet:
-    """List a folder of pictures, a folder that `label` wrote, an imglab XML file or one picture, decoding nothing.
+    """List a folder of pictures, a folder that `label` wrote, a label file or one picture, decoding nothing.
 
     `videos` are the files in it that the caller reads itself. If there are any, there need be no pictures.
     """
     if not source.exists():
         raise EdgeAlignError(f"{source} does not exist.")
+    if source.name in (each.file for each in FORMATS.values()) and Journal.is_in(source.parent):
+        source = source.parent  # Only the label folder knows which of the file's faces are the teacher's.
     if source.is_dir():
         if journal is None and Journal.is_in(source):
             journal = Journal.read(source)
@@ -89,8 +99,8 @@ def find_pictures(source: Path, journal: Journal | None = None, videos: Collecti
                 data.problems += more.problems
         else:
             data = _from_folder(source, journal)
-    elif source.suffix.lower() == ".xml":
-        data = _from_imglab(source)
+    elif may_hold_annotations(source):
+        data = _from_annotations(source)
     else:
         data = _from_files([source])
     data.unread = sorted(set(data.unread) - set(videos))
@@ -111,7 +121,7 @@ def find_all_pictures(sources: Sequence[Path], problems: list[str]) -> list[Data
     data_sets, singles = [], defaultdict(list)
     for source in dict.fromkeys(sources):
         try:
-            if source.is_file() and source.suffix.lower() != ".xml":
+            if source.is_file() and not may_hold_annotations(source):
                 singles[source.parent].append(source)
             else:
                 data_sets.append(find_pictures(source))
@@ -139,19 +149,24 @@ def _from_files(paths: list[Path]) -> DataSet:
     return DataSet(paths[0], _with_rows(pictures, _tables(folder, names), []))
 
 
-def _from_imglab(path: Path) -> DataSet:
+def _from_annotations(path: Path) -> DataSet:
     pictures = []
-    for name, annotations in read_imglab(path).items():
-        if annotations:
-            # A name is also where outputs go, so it must not lead out of their folder.
-            inside = PurePosixPath(*(part for part in PurePosixPath(name).parts if part.strip("/.")))
-            rows = tuple(each.row for each in annotations)
-            pictures.append(Picture(path.parent / name, str(inside), inside.stem, rows, tuple(annotations)))
+    for place, name, faces in read_file(path):
+        # A name is also where outputs go, so it must not lead out of their folder.
+        inside = PurePosixPath(*(part for part in PurePosixPath(name).parts if part.strip("/.")))
+        pictures.append(_annotated(Picture(place, str(inside), inside.stem), faces))
     return DataSet(path, pictures)
 
 
+def _annotated(picture: Picture, faces: Sequence[Annotation]) -> Picture:
+    """The faces' boxes become the picture's given ones, unless that would hide a face that has none."""
+    rows = tuple(row for face in faces if (row := face.row))
+    complete = len(rows) == len(faces) and not picture.pts_files
+    return replace(picture, annotations=tuple(faces), rows=picture.rows or rows * complete)
+
+
 def _from_folder(root: Path, journal: Journal | None) -> DataSet:
-    data, tables = DataSet(root, []), []
+    data, tables, label_files = DataSet(root, []), [], []
     journals = [journal] if journal else []
     journals += [Journal.read(folder) for folder in root.resolve().parents if Journal.is_in(folder)]
     for folder, names in walk(root, data.problems):
@@ -160,10 +175,21 @@ def _from_folder(root: Path, journal: Journal | None) -> DataSet:
         tables += _tables(folder, names)
         kinds = {folder / name: kind_of(folder / name) for name in names}
         data.unread += [path for path, kind in kinds.items() if kind in (Kind.VIDEO, Kind.OTHER)]
+        label_files += [path for path, kind in kinds.items() if kind == Kind.ANNOTATIONS]
         paths = [path for path, kind in kinds.items() if kind == Kind.PICTURE]
         data.pictures += _pictures_among(paths, root, pts_by_stem(folder, names), data.problems)
     data.pictures = _with_rows(data.pictures, tables, data.problems)
-    _tie_to_journals(data, journals)
+    find, listed = _index_of(data.pictures), data.pictures
+    editors_files = _tie_to_journals(data, journals)
+    faces: dict[Path, list[Annotation]] = defaultdict(list)
+    for place, name, found in read_found(
+        [it for it in label_files if it.resolve() not in editors_files], data.problems
+    ):
+        if (index := find(place)) is None:
+            data.problems.append(f"{found[0].origin}: {name!r} is not among the pictures. Fix or delete it.")
+        else:
+            faces[listed[index].path] = faces[listed[index].path] or found
+    data.pictures = [_annotated(each, faces[each.path]) if each.path in faces else each for each in data.pictures]
     return data
 
 
@@ -218,14 +244,18 @@ def stray_row(row: BoxRow | NpzRow) -> str:
     return f"{row.origin}: {row.image!r} is not among the pictures. Fix or delete the row."
 
 
-def _with_rows(pictures: list[Picture], tables: list[Path], problems: list[str]) -> list[Picture]:
+def _index_of(pictures: list[Picture]) -> Callable[[Path], int | None]:
     exact = {os.path.abspath(picture.path): index for index, picture in enumerate(pictures)}  # noqa: PTH100
     any_case = {loosely(path): index for path, index in exact.items()}
+    return lambda path: exact.get(key := os.path.abspath(path), any_case.get(loosely(key)))  # noqa: PTH100
+
+
+def _with_rows(pictures: list[Picture], tables: list[Path], problems: list[str]) -> list[Picture]:
+    find = _index_of(pictures)
 
     def matched(table: Path, rows: Iterable[Row]) -> Iterator[tuple[int, Row]]:
         for row in rows:
-            path = os.path.abspath(table.parent / row.image)  # noqa: PTH100
-            if (index := exact.get(path, any_case.get(loosely(path)))) is not None:
+            if (index := find(table.parent / row.image)) is not None:
                 yield index, row
             else:
                 problems.append(stray_row(row))
@@ -248,9 +278,9 @@ def _with_rows(pictures: list[Picture], tables: list[Path], problems: list[str])
     ]
 
 
-def _tie_to_journals(data: DataSet, journals: list[Journal]) -> None:
-    """Tie each picture to the first journal that covers it."""
-    root, covering = data.source.resolve(), defaultdict(list)
+def _tie_to_journals(data: DataSet, journals: list[Journal]) -> set[Path]:
+    """Tie each picture to the first journal that covers it. Return the editors' files, which that has dealt with."""
+    root, covering, editors_files = data.source.resolve(), defaultdict(list), set()
     places = {each.path: (root / each.name, each.stem) for each in data.pictures} if journals else {}
     by_folder: dict[Path, Journal] = {}
     for journal in journals:
@@ -262,12 +292,15 @@ def _tie_to_journals(data: DataSet, journals: list[Journal]) -> None:
             if place.is_relative_to(journal.pictures)
         }
         index = LabelIndex(journal, {name: places[path][1] for path, name in names.items()})
+        editors_files |= {(journal.folder / name).resolve() for name in index.edits.files}
+        data.problems += index.edits.problems
         if journal is journals[0] and journal.pictures == root:
             data.label_index = index
             data.problems += sorted(index.orphans())
         for path, name in names.items():
             covering[path].append((index, name))
     data.pictures = [tied for each in data.pictures if (tied := _tied(each, covering[each.path], data.problems))]
+    return editors_files
 
 
 def _tied(picture: Picture, covering: list[tuple[LabelIndex, str]], problems: list[str]) -> Picture | None:
@@ -283,5 +316,8 @@ def _tied(picture: Picture, covering: list[tuple[LabelIndex, str]], problems: li
             recorded_as, files = other.stored(other_name)
             beside = tuple(path for path in files if not other.journal.wrote(recorded_as, path))
     recorded_as, files = index.stored(name)
-    picture = replace(picture, pts_files=beside, digest=index.digests.get(name))
+    if recorded_as in index.edits.broken:
+        return None
+    journals = tuple(each.journal for each, _ in covering)
+    picture = replace(picture, pts_files=beside, digest=index.digests.get(name), journals=journals)
     return replace(picture, journal=index.journal, journal_name=recorded_as, journal_files=files)

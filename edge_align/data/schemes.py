@@ -1,6 +1,8 @@
 """Landmark schemes: what the points mean, where we know it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 
@@ -56,6 +58,12 @@ IBUG_68 = Scheme(
 
 def scheme_named(name: str) -> Scheme:
     return IBUG_68 if name == IBUG_68.name else Scheme(name)
+
+
+def edges_of(shapes: Sequence[np.ndarray]) -> list[tuple[int, int]]:
+    """Return the pairs of points that the outlines of these (landmarks, 2) shapes join."""
+    outlines = recognise_scheme(np.array(shapes)).outlines if shapes else ()
+    return [edge for outline in outlines for edge in pairwise(outline)]
 
 
 def recognise_scheme(shapes: np.ndarray) -> Scheme:

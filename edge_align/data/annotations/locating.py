@@ -1,0 +1,109 @@
+"""From label files to the paths of their pictures, and to one order of landmarks for them all."""
+
+import os
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path, PurePosixPath
+
+from edge_align.data.annotations.formats import FORMAT_NAMES, parse_annotations, read_content
+from edge_align.data.annotations.records import Annotation, Document, in_order
+from edge_align.errors import EdgeAlignError
+
+# COCO, CVAT and WFLW do not say which folder their names start from. These are tried in turn, from the file's.
+_ROOTS = ((), ("*/", "images/*/"), ("..", "../*/", "../images/*/", "../../WFLW_images"))
+_SAMPLED_NAMES = 20
+_IBUG_NAMES = tuple(map(str, range(68)))
+
+Located = tuple[Path, str, list[Annotation]]  # A picture's path, its name in the file, and its faces.
+
+
+def read_file(path: Path) -> list[Located]:
+    return list(_located({path: _read(path)}))
+
+
+def read_found(paths: Sequence[Path], problems: list[str]) -> list[Located]:
+    """Read the files that lie among a folder's pictures. One that is bad is added to `problems`."""
+    each_picture, whole_sets = {}, defaultdict(list)
+    for path in paths:
+        try:
+            document = _read(path)
+            if document.format == "labelme":
+                each_picture[path] = document
+            else:
+                whole_sets[path.parent].append((path, list(_located({path: document}))))
+        except EdgeAlignError as error:
+            problems.append(str(error))
+    found = list(_located(each_picture))
+    for files in whole_sets.values():
+        if len(files) == 1:
+            found += files[0][1]
+        else:  # They are likely to be a training set and a test set, which must not be mixed.
+            problems += [f"{path} is one of several label files in its folder. Name it to use it." for path, _ in files]
+    return found
+
+
+def _read(path: Path) -> Document:
+    document = parse_annotations(read_content(path), path)
+    if document is None:
+        raise EdgeAlignError(f"{path} is not a picture, nor {FORMAT_NAMES}.")
+    if not any(document.images.values()):
+        raise EdgeAlignError(f'{path} marks no face. Draw points, or a box that is labelled "face".')
+    return document
+
+
+def landmark_names(documents: Sequence[Document]) -> tuple[str, ...]:
+    if documents[0].names:
+        return documents[0].names
+    faces = (face for document in documents for faces in document.images.values() for face in faces)
+    names = in_order({part.name for face in faces for part in face.parts})
+    numbers = tuple(filter(str.isdecimal, names))
+    if documents[0].format == "imglab" or 2 * len(numbers) <= len(names):
+        return names
+    # Numbers with gaps are a few of iBUG's. A stray name among numbers is refused in its own face.
+    counted = numbers in (tuple(map(str, range(first, first + len(numbers)))) for first in (0, 1))
+    return _IBUG_NAMES if not counted and set(numbers) <= set(_IBUG_NAMES) else numbers
+
+
+def _located(documents: Mapping[Path, Document]) -> Iterator[Located]:
+    names = landmark_names(list(documents.values())) if documents else ()
+    for path, document in documents.items():
+        root = path.parent if document.format in ("imglab", "labelme") else _root(path, list(document.images))
+        for image, faces in document.images.items():
+            place = labelme_picture(path, image) if document.format == "labelme" else root / image
+            if faces:
+                yield place, image, [replace(face, names=names) for face in faces]
+
+
+def labelme_picture(path: Path, image: str) -> Path:
+    """The picture is where the file says, or else beside it: the two are often moved or renamed together."""
+    name = PurePosixPath(image)
+    places = (path.parent / image, path.parent / name.name, path.parent / f"{path.stem}{name.suffix}")
+    return next(filter(is_file, places), places[0])
+
+
+def is_file(path: Path) -> bool:
+    """A name from a label file may be longer than the system allows."""
+    try:
+        return path.is_file()
+    except OSError:
+        return False
+
+
+def _root(path: Path, images: list[str]) -> Path:
+    sample = images[:: len(images) // _SAMPLED_NAMES + 1]
+
+    def score(root: Path) -> tuple[int, bool]:
+        return sum(is_file(root / name) for name in sample), root.name in path.stem
+
+    for patterns in _ROOTS:
+        found = [root for each in patterns for root in path.parent.glob(each)] if patterns else [path.parent]
+        scores = {root: score(root) for root in (Path(os.path.abspath(each)) for each in found)}  # noqa: PTH100
+        highest = max(scores.values(), default=None)
+        best = sorted(root for root in scores if scores[root][0] and scores[root] == highest)
+        if len(best) == 1:
+            return best[0] if patterns else path.parent
+        if best:
+            break
+    where = f"is in both {best[0]} and {best[1]}" if best else "is in no folder near it"
+    raise EdgeAlignError(f"{path} names {sample[0]}, which {where}. Put the file in its pictures' folder.")
