@@ -59,7 +59,7 @@ def write_editor_files(
     if format == ledger.format == "pts":
         return []
     if ledger.others is None:
-        ledger.others = list(label_files_in(folder)) if journal.in_place else []
+        ledger.others = list(label_files_in(folder)) if journal.holds_pictures else []
     problems += [each for each in made.values() if isinstance(each, str)]
     pages = {name: each for name, each in {**_kept_pages(ledger), **made}.items() if isinstance(each, Page)}
     counts = [len(marks) for page in pages.values() for _, marks in page.faces]

@@ -63,7 +63,7 @@ class Edits:
         self._listed: set[str] = set()
         journal.edited = {}
         # Among the pictures, label files that were there before ours are the user's data, and no edits.
-        found = () if journal.in_place and self.ledger.others is None else label_files_in(journal.folder)
+        found = () if journal.holds_pictures and self.ledger.others is None else label_files_in(journal.folder)
         gone = {name: each for name, each in self.ledger.files.items() if not (journal.folder / name).exists()}
         self.files = sorted({*found, *self.ledger.files} - {*gone, *(self.ledger.others or ())})
         for name in sorted(self.files, key=lambda name: (journal.folder / name).lstat().st_mtime):

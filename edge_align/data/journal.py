@@ -66,6 +66,7 @@ class Journal:
     def __init__(self, folder: Path, pictures: Path) -> None:
         self.folder, self.pictures = folder, pictures
         self.in_place = folder.resolve() == pictures
+        self.holds_pictures = pictures.is_relative_to(folder.resolve())
         self.done: dict[str, Record] = {}
         self.boxes: dict[str, list[np.ndarray]] = {}  # By picture, of every face that a teacher has labelled.
         # `.pts` files that an editor's file supersedes: the text of each, or None if it is deleted. `Edits` fills it.

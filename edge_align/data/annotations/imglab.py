@@ -23,7 +23,7 @@ def read_imglab(root: Element, origin: str) -> Document:
 
 
 def _parts(box: Element) -> list[Part]:
-    listed = box.findtext("label", "").lower().partition(_OCCLUDED)[2]
+    listed = " ".join(re.findall(rf"{_OCCLUDED}([\d\s,;:]*)", box.findtext("label", "").lower()))
     occluded = set(map(part_name, re.findall(r"\d+", listed)))
     places = {part_name(part.get("name", "")): (part.get("x"), part.get("y")) for part in box.findall("part")}
     places = dict.fromkeys(occluded if places else (), ("nan", "nan")) | places

@@ -20,8 +20,8 @@ from edge_align.data.annotations.records import (
 def read_labelme(content: dict[str, Any], origin: str) -> Document:
     document, groups = Document("labelme"), Groups()
     for index, shape in enumerate(content["shapes"]):
-        kind, group = shape.get("shape_type"), shape.get("group_id")
-        if kind == "point":
+        kind, group = str(shape.get("shape_type")).strip().lower(), shape.get("group_id")
+        if len(shape.get("points", ())) == 1:
             ((x, y),) = shape["points"]
             described = str(shape.get("description")).strip().lower() == "occluded"
             occluded = described or is_set((shape.get("flags") or {}).get("occluded"))

@@ -3,6 +3,7 @@
 A face's *marks* are float (landmarks, 3): x and y in pixels from 0, NaN for a missing point, and 1 if it is occluded.
 """
 
+import os
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -76,6 +77,8 @@ class Document:
     names: tuple[str, ...] = ()  # Of the points, in landmark order, if the file lists them.
 
     def faces_of(self, image: str) -> list[Annotation]:
+        if b"\0" in os.fsencode(image):
+            raise ValueError(f"{image[:80]!r} is no file's name")
         return self.images.setdefault(image.replace("\\", "/"), [])
 
 
