@@ -1,12 +1,15 @@
 """`export` to TFLite and ONNX. An int8 file is written only once it has been measured against the float model."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
 from edge_align.converters.cutting import chosen_landmarks, cut_card
+from edge_align.converters.detector_graphs import box_drift, detector_graphs
 from edge_align.converters.network_file import read_network
 from edge_align.data.faces import OpenPicture, Tally, each_picture
 from edge_align.data.pictures import find_pictures, thin_evenly
@@ -14,14 +17,17 @@ from edge_align.data.portraits import portraits, warped_portrait
 from edge_align.data.schemes import IBUG_68, scheme_named
 from edge_align.errors import EdgeAlignError, needing
 from edge_align.evaluation.metrics import usual_errors
-from edge_align.files import PathLike, check_output, write_atomically
-from edge_align.kernels.layout import Engine, Tag
+from edge_align.files import PathLike, check_output, write_atomically, write_together
+from edge_align.kernels.layout import BOX_WIDTH, CENTRE_DOWN, EYE_FRAME_SCALE, Engine, Tag
 from edge_align.runtime.aligner import Aligner
-from edge_align.runtime.loading import model_path, open_file, open_graph
+from edge_align.runtime.face import EYES
+from edge_align.runtime.loading import load_aligner, model_path, open_file, open_graph
 from edge_align.runtime.model_file import ModelFile
 
 MOST_DRIFT = 0.6  # A drift that is independent of an error of 3.6 adds 0.05 to it.
 _CHECKED_PICTURES = 100
+
+Drift = Callable[[np.ndarray, np.ndarray], float]
 
 
 @dataclass(frozen=True)
@@ -36,6 +42,7 @@ class GraphReport:
     drift: float | None = None
     normalisation: str | None = None
     faces: int = 0
+    beside: tuple[str, ...] = ()  # The other files that were written.
 
 
 def export_graph(
@@ -50,7 +57,7 @@ def export_graph(
     """`kind` is "tflite" or "onnx". The default is int8, whose drift is measured on `data` or on a portrait."""
     file, suffix, tally = open_file(model), f".{kind}", Tally()
     check_output(out, [model_path(model)], (suffix,))
-    if file.engine in (Engine.TREES, Engine.DETECTOR) or file.is_refined:
+    if file.engine == Engine.TREES or file.is_refined:
         raise EdgeAlignError(
             f"{model} is of kind {file.card.kind}, which exports only to C. Use --format c, or a slim network."
         )
@@ -71,24 +78,36 @@ def export_graph(
         return GraphReport(str(out), "unchanged", len(content), file.card.terms, tally)
 
     int8, most_drift = int8 is not False, MOST_DRIFT if most_drift is None else most_drift
+    if landmarks is not None and file.card.kind in (EYES, "detector"):
+        raise EdgeAlignError(f"{model} is of kind {file.card.kind}, which is exported whole. Leave out --landmarks.")
     kept = None if landmarks is None else chosen_landmarks(file, landmarks)
-    content = to_graph(file, kind, int8)
-    exported = open_graph(content, suffix, str(out))
-    drift, normalisation, faces = None, None, 0
+    contents, drift, normalisation, drifts = _graphs(file, kind, int8), None, None, []
     if int8:
-        exact = open_graph(to_graph(file, kind, int8=False), suffix, str(out))
-        found, wanted = _answers([exported, exact], data, tally)
-        normalisation, drifts = usual_errors(found, wanted, scheme_named(file.card.scheme))
-        drift, faces = float(drifts.mean()), len(drifts)
-        if not drift <= most_drift:
+        normalisation, drift_of = _check(file, kind, contents, _graphs(file, kind, int8=False))
+        drifts = _on_faces(drift_of, file, data, tally)
+        if not (drift := float(np.mean(drifts))) <= most_drift:
             raise EdgeAlignError(
                 f"int8 moves the points of {model} by {drift:.2f}% ({normalisation}), over the limit of "
                 f"{most_drift:g}, so {out} was not written. Use --precision float, or raise --max-drift."
             )
-    content = content if kept is None else to_graph(file, kind, int8, kept)
-    write_atomically(out, content)
-    precision = "int8" if int8 else "float"
-    return GraphReport(str(out), precision, len(content), file.card.terms, tally, drift, normalisation, faces)
+    contents = contents if kept is None else [to_graph(file, kind, int8, kept)]
+    files = dict(zip((out, out.with_suffix(f".refinement{out.suffix}")), contents, strict=False))
+    if kind == "tflite":
+        from edge_align.converters.tflite import attachments_alone
+
+        files |= {path.with_suffix(".decoder.zip"): attachments_alone(content) for path, content in files.items()}
+    for path in files:
+        check_output(path, [model_path(model)])
+    write_together(files)
+    precision, beside = "int8" if int8 else "float", tuple(map(str, files))[1:]
+    return GraphReport(
+        str(out), precision, len(files[out]), file.card.terms, tally, drift, normalisation, len(drifts), beside
+    )
+
+
+def _graphs(file: ModelFile, kind: str, int8: bool) -> list[bytes]:
+    with needing(f"exporting to {kind}", "onnx" if kind == "onnx" else "ai-edge-litert", kind):
+        return detector_graphs(file, kind, int8) if file.engine == Engine.DETECTOR else [to_graph(file, kind, int8)]
 
 
 def to_graph(file: ModelFile, kind: str, int8: bool, kept: list[int] | None = None) -> bytes:
@@ -101,30 +120,50 @@ def to_graph(file: ModelFile, kind: str, int8: bool, kept: list[int] | None = No
     return convert(read_network(file), cut_card(file.card) if kept else file.card, int8, kept)
 
 
-def _answers(aligners: list[Aligner], data: Sequence[Path], tally: Tally) -> np.ndarray:
-    """(aligners, faces, landmarks, 2)"""
+def _check(file: ModelFile, kind: str, exported: list[bytes], exact: list[bytes]) -> tuple[str, Drift]:
+    """Return what drift is a percentage of, and a function that gives it for an image and a face's box."""
+    if file.engine == Engine.DETECTOR:
+        return "box", box_drift(exported, exact, kind)
+    aligners, scheme = (
+        [open_graph(each, f".{kind}", file.origin) for (each,) in (exported, exact)],
+        scheme_named(file.card.scheme),
+    )
+    if file.card.kind == EYES:
+        return "inter-ocular", partial(_eye_drift, aligners, load_aligner(None))
 
-    def work(opened: OpenPicture) -> list[list[np.ndarray]]:
+    def drift(image: np.ndarray, box: np.ndarray) -> float:
+        found, wanted = (each.align(image, box)[None] for each in aligners)
+        return float(usual_errors(found, wanted, scheme)[1][0])
+
+    mean = read_network(file).decoder.mean[None]
+    return usual_errors(mean, mean, scheme)[0], drift
+
+
+def _eye_drift(aligners: list[Aligner], whole_face: Aligner, image: np.ndarray, box: np.ndarray) -> float:
+    points = whole_face.align(image, box)
+    (x, y), left_eye = points[[36, 39]].mean(0), points[[42, 45]].mean(0)
+    side = math.dist((x, y), left_eye) * EYE_FRAME_SCALE * BOX_WIDTH
+    found, wanted = (each.align(image, (x - side / 2, y - CENTRE_DOWN * side, side, side)) for each in aligners)
+    return float(100 * np.linalg.norm(found - wanted, axis=1).mean() / math.dist(points[36], points[45]))
+
+
+def _on_faces(drift: Drift, file: ModelFile, data: Sequence[Path], tally: Tally) -> list[float]:
+    def work(opened: OpenPicture) -> list[float]:
         boxes = [label.some_box for label in opened.labels] if opened.picture.has_labels else opened.boxes
-        return [[each.align(opened.image, box) for each in aligners] for box in boxes]
+        return [drift(opened.image, box) for box in boxes]
 
     if data:
         data_sets = [find_pictures(source) for source in data]
         thin_evenly(data_sets, _CHECKED_PICTURES)
-        found = [face for _, faces in each_picture(data_sets, work, tally, "Checking") for face in faces]
-        if not found:
-            raise EdgeAlignError(
-                f"{', '.join(map(str, data))} gave no face to check the export on.{tally.why_so_few()}"
-            )
-    elif aligners[0].card.scheme == IBUG_68.name:
-        random, portrait = np.random.default_rng(0), portraits()[0]
-        warps = (
-            warped_portrait(portrait, (300, 300), random.uniform(70, 180), random) for _ in range(_CHECKED_PICTURES)
-        )
-        found = [[each.align(image, box) for each in aligners] for image, box in warps]
-    else:
+        if found := [face for _, faces in each_picture(data_sets, work, tally, "Checking") for face in faces]:
+            return found
+        raise EdgeAlignError(f"{', '.join(map(str, data))} gave no face to check the export on.{tally.why_so_few()}")
+    if file.card.scheme != IBUG_68.name and file.card.kind not in (EYES, "detector"):
         raise EdgeAlignError(
-            f"the model marks {aligners[0].card.scheme} points, so it may not be for faces, and its int8 export cannot "
+            f"the model marks {file.card.scheme} points, so it may not be for faces, and its int8 export cannot "
             "be checked on a portrait. Name a few of its pictures with --data."
         )
-    return np.array(found).swapaxes(0, 1)
+    random, portrait = np.random.default_rng(0), portraits()[0]
+    return [
+        drift(*warped_portrait(portrait, (300, 300), random.uniform(70, 180), random)) for _ in range(_CHECKED_PICTURES)
+    ]

@@ -11,6 +11,7 @@ import numpy as np
 
 from edge_align.kernels.layout import INPUT_STEPS_PER_SIGMA, MAX_ACTIVATION, Opcode
 from edge_align.runtime.decoder import Decoder
+from edge_align.runtime.graph_aligner import Convention
 
 
 class Layer(NamedTuple):
@@ -115,6 +116,11 @@ class SlimModel(ConvNet):
     passes: int
     summary: int  # The 1 x 1 tensor that the dense layer reads.
     decoder: Decoder
+
+    def convention(self, kept: list[int] | None) -> Convention:
+        in_view = self.decoder.heads.get("in_view")
+        context, mean = self.decoder.context, self.decoder.mean
+        return Convention(context, self.passes, mean, kept=kept, in_view=in_view.start if in_view else None)
 
     def _with_head_for(self, units: list[np.ndarray]) -> Self:
         dense, summary = self.decoder.dense.copy(), units[self.summary]

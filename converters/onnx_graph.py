@@ -6,12 +6,11 @@ import numpy as np
 import onnx
 from onnx import TensorProto, helper, numpy_helper
 
-from edge_align.converters.network import Filters, Layer, SlimModel, branch_quantisation
+from edge_align.converters.network import ConvNet, DetectorStage, Filters, Layer, SlimModel, branch_quantisation
 from edge_align.kernels.layout import INPUT_SIGMAS, INPUT_ZERO_POINT, MAX_ACTIVATION, SCALE_EPSILON, Opcode
 from edge_align.runtime.card import Card
 from edge_align.runtime.decoder import Decoder
 from edge_align.runtime.frames import as_complex, as_points, pseudo_inverse
-from edge_align.runtime.graph_aligner import Convention
 from edge_align.runtime.onnx_backend import CARD_KEY, METADATA_KEY
 
 
@@ -60,7 +59,10 @@ def _convolution(graph: _Graph, layer: Layer, filters: Filters, made: list[_Tens
         zeros = np.zeros(len(scales), np.int8)
         constants[0] = graph("DequantizeLinear", weights.transpose(0, 3, 1, 2), scales, zeros, axis=0)
         constants[1] = graph("DequantizeLinear", biases, bias_scales, axis=0)
-    tensor = graph("Conv", source.name, *constants, pads=layer.padding * 2, strides=[layer.stride] * 2)
+    kernel = [layer.rows, layer.columns]  # Optional in ONNX, but OpenCV needs it.
+    tensor = graph(
+        "Conv", source.name, *constants, kernel_shape=kernel, pads=layer.padding * 2, strides=[layer.stride] * 2
+    )
     if layer.skip:
         addend = skip.name
         if skip.side != layer.side:
@@ -74,6 +76,23 @@ OPERATIONS: dict[int, Any] = {Opcode.CONVOLUTION: _convolution}
 
 def to_onnx(stored: SlimModel, card: Card, int8: bool, kept: list[int] | None = None) -> bytes:
     (model, maxima), graph = stored.with_plain_skips(), _Graph(int8)
+    made, convention = _hidden_layers(graph, model, maxima), model.convention(kept)
+    points, dense = _decode(graph, model.decoder, made[-1].name, made[-1].side, made[model.summary].name)
+    outputs = {"points": (points, [1, len(model.decoder.mean), 2])}
+    if convention.in_view is not None:
+        picking = np.eye(len(model.decoder.basis))[:, [convention.in_view]]
+        outputs["in_view"] = graph("Sigmoid", graph("MatMul", dense, picking)), [1, 1]
+    return _finished(graph, model.side, outputs, card, convention.to_json())
+
+
+def stage_to_onnx(stored: DetectorStage, card: Card, int8: bool, convention: str) -> bytes:
+    (stage, maxima), graph = stored.with_plain_skips(), _Graph(int8)
+    last = _hidden_layers(graph, stage, maxima)[-1]
+    cells = graph("Conv", last.name, stage.head[:-1].T[:, :, None, None], stage.head[-1], kernel_shape=[1, 1])
+    return _finished(graph, stage.side, {"cells": (cells, [1, 4, last.side, last.side])}, card, convention)
+
+
+def _hidden_layers(graph: _Graph, model: ConvNet, maxima: list[float]) -> list[_Tensor]:
     centred = graph("Sub", "view", graph("ReduceMean", "view"))
     sigma = graph("Add", graph("Sqrt", graph("ReduceMean", graph("Mul", centred, centred))), 1.0)
     clipped = graph("Clip", graph("Div", centred, sigma), -INPUT_SIGMAS, INPUT_SIGMAS)
@@ -81,15 +100,19 @@ def to_onnx(stored: SlimModel, card: Card, int8: bool, kept: list[int] | None = 
     for layer, filters, maximum in zip(model.layers, model.filters, maxima[1:], strict=True):
         tensor = OPERATIONS[layer.opcode](graph, layer, filters, made, maximum)
         made.append(_Tensor(graph.quantised(tensor, maximum / MAX_ACTIVATION), layer.side, maximum))
-    points = _decode(graph, model.decoder, made[-1].name, made[-1].side, made[model.summary].name)
-    graph.nodes.append(helper.make_node("Identity", [points], ["points"]))
+    return made
 
-    crop = helper.make_tensor_value_info("view", TensorProto.FLOAT, [1, 1, model.side, model.side])
-    output = helper.make_tensor_value_info("points", TensorProto.FLOAT, [1, len(model.decoder.mean), 2])
-    body = helper.make_graph(graph.nodes, card.kind, [crop], [output], graph.constants)
+
+def _finished(
+    graph: _Graph, side: int, outputs: dict[str, tuple[str, list[int]]], card: Card, convention: str
+) -> bytes:
+    """`outputs` gives each output's node and shape."""
+    graph.nodes += [helper.make_node("Identity", [node], [name]) for name, (node, _) in outputs.items()]
+    crop = helper.make_tensor_value_info("view", TensorProto.FLOAT, [1, 1, side, side])
+    ends = [helper.make_tensor_value_info(name, TensorProto.FLOAT, shape) for name, (_, shape) in outputs.items()]
+    body = helper.make_graph(graph.nodes, card.kind, [crop], ends, graph.constants)
     whole = helper.make_model(body, opset_imports=[helper.make_opsetid("", 13)], ir_version=7)
-    convention = Convention(model.decoder.context, model.passes, model.decoder.mean, kept=kept)
-    helper.set_model_props(whole, {METADATA_KEY: convention.to_json()})
+    helper.set_model_props(whole, {METADATA_KEY: convention})
     return with_card(whole.SerializeToString(), card)
 
 
@@ -99,8 +122,8 @@ def with_card(graph: bytes, card: Card) -> bytes:
     return bytes(model.SerializeToString())
 
 
-def _decode(graph: _Graph, decoder: Decoder, last: str, side: int, summary: str) -> str:
-    """`Decoder.points`, with a frame as a centre and the matrix [[a, b], [-b, a]]."""
+def _decode(graph: _Graph, decoder: Decoder, last: str, side: int, summary: str) -> tuple[str, str]:
+    """`Decoder.points`, with a frame as a centre and the matrix [[a, b], [-b, a]]. Also the dense outputs."""
     logits = graph("MatMul", decoder.heatmaps.T, graph("Reshape", last, [-1, side * side]))
     centroids = graph("MatMul", graph("Softmax", logits), decoder.cells(side))
     flat = graph("Reshape", centroids, [1, -1])
@@ -112,4 +135,4 @@ def _decode(graph: _Graph, decoder: Decoder, last: str, side: int, summary: str)
     inputs = [graph("Reshape", each, [1, -1]) for each in (graph("Sub", normalised, decoder.mean), summary)]
     weights = graph("Gemm", graph("Concat", *inputs, axis=1), decoder.dense[:-1], decoder.dense[-1])
     shape = graph("Reshape", graph("Gemm", weights, decoder.basis, decoder.mean.ravel()), [1, -1, 2])
-    return graph("Add", graph("MatMul", shape, rotation), centre)
+    return graph("Add", graph("MatMul", shape, rotation), centre), weights

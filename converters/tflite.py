@@ -8,10 +8,9 @@ import flatbuffers
 import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 
-from edge_align.converters.network import Filters, Layer, SlimModel, branch_quantisation
+from edge_align.converters.network import ConvNet, DetectorStage, Filters, Layer, SlimModel, branch_quantisation
 from edge_align.kernels.layout import INPUT_SIGMAS, Opcode
 from edge_align.runtime.card import Card
-from edge_align.runtime.graph_aligner import Convention
 from edge_align.runtime.tflite_backend import CARD_FILE, CONVENTION_FILE, DECODER_ARRAYS, graph_checksum
 
 _Operator, _Activation = schema.BuiltinOperator, schema.ActivationFunctionType
@@ -116,22 +115,43 @@ OPERATIONS: dict[int, Any] = {Opcode.CONVOLUTION: _convolution}
 
 
 def to_tflite(stored: SlimModel, card: Card, int8: bool, kept: list[int] | None = None) -> bytes:
-    (model, maxima), graph, quantisation = stored.with_plain_skips(), _Graph(int8), (INPUT_SIGMAS / 127, 0)
+    model, maxima = stored.with_plain_skips()
+    graph = _hidden_layers(model, maxima, int8, last=-1, summary=model.summary)
+    arrays = {name: getattr(model.decoder, name) for name in DECODER_ARRAYS}
+    return _with_attachments(graph, card, model.convention(kept).to_json(), arrays)
+
+
+def stage_to_tflite(stored: DetectorStage, card: Card, int8: bool, convention: str) -> bytes:
+    """The head stays in floats, outside the graph: one int8 scale cannot serve both a logit and a box."""
+    stage, maxima = stored.with_plain_skips()
+    return _with_attachments(_hidden_layers(stage, maxima, int8, last=-1), card, convention, {"head": stage.head})
+
+
+def _hidden_layers(model: ConvNet, maxima: list[float], int8: bool, **outputs: int) -> bytes:
+    graph, quantisation = _Graph(int8), (INPUT_SIGMAS / 127, 0)
     made = [_Tensor(graph.tensor("crop", (1, model.side, model.side, 1), quantisation), maxima[0], quantisation)]
     for layer, filters, maximum in zip(model.layers, model.filters, maxima[1:], strict=True):
         made.append(OPERATIONS[layer.opcode](graph, layer, filters, made, maximum))
-    outputs = {"last": made[-1].number, "summary": made[model.summary].number}
-    return _with_attachments(graph.to_bytes({"crop": made[0].number}, outputs), model, card, kept)
+    return graph.to_bytes({"crop": made[0].number}, {name: made[index].number for name, index in outputs.items()})
 
 
-def _with_attachments(graph: bytes, model: SlimModel, card: Card, kept: list[int] | None) -> bytes:
-    convention = Convention(model.decoder.context, model.passes, model.decoder.mean, kept=kept)
-    files = {CARD_FILE: card.to_bytes().strip(), CONVENTION_FILE: convention.to_json().encode()}
-    for name in DECODER_ARRAYS:
-        np.save(array := io.BytesIO(), np.ascontiguousarray(getattr(model.decoder, name), np.float32))
+def _with_attachments(graph: bytes, card: Card, convention: str, arrays: dict[str, np.ndarray]) -> bytes:
+    files = {CARD_FILE: card.to_bytes().strip(), CONVENTION_FILE: convention.encode()}
+    for name, values in arrays.items():
+        np.save(array := io.BytesIO(), np.ascontiguousarray(values, np.float32))
         files[f"{name}.npy"] = array.getvalue()
+    return _zipped(files, graph)
+
+
+def attachments_alone(content: bytes) -> bytes:
+    """Return a TFLite file's attachments as a zip archive of their own, as compilers for NPUs drop them."""
+    with zipfile.ZipFile(io.BytesIO(content)) as attached:
+        return _zipped({name: attached.read(name) for name in attached.namelist()})
+
+
+def _zipped(files: dict[str, bytes], graph: bytes = b"") -> bytes:
     with zipfile.ZipFile(whole := io.BytesIO(graph), "a") as attached:
-        attached.comment = graph_checksum(graph)
+        attached.comment = graph_checksum(graph) if graph else b""
         for name, content in files.items():
             attached.writestr(zipfile.ZipInfo(name), content)  # Undated, so that one model gives one file.
     return whole.getvalue()

@@ -55,6 +55,7 @@ def export(
     report = export_graph(model, kind, out, int8, data or (), max_drift, landmarks)
     output.warn_tally(report.tally)
     lines = [f"Wrote {report.out}: {report.precision}, {report.file_bytes:,} bytes."]
+    lines += [f"Beside it: {', '.join(report.beside)}."] * bool(report.beside)
     if report.drift is not None:
         lines.append(
             f"On {output.plural(report.faces, 'face')} its points lie {report.drift:.2f}% ({report.normalisation}) "

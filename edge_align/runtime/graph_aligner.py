@@ -40,6 +40,7 @@ class Convention:
     mean: np.ndarray
     mirror: Sequence[int] | None = None  # If given, the last pass is averaged with that of its mirror image.
     kept: Sequence[int] | None = None  # The landmarks that callers get, if not all.
+    in_view: int | None = None  # Which of the dense layer's outputs is the logit that an eye is in view.
 
     def to_json(self) -> str:
         return json.dumps(
@@ -47,6 +48,7 @@ class Convention:
             | {"box_centre": [0.5, layout.CENTRE_DOWN], "box_width": layout.BOX_WIDTH}
             | ({"mirror": list(self.mirror)} if self.mirror else {})
             | ({"kept": list(self.kept)} if self.kept else {})
+            | ({} if self.in_view is None else {"in_view": self.in_view})
         )
 
     @classmethod
@@ -133,6 +135,11 @@ class GraphAligner(Aligner):
             if left:
                 centre, x_axis = map(complex, fit_frame(self._mean, shape))
         return Answer(shape, visibility)
+
+
+def refuse_detector(card: Card, origin: str) -> None:
+    if card.kind == "detector":
+        raise EdgeAlignError(f"{origin} is one of a detector's networks, for other runtimes. Here, use its .eam.")
 
 
 def _status(pixels: ImageDescriptor, left: float, top: float, width: float, height: float) -> Status:

@@ -14,7 +14,7 @@ import numpy as np
 from edge_align.errors import EdgeAlignError, needing
 from edge_align.runtime.card import Card
 from edge_align.runtime.frames import as_complex
-from edge_align.runtime.graph_aligner import Answer, Convention, GraphAligner
+from edge_align.runtime.graph_aligner import Answer, Convention, GraphAligner, refuse_detector
 
 METADATA_KEY, CARD_KEY = "edge_align", "edge_align_card"
 
@@ -28,27 +28,35 @@ def import_onnxruntime() -> Any:
     return onnxruntime
 
 
+def open_session(graph: bytes) -> Any:
+    onnxruntime = import_onnxruntime()
+    options = onnxruntime.SessionOptions()
+    # One thread a call: callers spread faces over threads, and the answer never depends on their number.
+    options.intra_op_num_threads = 1
+    options.log_severity_level = 4  # Failures are raised.
+    return onnxruntime.InferenceSession(graph, options, ["CPUExecutionProvider"])
+
+
 class OnnxAligner(GraphAligner):
     def __init__(
         self, graph: bytes, origin: str, card: Card | None = None, adler: int | None = None, initialiser: bytes = b""
     ) -> None:
         """`initialiser` is the graph of a quick network that frames each face for this one."""
-        self._arguments, onnxruntime = (graph, origin, card, adler, initialiser), import_onnxruntime()
-        options = onnxruntime.SessionOptions()
-        # One thread a call: callers spread faces over threads, and the answer never depends on their number.
-        options.intra_op_num_threads = 1
-        options.log_severity_level = 4  # Failures are raised.
+        self._arguments = graph, origin, card, adler, initialiser
         try:
-            self._session = onnxruntime.InferenceSession(graph, options, ["CPUExecutionProvider"])
+            self._session = open_session(graph)
             metadata = self._session.get_modelmeta().custom_metadata_map
             if METADATA_KEY not in metadata:
                 raise ValueError("it does not say how to crop a face, so edge-align did not write it")
+            refuse_detector(card := card or Card.from_bytes(metadata[CARD_KEY].encode()), origin)
             super().__init__(
-                card or Card.from_bytes(metadata[CARD_KEY].encode()),
+                card,
                 zlib.adler32(graph) if adler is None else adler,
                 Convention.from_json(metadata[METADATA_KEY]),
                 int(self._session.get_inputs()[0].shape[-1]),
             )
+        except EdgeAlignError:
+            raise
         except Exception as error:  # ONNX Runtime's errors share no narrower base.
             reason = str(error).partition("\n")[0]
             raise EdgeAlignError(f"{origin}: its network does not load ({reason}). Copy or export it again.") from None

@@ -4,7 +4,7 @@ The graph holds the convolutions alone, so that it can be wholly int8. The file 
 with attachments are, which holds the card, the crop convention and the decoder's arrays.
 """
 
-import importlib
+import importlib.util
 import io
 import math
 import platform
@@ -18,19 +18,50 @@ from edge_align.errors import EdgeAlignError, needing
 from edge_align.kernels.layout import INPUT_SIGMAS
 from edge_align.runtime.card import Card
 from edge_align.runtime.decoder import Decoder
-from edge_align.runtime.graph_aligner import Answer, Convention, GraphAligner
+from edge_align.runtime.graph_aligner import Answer, Convention, GraphAligner, refuse_detector
 
 CARD_FILE, CONVENTION_FILE, DECODER_ARRAYS = "card.json", "convention.json", ("heatmaps", "dense", "basis")
 
 
 def open_interpreter(content: bytes) -> Any:
-    on_board = platform.machine() in ("armv7l", "armv8l")
-    package = "tflite_runtime" if on_board else "ai_edge_litert"
+    """Use whichever runtime is installed. LiteRT has no 32-bit build, so a board is told of tflite-runtime."""
+    usual = "tflite_runtime" if platform.machine() in ("armv7l", "armv8l") else "ai_edge_litert"
+    package = next(filter(importlib.util.find_spec, ("ai_edge_litert", "tflite_runtime", "tensorflow")), usual)
     with needing("a TFLite model", package.replace("_", "-"), "tflite"):
-        module = importlib.import_module(f"{package}.interpreter")
-    interpreter = module.Interpreter(model_content=content, num_threads=1)
+        module = importlib.import_module(package if package == "tensorflow" else f"{package}.interpreter")
+    interpreter = getattr(module, "lite", module).Interpreter(model_content=content, num_threads=1)
     interpreter.allocate_tensors()
     return interpreter
+
+
+class TfliteGraph:
+    """A graph from a standardised crop to hidden tensors, which any number of threads may run."""
+
+    def __init__(self, content: bytes) -> None:
+        self._content, self._idle = content, [open_interpreter(content)]
+        (self.input,), self._outputs = self._idle[0].get_input_details(), self._idle[0].get_output_details()
+
+    def network_input(self, crop: np.ndarray) -> np.ndarray:
+        centred = crop - crop.mean()
+        values = (centred / (math.sqrt(np.vdot(centred, centred) / crop.size) + 1)).clip(-INPUT_SIGMAS, INPUT_SIGMAS)
+        scale, zero_point = self.input["quantization"]
+        quantised = (values / scale + zero_point).round().clip(-128, 127).astype(np.int8) if scale else values
+        return quantised[None, :, :, None]
+
+    def run(self, crop: np.ndarray) -> list[np.ndarray]:
+        try:  # An interpreter serves one thread at a time.
+            interpreter = self._idle.pop()
+        except IndexError:
+            interpreter = open_interpreter(self._content)
+        interpreter.set_tensor(self.input["index"], self.network_input(crop))
+        interpreter.invoke()
+        tensors = [
+            (interpreter.get_tensor(each["index"]).astype(np.float32) - each["quantization"][1])
+            * (each["quantization"][0] or 1)
+            for each in self._outputs
+        ]
+        self._idle.append(interpreter)
+        return tensors
 
 
 class TfliteAligner(GraphAligner):
@@ -39,15 +70,15 @@ class TfliteAligner(GraphAligner):
         try:
             with zipfile.ZipFile(io.BytesIO(content)) as attached:
                 card = Card.from_bytes(attached.read(CARD_FILE))
+                refuse_detector(card, origin)
                 convention = Convention.from_json(attached.read(CONVENTION_FILE))
                 arrays = [np.load(io.BytesIO(attached.read(f"{name}.npy"))) for name in DECODER_ARRAYS]
                 # TFLite has no checksum, and a damaged graph can crash its interpreter.
                 if attached.comment != graph_checksum(content[: attached.infolist()[0].header_offset]):
                     raise ValueError("its checksum does not match")
             self._decoder = Decoder(convention.context, convention.mean.astype(np.float32), *arrays)
-            self._idle = [open_interpreter(content)]
-            (self._input,), self._outputs = self._idle[0].get_input_details(), self._idle[0].get_output_details()
-            super().__init__(card, zlib.adler32(content), convention, int(self._input["shape"][1]))
+            self.graph = TfliteGraph(content)
+            super().__init__(card, zlib.adler32(content), convention, int(self.graph.input["shape"][1]))
         except EdgeAlignError:
             raise
         except (zipfile.BadZipFile, zlib.error, ValueError, KeyError, TypeError, RuntimeError) as error:
@@ -58,27 +89,8 @@ class TfliteAligner(GraphAligner):
     def __reduce__(self) -> tuple[Any, ...]:
         return TfliteAligner, (self._content, self._origin)
 
-    def network_input(self, crop: np.ndarray) -> np.ndarray:
-        centred = crop - crop.mean()
-        values = (centred / (math.sqrt(np.vdot(centred, centred) / crop.size) + 1)).clip(-INPUT_SIGMAS, INPUT_SIGMAS)
-        scale, zero_point = self._input["quantization"]
-        quantised = (values / scale + zero_point).round().clip(-128, 127).astype(np.int8) if scale else values
-        return quantised[None, :, :, None]
-
     def infer(self, crop: np.ndarray) -> Answer:
-        try:  # An interpreter serves one thread at a time.
-            interpreter = self._idle.pop()
-        except IndexError:
-            interpreter = open_interpreter(self._content)
-        interpreter.set_tensor(self._input["index"], self.network_input(crop))
-        interpreter.invoke()
-        last, summary = (
-            (interpreter.get_tensor(each["index"]).astype(np.float32) - each["quantization"][1])
-            * (each["quantization"][0] or 1)
-            for each in self._outputs
-        )
-        self._idle.append(interpreter)
-        return Answer(self._decoder.points(last, summary)[0])
+        return Answer(self._decoder.points(*self.graph.run(crop))[0])
 
 
 def graph_checksum(graph: bytes) -> bytes:

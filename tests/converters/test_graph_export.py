@@ -1,11 +1,15 @@
+import io
 import os
 import re
 import subprocess
 import sys
+import zipfile
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
+from unittest.mock import patch
 
+import cv2
 import numpy as np
 import pytest
 from ai_edge_litert.interpreter import Interpreter
@@ -15,6 +19,10 @@ from edge_align.converters.board_package import board_package
 from edge_align.converters.graph_export import export_graph
 from edge_align.converters.network_file import read_network, write_network
 from edge_align.files import write_atomically
+from edge_align.runtime.cropping import crop_by_numpy
+from edge_align.runtime.onnx_backend import open_session
+from edge_align.runtime.pixels import describe_image
+from edge_align.runtime.tflite_backend import TfliteGraph, open_interpreter
 
 DOCS = Path(__file__).parents[2] / "docs"
 
@@ -26,6 +34,15 @@ def exports(tmp_path_factory):
         export_graph("dsn-slim", kind, folder / f"int8.{kind}")
         export_graph("dsn-slim", kind, folder / f"float.{kind}", int8=False)
     return folder
+
+
+def example_with(word):
+    (example,) = (
+        each
+        for each in re.findall(r"```python\n(.*?)```", (DOCS / "tflite-and-onnx.md").read_text(), re.DOTALL)
+        if word in each
+    )
+    return example
 
 
 def gap(points, expected):
@@ -60,16 +77,14 @@ def test_a_board_runs_tflite_with_our_package_and_by_the_docs_without_it(exports
     expected, box = edge_align.load(exports / "int8.tflite").align(face.image, face.box), [*map(float, face.box)]
     np.save(tmp_path / "face.npy", face.image)
     (tmp_path / "face.tflite").write_bytes((exports / "int8.tflite").read_bytes())
+    (tmp_path / "face.decoder.zip").write_bytes((exports / "int8.decoder.zip").read_bytes())
 
     def run(program):
         program = f"{program}\nimport numpy; numpy.save('points', align(numpy.load('face.npy'), {box}))"
         subprocess.run([*board_python, "-c", program], cwd=tmp_path, env={"PATH": os.environ["PATH"]}, check=True)
         return np.load(tmp_path / "points.npy")
 
-    (example,) = re.findall(
-        r"```python\n(.*?tflite_runtime.*?)```", (DOCS / "tflite-and-onnx.md").read_text(), re.DOTALL
-    )
-    assert gap(run(example), expected) < 0.6
+    assert gap(run(example_with("tflite_runtime")), expected) < 0.6
     for name, content in board_package().items():
         write_atomically(tmp_path / "edge_align" / name, content)
     assert gap(run("import edge_align; align = edge_align.load('face.tflite').align"), expected) < 0.3
@@ -116,3 +131,59 @@ def test_what_cannot_be_exported_or_loaded_is_explained(
         assert "export it again" in refused("info", name)
     monkeypatch.setitem(sys.modules, "ai_edge_litert.interpreter", None)
     assert "pip install ai-edge-litert" in refused("info", exports / "int8.tflite")
+
+
+@pytest.mark.parametrize("name", ["int8.onnx", "float.onnx"])
+def test_opencv_runs_the_onnx_file(exports, face, name):
+    crop, network = cv2.resize(face.image, (64, 64)).astype(np.float32), cv2.dnn.readNet(str(exports / name))
+    network.setInput(crop[None, None])
+    np.testing.assert_allclose(
+        network.forward()[0] @ [1, 1j], edge_align.load(exports / name).infer(crop).points, atol=0.02
+    )
+
+
+def test_the_docs_decode_a_graph_that_has_lost_its_attachments(exports, slim, face, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    start = zipfile.ZipFile(exports / "int8.tflite").infolist()[0].header_offset
+    Path("face.tflite").write_bytes((exports / "int8.tflite").read_bytes()[:start])
+    Path("face.decoder.zip").write_bytes((exports / "int8.decoder.zip").read_bytes())
+    exec(example_with("tflite_runtime").replace("tflite_runtime", "ai_edge_litert"), names := {})
+    assert gap(names["align"](face.image, face.box), slim.align(face.image, face.box)) < 0.8
+
+
+def test_another_tflite_runtime_is_used_if_it_is_the_one_installed(tmp_path, monkeypatch):
+    write_atomically(tmp_path / "tflite_runtime/interpreter.py", b"from unittest.mock import Mock as Interpreter")
+    monkeypatch.syspath_prepend(tmp_path)
+    with patch.dict(sys.modules, {"ai_edge_litert": None}):
+        assert open_interpreter(b"graph").model_content == b"graph"
+
+
+def test_the_exported_detector_finds_what_ours_does(face, cli, refused):
+    for kind in ("onnx", "tflite"):
+        assert f"detector.refinement.{kind}" in cli("export", "detector", "--out", f"detector.{kind}").out
+        assert "use its .eam" in refused("info", f"detector.{kind}")
+    exec(example_with("faces_in_tile"), names := {})
+    _, centre, size = max(names["faces_in_tile"](face.image, 130 + 110j, 120), key=lambda each: each[0])
+    (ours,) = edge_align.load("detector").detect(face.image)
+    np.testing.assert_allclose((centre.real - size / 2, centre.imag - size / 2, size, size), ours.box, atol=6)
+
+    crop = cv2.resize(face.image, (96, 96)).astype(np.float32)
+    names["proposal"].setInput(crop[None, None])
+    head = np.load(io.BytesIO(zipfile.ZipFile("detector.decoder.zip").read("head.npy")))
+    cells = TfliteGraph(Path("detector.tflite").read_bytes()).run(crop)[0][0] @ head[:-1] + head[-1]
+    assert abs(cells.transpose(2, 0, 1) - names["proposal"].forward()[0]).mean() < 0.1
+
+
+@pytest.mark.parametrize("left", [False, True])
+def test_the_exported_eye_network_finds_our_iris(slim, face, cli, left):
+    assert cli("export", "eyes", "--out", "eyes.onnx", "--precision", "int8" if left else "float").status == 0
+    session = open_session(Path("eyes.onnx").read_bytes())
+    points, side = slim.align(face.image, face.box) @ [1, 1j], session.get_inputs()[0].shape[-1]
+    centres = points[[36, 39]].mean(), points[[42, 45]].mean()
+    across, down = centres[1] - centres[0], points[51] - np.mean(centres)
+    x_axis = 0.375 * max(abs(across), abs(down)) * np.exp(1j * np.angle(across - 1j * down))
+    crop = crop_by_numpy(describe_image(face.image, None), centres[left], x_axis, side)[:, :: -1 if left else 1]
+    found, in_view = session.run(None, {"view": crop[None, None].copy()})
+    iris = centres[left] + x_axis * (found[0, 6] @ [-1 if left else 1, 1j])
+    assert abs(iris - slim.measure(face.image, face.box, eyes=True).irises[int(left)] @ [1, 1j]) < 0.5
+    assert in_view > 0.5 > session.run(None, {"view": np.zeros_like(crop)[None, None]})[1]
