@@ -23,7 +23,7 @@ def bench(request: Request, board: Board | None = None) -> Run:
             if board is None:
                 subprocess.run(["sh", job / SCRIPT], check=False)
             transcript = board.run(job) if board else (job / RESULTS).read_text(errors="replace")
-        return score_job(job, transcript, bool(plan.emulator))
+        return score_job(job, transcript, bool(plan.emulator), plan.cycle_model)
 
 
 def write_bundle(request: Request, folder: Path) -> None:

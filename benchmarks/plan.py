@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from edge_align.benchmarks import building
+from edge_align.benchmarks.cycles import CycleModel, find_cycle_model
 from edge_align.benchmarks.faces import FaceChoice
 from edge_align.benchmarks.subjects import DLIB_MODEL, KERNELS, deploy, mediapipe_mesh
 from edge_align.compiler.targets import find_target
@@ -43,6 +44,7 @@ class Request:
     eyes: bool | str = True  # For tracking.
     python: str = "python3"  # On a board.
     root: Path | None = None  # For QEMU: the target's Python, NumPy and runtimes.
+    mhz: float | None = None  # For QEMU: the clock for estimates. None is that of the core's usual board.
     tally: Tally = field(default_factory=Tally)  # This and the notes on what was left out are filled in by the run.
     notes: list[str] = field(default_factory=list)
 
@@ -78,6 +80,11 @@ class Plan:
         wanted = peers.mediapipe is not False and (asked or (self.native and aligning))
         self.mediapipe_model = mediapipe_mesh(peers.mediapipe_model, asked) if wanted else None
         self.emulator = building.counting_emulator(self.target) if here and not self.native else []
+        self.cycle_model: CycleModel | None = None
+        try:
+            self.cycle_model = find_cycle_model(self.target, request.mhz) if self.emulator else None
+        except EdgeAlignError as error:
+            request.notes.append(f"Estimates of time are left out: {error}")
         self.python = [sys.executable, "-P"] if self.native else [request.python]  # The target's interpreter.
         if self.emulator and (self.mediapipe_model or peers.yunet_model or not on_kernels):
             self.python = building.emulated_python(self.emulator, request.root)

@@ -3,12 +3,13 @@
 A runner is called as `runner MODEL FACES ROUNDS`. FACES holds, for each face, a header and then its
 image's packed rows. The runner prints lines: `load NS`; `call NS` for each face in each round; `points X Y ...` for
 each face in the first, unless it runs a network alone; `peak_kb N`; and at last `done` or `error TEXT`. Under QEMU,
-the counter adds `mark N` before and after each timed step. A job's transcript is those lines under `== ` headings.
+the counter adds `mark N` before and after each timed step. After a call it adds `block HEX...` for each block
+that is new, and `runs INDEX N ...` for all that ran. A job's transcript is those lines under `== ` headings.
 """
 
 import re
 import struct
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -41,6 +42,8 @@ class Measurements(NamedTuple):
     calls: list[int]
     points: list[np.ndarray]
     peak_kb: int | None
+    blocks: Sequence[list[str]] = ()  # Under emulation: each block's instructions,
+    runs: Sequence[np.ndarray] = ()  # and for each call, rows of a block's index and how often it ran.
 
 
 def split_transcript(text: str) -> dict[str, list[str]]:
@@ -51,7 +54,7 @@ def split_transcript(text: str) -> dict[str, list[str]]:
 def parse_run(lines: list[str], name: str) -> Measurements:
     """Parse one runner's lines. `name` is its model's, for errors."""
     numbers: dict[str, list[int]] = {"load": [0], "call": [], "peak_kb": [], "mark": []}
-    points, other = [], []
+    points, blocks, runs, other = [], [], [], []
     for line in map(str.strip, lines):
         word, _, rest = line.partition(" ")
         try:
@@ -59,6 +62,10 @@ def parse_run(lines: list[str], name: str) -> Measurements:
                 numbers[word].append(int(rest))
             elif word == "points":
                 points.append(np.array(rest.split(), np.float32).reshape(-1, 2))
+            elif word == "block":
+                blocks.append(rest.split())
+            elif word == "runs":
+                runs.append(np.array(rest.split(), np.int64).reshape(-1, 2))
             elif word not in ("", "done", "INFO:"):  # LiteRT announces its delegate.
                 other.append(line)
         except ValueError:
@@ -70,5 +77,5 @@ def parse_run(lines: list[str], name: str) -> Measurements:
         )
     if marks := numbers["mark"]:
         load, *calls = (end - start for start, end in zip(marks[::2], marks[1::2], strict=True))
-        return Measurements(load, calls, points, None)  # The peak would be the emulator's.
+        return Measurements(load, calls, points, None, blocks, runs)  # The peak would be the emulator's.
     return Measurements(numbers["load"][-1], numbers["call"], points, max(numbers["peak_kb"], default=None))

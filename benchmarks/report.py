@@ -13,7 +13,10 @@ def heading(run: Run) -> list[str]:
     else:
         clock = f"{run.clock_mhz:.0f} MHz" if run.clock_mhz else "clock unknown"
         machine = f"{run.cpu}, {clock}, governor {run.governor or 'unknown'}; one core"
-    return [machine, f"{run.faces} {'faces' if run.rows[0].held is None else 'frames'}: {run.face_source}"]
+    lines = [machine, f"{run.faces} {'faces' if run.rows[0].held is None else 'frames'}: {run.face_source}"]
+    if run.cycle_model:
+        lines.append(f"est.: an estimate at {run.clock_mhz:g} MHz from {run.cycle_model}. It leaves out cache misses.")
+    return lines
 
 
 def table(run: Run) -> list[list[str]]:
@@ -28,6 +31,9 @@ def table(run: Run) -> list[list[str]]:
         (f"p99 {unit}", style, [row.p99 for row in run.rows]),
         (f"mean {unit}", style, [row.mean for row in run.rows]),
         (f"worst {unit}", style, [row.worst for row in run.rows]),
+        ("est. cycles", ",.0f", [row.estimated_cycles for row in run.rows]),
+        ("est. ms", ".3f", [row.estimated_ms for row in run.rows]),
+        ("est. worst ms", ".3f", [row.estimated_worst_ms for row in run.rows]),
         ("% with a face", ".1f", [row.held for row in run.rows]),
         ("x YuNet", ".1f", [row.times_yunet for row in run.rows]),
         ("x dlib", ".1f", [row.times_dlib for row in run.rows]),
@@ -68,6 +74,6 @@ def plot_runs(runs: Sequence[Run], path: Path) -> None:
         alike = [row for other in runs if other.unit == run.unit for row in other.rows]
         axes.set(xscale="log", xlim=(min(row.median for row in alike) / 4, 3 * max(row.p99 for row in alike)))
         axes.set_xlabel(f"{run.unit} a face: median, with a line to p99")
-        axes.set_title(plain_text("\n".join(heading(run))), fontsize=9)
+        axes.set_title(plain_text("\n".join(heading(run)[:2])), fontsize=9)
         axes.invert_yaxis()
     save_figure(figure, path)

@@ -9,8 +9,9 @@ from zipfile import BadZipFile
 
 import numpy as np
 
+from edge_align.benchmarks.cycles import CycleModel
 from edge_align.benchmarks.job import DLIB_NAME, MEDIAPIPE_NAME, REFERENCE, YUNET_NAME, Manifest
-from edge_align.benchmarks.protocol import parse_run, split_transcript
+from edge_align.benchmarks.protocol import Measurements, parse_run, split_transcript
 from edge_align.data.schemes import scheme_named
 from edge_align.errors import EdgeAlignError
 from edge_align.evaluation.metrics import usual_errors
@@ -42,6 +43,9 @@ class Row:
     mean: float | None = None  # These three are for tracking.
     worst: float | None = None  # With several rounds, each frame counts at its median.
     held: float | None = None  # The frames with a face, in %.
+    estimated_cycles: float | None = None  # Under emulation, for the median call, or for tracking the mean frame.
+    estimated_ms: float | None = None
+    estimated_worst_ms: float | None = None
 
 
 @dataclass(frozen=True)
@@ -55,6 +59,7 @@ class Run:
     faces: int
     face_source: str
     rows: list[Row]
+    cycle_model: str | None = None  # What the rows' estimates come from. They are for `clock_mhz`.
 
     def to_json(self) -> str:
         """Return the document that `bench --json` prints for this run."""
@@ -72,7 +77,7 @@ class Run:
         raise EdgeAlignError(f"{path} is not a run that `bench --save` wrote.")
 
 
-def score_job(job: Path, transcript: str, emulated: bool) -> Run:
+def score_job(job: Path, transcript: str, emulated: bool, model: CycleModel | None = None) -> Run:
     manifest, parts = Manifest.read(job), split_transcript(transcript)
     if f"job {manifest.identity}" not in parts or "machine" not in parts:
         raise EdgeAlignError(f"the results are cut short, or are not from the job in {job}. Run its run.sh again.")
@@ -82,19 +87,27 @@ def score_job(job: Path, transcript: str, emulated: bool) -> Run:
     except (OSError, ValueError, BadZipFile):
         raise EdgeAlignError(f"{job / REFERENCE} is missing or damaged. Write the bundle again.") from None
     unit, per_unit = (INSTRUCTIONS, 1) if emulated else (MICROSECONDS, 1000)
-    rows = [_row(manifest, index, parts, reference, per_unit) for index in range(len(manifest.entries))]
+    found = [parse_run(parts.get(f"run {index}", []), entry.model) for index, entry in enumerate(manifest.entries)]
+    rows = [_row(manifest, index, each, reference, per_unit) for index, each in enumerate(found)]
+    for row, each in zip(rows, found, strict=True):
+        if model:
+            cycles = model.estimate(each.blocks, each.runs)
+            row.estimated_cycles = float(np.median(cycles) if row.mean is None else cycles.mean())
+            row.estimated_ms = row.estimated_cycles / model.mhz / 1000
+            row.estimated_worst_ms = row.worst and float(cycles.max()) / model.mhz / 1000
     for peer in (row for row, entry in zip(rows, manifest.entries, strict=True) if entry.peer):
         for row in rows:
             if peer.model != DLIB_NAME or peer.interface == row.interface:
                 setattr(row, _RATIO_FIELDS[peer.model], peer.median / row.median)
     emulator = f"{manifest.cpu.replace('generic', manifest.target)} under QEMU"
-    machine = (emulator, None, None) if emulated else _machine(parts["machine"])
-    return Run(manifest.target, *machine, emulated, unit, manifest.count, manifest.faces, rows)
+    machine = (emulator, model.mhz if model else None, None) if emulated else _machine(parts["machine"])
+    return Run(
+        manifest.target, *machine, emulated, unit, manifest.count, manifest.faces, rows, str(model) if model else None
+    )
 
 
-def _row(manifest: Manifest, index: int, parts: dict[str, list[str]], reference: dict[str, Any], per_unit: int) -> Row:
+def _row(manifest: Manifest, index: int, found: Measurements, reference: dict[str, Any], per_unit: int) -> Row:
     entry, count = manifest.entries[index], manifest.count
-    found = parse_run(parts.get(f"run {index}", []), entry.model)
     if len(found.points) != count * entry.answers or len({points.shape for points in found.points}) > 1:
         raise EdgeAlignError(f"the results for {entry.model} lack some faces or points. Copy them again.")
     # The first round warms the caches and pages the model in.

@@ -27,6 +27,7 @@ def bench(
     cpu: options.Cpu = None,
     cc: options.Cc = None,
     float_abi: options.FloatAbi = None,
+    mhz: Annotated[int | None, Option(min=1, max=100_000, help="Under QEMU, the clock for estimates of time.")] = None,
     data: Annotated[list[Path] | None, Option(help="Faces to run on; with labels, error is reported.")] = None,
     limit: Annotated[int | None, Option(min=1, max=100_000, help="Use at most this many pictures.")] = None,
     frame: Annotated[str | None, Option(metavar="WxH", help="Put each face in a frame of this size.")] = None,
@@ -83,10 +84,12 @@ def bench(
         faces = FaceChoice(data or (), limit, _frame_size(frame), colour, track)
         board = None if ssh is None else Board(ssh, remote_dir, ssh_config)
         target_name = target.value if target else board.target() if board else "host"
+        if mhz and (board or bundle or target_name == "host"):
+            raise BadParameter("--mhz is for an emulated --target. A real machine is timed at its own clock.")
         peers = Peers(dlib, dlib_model, mediapipe, mediapipe_model, yunet_model)
         models, backends = models or [DEFAULT_MODEL], [each.value for each in backend or [Backend.KERNELS]]
         build = target_name, cpu, cc, float_abi
-        request = Request(models, *build, faces, peers, backends, detector, options.eyes(eyes), python, root)
+        request = Request(models, *build, faces, peers, backends, detector, options.eyes(eyes), python, root, mhz)
         if bundle:
             harness.write_bundle(request, bundle)
         else:
