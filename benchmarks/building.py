@@ -8,7 +8,7 @@ from collections.abc import Callable
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from edge_align.compiler.build import compile
+from edge_align.compiler.build import best_dot_product, compile
 from edge_align.compiler.cache import writable_cache
 from edge_align.compiler.targets import TARGETS, Target
 from edge_align.converters.c_library import C_FILES
@@ -70,7 +70,7 @@ def counting_emulator(target: Target) -> list[str]:
     """The command that runs a program for `target` and counts its instructions."""
     if target.emulator is None:
         raise EdgeAlignError(f"{target.name} has no emulator. Measure a board with --ssh or --bundle.")
-    emulator, default_cpu, mark = target.emulator
+    emulator, default_cpu, mark, stand_ins = target.emulator
     if shutil.which(emulator) is None:
         raise EdgeAlignError(
             f"{emulator} is not installed. Install qemu-user, or measure a board with --ssh or --bundle."
@@ -84,7 +84,9 @@ def counting_emulator(target: Target) -> list[str]:
     plugin = str(_cached("counter", flags, build)).replace(",", ",,")
     cpu = default_cpu if target.cpu == TARGETS[target.name].cpu else target.cpu
     known = subprocess.run([emulator, "-cpu", "help"], capture_output=True, text=True).stdout.split()
-    return [emulator, "-cpu", cpu if cpu in known else "max", "-plugin", f"file={plugin}"]
+    if cpu not in known:  # The library must find the features that the real core has.
+        cpu = dict(stand_ins).get(best_dot_product(target), "max")
+    return [emulator, "-cpu", cpu, "-plugin", f"file={plugin}"]
 
 
 def emulated_python(emulator: list[str], root: Path | None) -> list[str]:

@@ -1,6 +1,6 @@
 /* edge-align: face landmarks for small computers. MIT licence; a model has terms of its own.
  *
- * The library allocates nothing, keeps no global state and calls no other library. You own every
+ * The library allocates nothing, keeps no global state and needs no other library. You own every
  * buffer. No function blocks, and none keeps a pointer, except that an ea_model, and a tracker
  * started with it, point into the bytes that it was opened from.
  *
@@ -11,6 +11,12 @@
 #define EDGE_ALIGN_H
 
 #include <stdint.h>
+
+/* On 64-bit ARM the library asks getauxval, if the program has it, which dot products the core runs.
+ * Its own reference is weak, and would not bring that function into a static program. */
+#if defined(__aarch64__) && defined(__linux__) && __STDC_HOSTED__
+__asm__(".globl getauxval");
+#endif
 
 #ifdef __cplusplus
 extern "C" {

@@ -6,6 +6,7 @@ import pickle
 import re
 import sys
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -21,7 +22,15 @@ _PACKAGE = Path(__file__).parents[1]
 
 def compile(target: Target | str) -> bytes:
     chosen = find_target(target) if isinstance(target, str) else target
+    if chosen.dispatches and chosen.cpu != "generic":  # One library suits every processor, but the name is checked.
+        best_dot_product(chosen)
+        chosen = replace(chosen, cpu="generic")
     return _cached(f"kernels-{chosen.name}-{fingerprint(chosen)}", lambda: _build(chosen))
+
+
+def best_dot_product(target: Target) -> str:
+    """The key in `BODIES` of the one that the target's processor would run."""
+    return _generate_apart(b"", target).decode()
 
 
 def lowered() -> bytes:
@@ -55,8 +64,12 @@ def _build(target: Target) -> bytes:
         from edge_align.compiler.codegen import generate
 
         return generate(lowered(), target)
-    # In a process of its own, since LLVM's options are global, and it aborts on a processor that it cannot use.
-    done = _run("codegen", pickle.dumps((lowered(), target)))
+    return _generate_apart(lowered(), target)
+
+
+def _generate_apart(bitcode: bytes, target: Target) -> bytes:
+    """In a process of its own, since LLVM's options are global, and it aborts on a processor that it cannot use."""
+    done = _run("codegen", pickle.dumps((bitcode, target)))
     if re.search(b"not a recognized|LLVM ERROR|Assertion", done.stderr) and target.cpu != find_target(target.name).cpu:
         raise unsuitable(target.cpu, target)
     return _output(done)

@@ -5,23 +5,28 @@ As a program, it reads the pickled arguments of `generate` from standard input, 
 
 import pickle
 import sys
+from typing import Any
 
 import llvmlite.binding as llvm
 
-from edge_align.compiler import dot_products
+from edge_align.compiler import dispatch, dot_products
 from edge_align.compiler.targets import Target, target_machine
 from edge_align.kernels import signatures
 
 
 def generate(bitcode: bytes, target: Target) -> bytes:
+    """The object file or, with no bitcode, only the name of the best dot product for the target's processor."""
     for option in target.llvm_options:
         llvm.set_option("", option)
     machine = target_machine(target)
-    kernels = llvm.parse_bitcode(bitcode)
-    primitives = llvm.parse_assembly(dot_products.definitions(machine, target.dot_products))
-    for module in (kernels, primitives):
-        module.triple, module.data_layout = machine.triple, str(machine.target_data)
-    kernels.link_in(primitives)
+    body = dot_products.best_body(machine, target.dot_products)
+    if not bitcode:
+        return body.encode()
+    if target.dispatches:
+        versions = {name: _linked(bitcode, machine, name) for name in dispatch.EXTENSIONS}
+        kernels = dispatch.with_dispatch(_linked(bitcode, machine, body), versions)
+    else:
+        kernels = _linked(bitcode, machine, body)
     kernels.verify()
     exported = signatures.ENTRY_POINTS if target.in_process else signatures.PUBLIC
     for function in kernels.functions:
@@ -35,6 +40,14 @@ def generate(bitcode: bytes, target: Target) -> bytes:
     passes = llvm.create_pass_builder(machine, options)
     passes.getModulePassManager().run(kernels, passes)
     return bytes(machine.emit_object(kernels))
+
+
+def _linked(bitcode: bytes, machine: Any, body: str) -> Any:
+    kernels, primitives = llvm.parse_bitcode(bitcode), llvm.parse_assembly(dot_products.definitions(body))
+    for module in (kernels, primitives):
+        module.triple, module.data_layout = machine.triple, str(machine.target_data)
+    kernels.link_in(primitives)
+    return kernels
 
 
 if __name__ == "__main__":

@@ -12,6 +12,7 @@ class Emulator(NamedTuple):
     program: str
     cpu: str  # What it emulates for the target's default processor: the plainest, so that any later instruction traps.
     getppid: int  # The number of the system call with which the benchmark runner marks what is to be counted.
+    stand_ins: tuple[tuple[str, str], ...] = ()  # For a processor that it lacks: a dot product, and a core with it.
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,7 @@ class Target:
     features: str
     dot_products: tuple[str, ...]  # Keys of `BODIES`. The first that runs there is used, or else "portable".
     cpus: str = ".+"  # A pattern for the processors that `--cpu` may name, where LLVM would accept unsuitable ones.
+    dispatches: bool = False  # Whether `dispatch.py` chooses among them at run time, whatever `cpu` is.
     object_format: str = "elf"
     llvm_options: tuple[str, ...] = ()
     softfp_triple: str = ""  # For `--float-abi softfp`, where the target has that choice.
@@ -30,7 +32,7 @@ class Target:
     compiler_macro: str = ""  # One that its C compilers define, by which a wrong `--cc` is noticed.
     c_flags: tuple[str, ...] = ()  # What makes C++ peers fastest.
     zig_flags: tuple[str, ...] = ()
-    # The kernels call nothing, so one shared library suits glibc and musl alike.
+    # The kernels need no library, so one shared library suits glibc and musl alike.
     linker_arguments: tuple[str, ...] = ("-shared", "-nostdlib", "-Wl,-soname,{library}")
     machines: tuple[str, ...] = ()  # What `uname -m` prints on it.
     emulator: Emulator | None = None
@@ -40,7 +42,7 @@ class Target:
 _ROWS = (
     Target(
         "host", "this machine", "", "", "",
-        dot_products=("avx512-vnni", "avx-vnni", "avx2", "sdot", "armv8-neon", "armv7-neon"),
+        dot_products=("avx512-vnni", "avx-vnni", "avx2", "smmla", "sdot", "armv8-neon", "armv7-neon"),
         c_flags=("-march=native",),
     ),
     Target(
@@ -54,8 +56,9 @@ _ROWS = (
     ),
     Target(
         "aarch64", "64-bit ARM Linux", "aarch64-unknown-linux-gnu", "generic", "+neon",
-        dot_products=("sdot", "armv8-neon"), compiler="aarch64-linux-{abi}-gcc", compiler_macro="__aarch64__",
-        machines=("aarch64",), emulator=Emulator("qemu-aarch64", "cortex-a53", 173),
+        dot_products=("smmla", "sdot", "armv8-neon"), dispatches=True,
+        compiler="aarch64-linux-{abi}-gcc", compiler_macro="__aarch64__", machines=("aarch64",),
+        emulator=Emulator("qemu-aarch64", "cortex-a53", 173, (("sdot", "cortex-a76"), ("armv8-neon", "cortex-a53"))),
     ),
 )  # fmt: skip
 TARGETS = {row.name: row for row in _ROWS}

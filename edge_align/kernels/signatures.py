@@ -53,5 +53,7 @@ PYTHON_IMPORTS: Signatures = {
     "PyEval_RestoreThread": (None, int64),
 }
 
-# The kernels only declare these two. The compiler links in each target's definitions.
-MULTIPLY_ADD, TILE_PIXELS = "edge_align.multiply_add", "edge_align.tile_pixels"
+# The kernels only declare these. The compiler links in each target's definitions.
+MULTIPLY_ADD, PACK, UNPACK = "edge_align.multiply_add", "edge_align.pack", "edge_align.unpack"
+ACTIVATIONS = "edge_align.activations"
+TILE_PIXELS, TILE_DEPTH = "edge_align.tile_pixels", "edge_align.tile_depth"

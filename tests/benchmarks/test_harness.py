@@ -77,7 +77,16 @@ def test_a_missing_emulator_is_named(refused, monkeypatch):
     assert "Install qemu-user" in refused("bench", "--target", "cortex-a9")
 
 
-@pytest.mark.parametrize("processor", [["cortex-a9"], ["aarch64"], ["aarch64", "--cpu", "cortex-a76"]])
+def test_baseline_aarch64_takes_fewer_instructions_than_the_a9(need, cli):
+    need("qemu-arm", "qemu-aarch64")
+    command = ["bench", "dsn-slim", "--no-dlib", "--limit", "1", "--json", "--target"]
+    a9, aarch64 = (cli(*command, target).json["runs"][0]["rows"][0] for target in ("cortex-a9", "aarch64"))
+    assert aarch64["median"] <= 0.85 * a9["median"]
+
+
+@pytest.mark.parametrize(
+    "processor", [["cortex-a9"], ["aarch64"], ["aarch64", "--cpu", "cortex-a76"], ["aarch64", "--cpu", "neoverse-n2"]]
+)
 def test_the_networks_are_exact_on_every_processor(need, cli, processor):
     need("qemu-arm", "qemu-aarch64")
     command = ["bench", "dsn-slim", "dsn-medium", "--no-dlib", "--limit", "6", "--colour", "--frame", "200x180"]
@@ -100,6 +109,7 @@ def test_the_a9_budget_beside_tflite_runtime(cli, refused, armhf_root):
     ]
     assert "--root" in refused(*command)
     ours, tflite, alone = cli(*command, "--root", armhf_root, "--json").json["runs"][0]["rows"]
+    assert ours["estimated_cycles"] is None or ours["estimated_cycles"] <= 4.8e6  # Reordering its loop can double that.
     assert ours["p99"] <= 3.5e6 and 2.5 * ours["median"] <= alone["median"] < tflite["median"]
     assert tflite["desktop_difference_px"] < 1
 

@@ -21,11 +21,13 @@ from edge_align.runtime.model_file import ModelFile
 
 
 @pytest.mark.parametrize("target", TARGETS)
-def test_objects_call_nothing_keep_no_state_and_export_only_the_interface(target):
+def test_objects_need_nothing_keep_no_state_and_export_only_the_interface(target):
     elf = ELFFile(io.BytesIO(compiler.compile(target)))
     symbols = [symbol for symbol in elf.get_section_by_name(".symtab").iter_symbols() if symbol.name]
-    assert [symbol.name for symbol in symbols if symbol["st_shndx"] == "SHN_UNDEF"] == []
-    assert {symbol.name for symbol in symbols if symbol["st_info"]["bind"] != "STB_LOCAL"} == set(signatures.PUBLIC)
+    undefined = {symbol.name: symbol["st_info"]["bind"] for symbol in symbols if symbol["st_shndx"] == "SHN_UNDEF"}
+    assert undefined == ({"getauxval": "STB_WEAK"} if target == "aarch64" else {})
+    visible = {symbol.name for symbol in symbols if symbol["st_info"]["bind"] != "STB_LOCAL"}
+    assert visible == {*signatures.PUBLIC, *undefined}
     assert [section.name for section in elf.iter_sections() if section["sh_flags"] & 1 and section["sh_size"]] == []
 
 
@@ -67,12 +69,13 @@ def test_plainer_processors_give_the_same_bits(ert, slim, face, cpu, feature):
         ("x86_64", "znver4", "vpdpbusd.*zmm"),
         ("aarch64", "cortex-a53", "sadalp"),
         ("aarch64", "cortex-a76", "sdot"),
+        ("aarch64", "neoverse-n2", "smmla"),
     ],
 )
 def test_each_processor_gets_its_best_dot_product(triple, cpu, instruction):
     target = replace(TARGETS["host"], triple=f"{triple}-unknown-linux-gnu", cpu=cpu)
     machine = target_machine(target)
-    module = llvm.parse_assembly(dot_products.definitions(machine, target.dot_products))
+    module = llvm.parse_assembly(dot_products.definitions(dot_products.best_body(machine, target.dot_products)))
     assert re.search(instruction, machine.emit_assembly(module))
 
 

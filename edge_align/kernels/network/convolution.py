@@ -11,8 +11,8 @@ from edge_align.kernels.network import tiles
 from edge_align.kernels.network.tensors import Tensor, clear_border, layer_at, output_layer, tensor_at
 from edge_align.kernels.primitives.decorators import kernel, separate_kernel
 from edge_align.kernels.primitives.pointers import advance, as_pointer, at_offset, on_stack
-from edge_align.kernels.primitives.vectors import Vector, clamp, convert, load, store
-from edge_align.kernels.types import Bytes, Floats, Pointer, float32, int8, int16, int32, uint8
+from edge_align.kernels.primitives.vectors import Vector, convert, load, store
+from edge_align.kernels.types import Bytes, Floats, Pointer, float32, int8, int16, int32
 
 BAND_PIXELS = layout.MAX_LAYER_SIDE  # A band holds at least one row.
 MAX_REGISTER_TILE = 8
@@ -61,30 +61,46 @@ def window_of(network: NetworkHeader, layer: LayerRecord, workspace: Bytes, star
 
 
 @kernel
-def sum_window(window: Window, weights: Weights, sums: tiles.Tile, inputs: tiles.Tile) -> tiles.Tile:
+def depth_of(window: Window) -> int32:
+    """The inputs of each pixel in one step. Only a layer that reads the crop has rows that are too short for 16."""
+    return int32(tiles.tile_depth() if window.row_bytes & 15 == 0 else 4)
+
+
+@kernel
+def sum_window(window: Window, weights: Weights, sums: tiles.Tile, inputs: tiles.Tile, depth: int32) -> tiles.Tile:
     """Add the products under the filter to each pixel's accumulators. The weights are (rows, row_bytes / 4, 16, 4)."""
-    rows = window.rows
+    sums, rows = tiles.pack(sums, weights, inputs, depth)[0], window.rows
     while True:
-        left = int32(window.row_bytes >> 2)
+        left = window.row_bytes
         while True:
-            sums = tiles.multiply_add(sums, weights, inputs)
-            weights, inputs, left = advance(weights, 64), tiles.advance_all(inputs, 4), int32(left - 1)
+            sums, weights, inputs = tiles.multiply_add(sums, weights, inputs, depth)
+            left = int32(left - depth)
             if left == 0:
                 break
         inputs, rows = tiles.advance_all(inputs, window.pitch - window.row_bytes), int32(rows - 1)
         if rows == 0:
-            return sums
+            return tiles.unpack(sums, weights, inputs, depth)[0]
+
+
+@kernel
+def sum_band(
+    window: Window, corner: Bytes, pixels: int32, weights: Weights, biases: Ints, out: Ints, size: int, depth: int32
+) -> None:
+    starts = window.starts
+    while pixels > 0:
+        tile = tiles.start_tile(load(biases, 0, 16), size)
+        tiles.store_tile(out, sum_window(window, weights, tile, tiles.tile_inputs(tile, corner, starts), depth))
+        starts, out, pixels = advance(starts, size), advance(out, 16 * size), int32(pixels - size)
 
 
 @kernel
 def sum_tiles(
     window: Window, corner: Bytes, pixels: int32, weights: Weights, biases: Ints, out: Ints, size: int
 ) -> None:
-    starts = window.starts
-    while pixels > 0:
-        tile = tiles.start_tile(load(biases, 0, 16), size)
-        tiles.store_tile(out, sum_window(window, weights, tile, tiles.tile_inputs(tile, corner, starts)))
-        starts, out, pixels = advance(starts, size), advance(out, 16 * size), int32(pixels - size)
+    if depth_of(window) == 16:  # Decided out here, so that each case is compiled by itself.
+        sum_band(window, corner, pixels, weights, biases, out, size, int32(16))
+    else:
+        sum_band(window, corner, pixels, weights, biases, out, size, int32(4))
 
 
 @separate_kernel
@@ -101,23 +117,23 @@ def accumulate(window: Window, corner: Bytes, pixels: int32, weights: Weights, b
 @separate_kernel
 def accumulate_one(window: Window, weights: Weights, biases: Ints, out: Ints) -> None:
     """The same for a layer with one output pixel, which cannot fill a tile."""
-    tiles.store_tile(out, sum_window(window, weights, (load(biases, 0, 16),), (window.corner,)))
+    tiles.store_tile(out, sum_window(window, weights, (load(biases, 0, 16),), (window.corner,), depth_of(window)))
 
 
 @kernel
 def requantise(sums: Vector, scales: Vector) -> Vector:
     """From accumulators to activations, with the ReLU. The biases hold 0.5, so truncation rounds to nearest."""
-    return convert(clamp(convert(convert(sums, float32) * scales, int32), 0, layout.MAX_ACTIVATION), uint8)
+    return tiles.activations(convert(sums, float32) * scales)
 
 
 @separate_kernel
 def requantise_rows(sums: Ints, scales: Floats, rows: int32, target: Tensor, out: Bytes) -> None:
     scale = load(scales, 0, 16)
     for _ in range(rows):
-        pixel = out
-        for _ in range(target.side):
+        pixel, left = out, target.side
+        while left:
             store(pixel, 0, requantise(load(sums, 0, 16), scale))
-            sums, pixel = advance(sums, 16), advance(pixel, target.channels)
+            sums, pixel, left = advance(sums, 16), advance(pixel, target.channels), int32(left - 1)
         out = advance(out, target.pitch)
 
 

@@ -9,7 +9,8 @@ from numba.extending import intrinsic
 
 from edge_align.kernels.primitives.pointers import Typed
 from edge_align.kernels.primitives.records import WORD
-from edge_align.kernels.signatures import MULTIPLY_ADD, TILE_PIXELS
+from edge_align.kernels.primitives.vectors import VectorType
+from edge_align.kernels.signatures import ACTIVATIONS, MULTIPLY_ADD, PACK, TILE_DEPTH, TILE_PIXELS, UNPACK
 
 Tile: TypeAlias = Any  # A tuple with one item for each pixel: its accumulators, or a pointer to its inputs.
 
@@ -19,10 +20,44 @@ def _call_primitive(builder: Any, name: str, result: Any, arguments: list[Any]) 
     return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), arguments)
 
 
+def _constant(name: str) -> Any:
+    @intrinsic
+    def constant(typing: Any) -> Typed:
+        return types.int32(), lambda context, builder, signature, args: _call_primitive(builder, name, WORD, [])
+
+    return constant
+
+
+def _step(name: str) -> Any:
+    @intrinsic
+    def step(typing: Any, tile: Any, weights: Any, inputs: Any, depth: Any) -> Typed:
+        result = types.Tuple((tile, weights, inputs))
+
+        def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            return _call_primitive(builder, f"{name}.{len(tile)}", context.get_value_type(result), args)
+
+        return result(tile, weights, inputs, types.int32), emit
+
+    return step
+
+
+# Constants once the target is known: a tile's pixels (2, 4 or 8), and the most inputs of each in one step (4 or 16).
+tile_pixels, tile_depth = _constant(TILE_PIXELS), _constant(TILE_DEPTH)
+# Add `depth` inputs times (depth / 4, 16, 4) weights to each pixel's sums. Returns the tile and the advanced pointers.
+multiply_add = _step(MULTIPLY_ADD)
+# With the same arguments and results: put the sums in the order in which `multiply_add` keeps them, and back.
+pack, unpack = _step(PACK), _step(UNPACK)
+
+
 @intrinsic
-def tile_pixels(typing: Any) -> Typed:
-    """2, 4 or 8. It becomes a constant once the target is known."""
-    return types.int32(), lambda context, builder, signature, args: _call_primitive(builder, TILE_PIXELS, WORD, [])
+def activations(typing: Any, values: Any) -> Typed:
+    """16 float32, truncated and clamped to uint8 from 0 to MAX_ACTIVATION."""
+    result = VectorType(types.uint8, 16)
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return _call_primitive(builder, ACTIVATIONS, context.get_value_type(result), args)
+
+    return result(values), emit
 
 
 @intrinsic(prefer_literal=True)
@@ -51,18 +86,6 @@ def advance_all(typing: Any, inputs: Any, count: Any) -> Typed:
         return cgutils.pack_array(builder, moved)
 
     return inputs(inputs, types.intp), emit
-
-
-@intrinsic
-def multiply_add(typing: Any, tile: Any, weights: Any, inputs: Any) -> Typed:
-    """Each pixel's sums, plus 16 rows of 4 weights times its 4 inputs."""
-
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        pairs = zip(cgutils.unpack_tuple(builder, args[0]), cgutils.unpack_tuple(builder, args[2]), strict=True)
-        sums = [_call_primitive(builder, MULTIPLY_ADD, old.type, [old, args[1], under]) for old, under in pairs]
-        return cgutils.pack_array(builder, sums)
-
-    return tile(tile, weights, inputs), emit
 
 
 @intrinsic
