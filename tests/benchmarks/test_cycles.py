@@ -8,7 +8,7 @@ from edge_align.benchmarks.cycles import find_cycle_model
 from edge_align.compiler.targets import find_target
 
 MULTIPLY_IN_PLACE, MULTIPLY_APART = "00dc206e", "20dc216e"  # fmul v0.4s, v0.4s, v0.4s; and of v1.4s into v0.4s.
-ARM_SQUARE, THUMB_SQUARE, THUMB_NOP = "900000e0", "00fb00f0", "00bf"  # mul r0, r0, r0
+ARM_SQUARE, THUMB_SQUARE, THUMB_MOVE = "900000e0", "00fb00f0", "1146"  # mul r0, r0, r0; and mov r1, r2.
 
 
 @pytest.fixture
@@ -29,7 +29,7 @@ def test_a_call_costs_its_blocks_runs_and_a_dependency_costs_more(cycles_of):
 
 
 def test_thumb_code_is_told_from_arm_code(cycles_of):
-    blocks = [[ARM_SQUARE] * 8, [THUMB_SQUARE] * 8, [THUMB_NOP, *[THUMB_SQUARE] * 8]]
+    blocks = [[ARM_SQUARE] * 8, [THUMB_SQUARE] * 8, [THUMB_MOVE, *[THUMB_SQUARE] * 8]]
     arm, *thumb = cycles_of("cortex-a9", blocks, [[[index, 1]] for index in range(3)])
     assert arm > 16 and thumb == pytest.approx([arm, arm], rel=0.1)
 
