@@ -161,7 +161,7 @@ def test_nothing_is_drawn_to_a_missing_point(points):
     np.testing.assert_allclose([drawn.min(0), drawn.max(0)], np.percentile(points[PROFILE], (0, 100), 0), atol=4)
 
 
-def test_a_mark_is_a_correction_and_distill_names_a_partial_label(cli, make_pictures, refused, tmp_path):
+def test_a_mark_is_a_correction_and_distill_learns_from_a_partial_label(cli, make_pictures, tmp_path):
     make_pictures(tmp_path / "pictures", 11)
     label = ("label", "pictures", "--out", "labels", "--json", "--teacher")
     assert cli(*label, "dsn-slim").status == 0
@@ -169,6 +169,5 @@ def test_a_mark_is_a_correction_and_distill_names_a_partial_label(cli, make_pict
     marked.write_text(marked.read_text().replace("\n}", " occluded\n}"))
     partial.write_text(format_pts(only(parse_marked_pts(partial.read_text(), "")[0], PROFILE)))
     assert cli(*label, "dsn-medium").json["own"] == 2 and "occluded" in marked.read_text()
-    distill = ("distill", "labels", "--teacher", "dsn-medium", "--out", "a.eam")
-    assert "--base has labels with missing points" in refused(*distill, "--student", "lbf", "--base", "labels")
-    assert "001.pts has missing points" in refused(*distill, "--limit", 6)
+    distill = ("distill", "labels", "--teacher", "dan", "--no-whole-network", "--out", "a.eam", "--json")
+    assert cli(*distill).json["own_labels"] == 2
