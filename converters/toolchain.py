@@ -49,6 +49,11 @@ def run_tool(command: list[str | Path], stdin: str = "") -> str:
     return done.stdout
 
 
+def split_command(command: str, windows: bool = sys.platform == "win32") -> list[str]:
+    """On Windows a backslash separates folders, and escapes nothing."""
+    return shlex.split(command.replace("\\", "\\\\") if windows else command)
+
+
 def find_toolchain(
     target_name: str, cpu: str | None = None, cc: str | None = None, float_abi: str | None = None
 ) -> Toolchain:
@@ -69,7 +74,7 @@ def find_toolchain(
         flags = ["-target", f"{architecture.removesuffix('v7')}-linux-{abi.replace('gnu', 'musl')}"]
         return Toolchain(target, (*_ZIG, "cc", *flags, *target.zig_flags), (*_ZIG, "ar"))
     try:
-        compiler = tuple(shlex.split(cc or "")) or (system,)
+        compiler = tuple(split_command(cc or "")) or (system,)
     except ValueError as error:
         raise EdgeAlignError(f"--cc {cc} is not a command ({error}).") from None
     macros = run_tool([*compiler, "-dM", "-E", "-x", "c", "-"]).split()

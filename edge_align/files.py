@@ -7,7 +7,7 @@ import stat
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from itertools import takewhile
-from pathlib import Path
+from pathlib import Path, PurePath
 
 from edge_align.errors import EdgeAlignError
 
@@ -123,3 +123,11 @@ def check_output(path: Path, inputs: Iterable[Path] = (), suffixes: tuple[str, .
     folder = next(parent for parent in path.absolute().parents if parent.exists())
     if not folder.is_dir() or not os.access(folder, os.W_OK):
         raise EdgeAlignError(f"{path} cannot be written: {folder} is not a writable folder.")
+
+
+def path_from(folder: PurePath, target: PurePath) -> str:
+    """Return a path to `target` to store in `folder`. It is relative, unless the two are on different drives."""
+    if folder.anchor != target.anchor:
+        return target.as_posix()
+    shared = next(each for each in (folder, *folder.parents) if target.is_relative_to(each))
+    return type(target)(*[".."] * (len(folder.parts) - len(shared.parts)), target.relative_to(shared)).as_posix()

@@ -1,6 +1,5 @@
 """Keeping an editor's files in a label folder in step with its `.pts` files, in both directions."""
 
-import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path, PurePosixPath
@@ -20,7 +19,7 @@ from edge_align.data.moved_pictures import REPLACED
 from edge_align.data.pictures import Picture
 from edge_align.data.pts import labelled_points
 from edge_align.errors import EdgeAlignError
-from edge_align.files import write_atomically
+from edge_align.files import path_from, write_atomically
 from edge_align.runtime.frames import box_around
 
 _NOT_XML = "\0-\x1f\ud800-\udfff\ufffe\uffff"
@@ -108,7 +107,7 @@ def _by_file(
         name = format.file or str(PurePosixPath(picture.name).with_name(f"{picture.stem}.json"))
         image, page = picture.name, pages[picture.name]
         if format.relative_to_file:
-            image = Path(os.path.relpath(journal.pictures / image, (folder / name).parent)).as_posix()
+            image = path_from((folder / name).parent, journal.pictures / image)
         if re.search(_UNWRITABLE.get(ledger.format, r"\\"), image):
             problems.append(f"{picture.path} has a name that {ledger.format} cannot hold, so it has only .pts files.")
         elif any(len(marks) != ledger.landmarks for _, marks in page.faces):

@@ -5,7 +5,6 @@ It is how we tell a teacher's label from a user's correction, and where labellin
 
 import hashlib
 import json
-import os
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
@@ -16,7 +15,7 @@ import numpy as np
 
 from edge_align.data.pts import face_suffix, parse_marked_pts, read_marked_pts
 from edge_align.errors import EdgeAlignError
-from edge_align.files import read_text, sync, write_atomically
+from edge_align.files import path_from, read_text, sync, write_atomically
 
 JOURNAL_FILE = "labels.jsonl"
 JOURNAL_VERSION = 1
@@ -112,7 +111,7 @@ class Journal:
             if journal.pictures.exists():
                 raise EdgeAlignError(f"{folder} holds the labels of {journal.pictures}. Choose another --out.")
             kept = read_text(path, 1024).partition("\n")[2]  # The pictures have moved.
-        header = {"edge_align_labels": JOURNAL_VERSION, "pictures": os.path.relpath(pictures, folder.resolve())}
+        header = {"edge_align_labels": JOURNAL_VERSION, "pictures": path_from(folder.resolve(), pictures)}
         write_atomically(path, f"{json.dumps(header)}\n{kept}".encode())
         return cls.read(folder)
 

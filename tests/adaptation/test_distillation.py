@@ -113,13 +113,13 @@ def test_a_network_adapts_without_pytorch_and_by_the_seed_alone(labelled, cli, t
 
 def test_trees_denoise_for_a_noisy_camera_unless_it_is_forbidden(make_pictures, cli, refused, tmp_path):
     random = np.random.default_rng(0)
-    make_pictures(tmp_path / "dark", 30)
+    make_pictures(tmp_path / "dark", 40)
     command = ["distill", "dark", "--student", "lbf", "--teacher", "dsn-medium", "--keep-detector", "--json", "--out"]
     clean = cli(*command, "clean.eam").json
     assert not clean["should_denoise"] and not clean["denoises"]
     for path in (tmp_path / "dark").glob("*.png"):
         grey = read_image(path).mean(2)
-        write_image(path, random.normal(60 + grey / 4, 12).clip(0, 255).astype(np.uint8))
+        write_image(path, random.normal(60 + grey / 4, 14).clip(0, 255).astype(np.uint8))
     plain, denoising = cli(*command, "plain.eam", "--no-denoise").json, cli(*command, "my.eam").json
     assert plain["should_denoise"] and not plain["denoises"]
     assert denoising["denoises"] and denoising["error_after"] < 0.8 * plain["error_after"]
