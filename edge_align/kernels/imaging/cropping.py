@@ -1,24 +1,26 @@
 """Resampling a rotated and scaled square of the caller's image, as a network's input."""
 
 from edge_align.kernels import layout
-from edge_align.kernels.imaging.pixels import Image, byte_offsets, gather
+from edge_align.kernels.imaging.pixels import Image, byte_offsets, gather, subimage
 from edge_align.kernels.primitives.decorators import kernel, separate_kernel
 from edge_align.kernels.primitives.functions import to_float32, to_int32
 from edge_align.kernels.primitives.geometry import length, point
-from edge_align.kernels.primitives.pointers import advance, on_stack
-from edge_align.kernels.primitives.vectors import Vector, broadcast, convert, load, store
+from edge_align.kernels.primitives.pointers import address, advance, at_address, on_stack
+from edge_align.kernels.primitives.vectors import Vector, broadcast, convert, load, maximum, store
 from edge_align.kernels.records import Frame
-from edge_align.kernels.types import Pointer, complex64, float32, int32, uint8, uint16
+from edge_align.kernels.types import Bytes, Pointer, complex64, float32, int32, uint8, uint16, uint64
 
 _FRACTION_BITS = 14  # Source coordinates are in fixed point.
 _ONE = 1 << _FRACTION_BITS
 _FEW, _MORE, _MOST = layout.TAP_PATTERNS
 _MAX_TAPS = _MOST[0]
 _MAX_READS = 16 * _MAX_TAPS  # Pixels are made in blocks of 16.
+_MAX_ROW_READS = 8 * layout.TILE_SIDE
 
 FEWEST_TAPS, TAPS_BY_SIZE = int32(1), int32(0)  # Typed, as Numba compiles a function anew for each literal argument.
 
 Ints = Pointer[int32]
+Fixed = tuple[int32, int32]  # x and y, in fixed point.
 
 
 @kernel
@@ -53,6 +55,51 @@ def tap_offsets(image: Image, xs: Vector, ys: Vector, tap_xs: Ints, tap_ys: Ints
         store(out, 16 * tap, offsets)
 
 
+@kernel
+def fixed_point(position: complex64) -> Fixed:
+    return to_int32(position.real * float32(_ONE)), to_int32(position.imag * float32(_ONE))
+
+
+@separate_kernel
+def sample_grid(
+    image: Image, first: Fixed, across: Fixed, down: Fixed, footprint: complex64, columns: int32, rows: int32,
+    out: Pointer[uint16], peaks: Bytes,
+) -> None:  # fmt: skip
+    """Write a (rows, columns) grid as `crop` does with 8 taps, and unless `peaks` is null each pixel's brightest tap.
+
+    The steps `across` and `down` each lie along an axis of the image, so every row has the first row's offsets plus a
+    constant for each tap. The taps span `footprint`. `columns` is a multiple of 8, up to TILE_SIDE.
+    """
+    tap_xs, tap_ys, shifts = on_stack(int32, 8), on_stack(int32, 8), on_stack(int32, 8)
+    offsets, samples = on_stack(int32, _MAX_ROW_READS), on_stack(uint8, _MAX_ROW_READS)
+    place_taps(footprint, tap_xs, tap_ys, FEWEST_TAPS)
+    for lane in range(8):
+        shifts[lane] = lane
+    lanes, xs, ys = load(shifts, 0, 8), load(tap_xs, 0, 8) + first[0], load(tap_ys, 0, 8) + first[1]
+    for tap in range(8):
+        for block in range(int32(columns >> 3)):
+            x, y = (lanes + 8 * block) * across[0] + first[0], (lanes + 8 * block) * across[1] + first[1]
+            found = byte_offsets(image, x + tap_xs[tap] >> _FRACTION_BITS, y + tap_ys[tap] >> _FRACTION_BITS)
+            store(offsets, layout.TILE_SIDE * tap + 8 * block, found)
+    origins = byte_offsets(image, xs >> _FRACTION_BITS, ys >> _FRACTION_BITS)
+    for _ in range(rows):
+        store(shifts, 0, byte_offsets(image, xs >> _FRACTION_BITS, ys >> _FRACTION_BITS) - origins)
+        xs, ys = xs + down[0], ys + down[1]
+        for tap in range(8):
+            at = layout.TILE_SIDE * tap
+            gather(subimage(image, shifts[tap], int32(0)), advance(offsets, at), columns, advance(samples, at))
+        for block in range(int32(columns >> 3)):
+            sums, peak = broadcast(uint16(0), 8), broadcast(uint8(0), 8)
+            for tap in range(8):
+                grey = load(samples, layout.TILE_SIDE * tap + 8 * block, 8)
+                sums, peak = sums + convert(grey, uint16), maximum(peak, grey)
+            store(out, 0, sums * (layout.CROP_UNIT // 8))
+            out = advance(out, 8)
+            if address(peaks):
+                store(peaks, 0, peak)
+                peaks = advance(peaks, 8)
+
+
 @separate_kernel
 def crop(image: Image, left: int32, top: int32, frame: Frame, side: int32, out: Pointer[uint16], mode: int32) -> None:
     """Write the square [-1, 1] of `frame` to `out`, as (side, side) grey levels times CROP_UNIT.
@@ -61,14 +108,17 @@ def crop(image: Image, left: int32, top: int32, frame: Frame, side: int32, out: 
     8, 16 or 32 nearest-pixel taps, clamped to the image. The `mode` FEWEST_TAPS fixes that at 8, and so the cost.
     """
     step = point(frame.x_axis.real * float32(2) / float32(side), frame.x_axis.imag * float32(2) / float32(side))
-    tap_xs, tap_ys = on_stack(int32, _MAX_TAPS), on_stack(int32, _MAX_TAPS)
-    offsets, samples = on_stack(int32, _MAX_READS), on_stack(uint8, _MAX_READS)
-    taps, inside = place_taps(step, tap_xs, tap_ys, mode), lies_inside(image, left, top, frame)
-    step_x, step_y, half = to_int32(step.real * float32(_ONE)), to_int32(step.imag * float32(_ONE)), (side >> 1) - 1
-    x, y = to_int32(frame.centre.real * float32(_ONE)), to_int32(frame.centre.imag * float32(_ONE))
+    (step_x, step_y), (x, y), half = fixed_point(step), fixed_point(frame.centre), (side >> 1) - 1
     # The first crop pixel's centre, plus half a source pixel so that truncation rounds to nearest.
     first_x = int32(x + left * _ONE + (_ONE - step_x + step_y >> 1) - half * (step_x - step_y))
     first_y = int32(y + top * _ONE + (_ONE - step_x - step_y >> 1) - half * (step_x + step_y))
+    if mode == FEWEST_TAPS and side == layout.TILE_SIDE and (step_x == 0 or step_y == 0):
+        down, no_peaks = (int32(-step_y), step_x), at_address(uint64(0))
+        sample_grid(image, (first_x, first_y), (step_x, step_y), down, step, side, side, out, no_peaks)
+        return
+    tap_xs, tap_ys = on_stack(int32, _MAX_TAPS), on_stack(int32, _MAX_TAPS)
+    offsets, samples = on_stack(int32, _MAX_READS), on_stack(uint8, _MAX_READS)
+    taps, inside = place_taps(step, tap_xs, tap_ys, mode), lies_inside(image, left, top, frame)
     for lane in range(16):
         offsets[lane] = lane
     lanes = load(offsets, 0, 16)
