@@ -17,6 +17,7 @@ MAX_LAYERS, MAX_CHANNELS, MAX_LAYER_SIDE, MAX_PASSES, MAX_NETWORK_WORKSPACE = 64
 MAX_WORKSPACE = 1 << 15  # Enough for any trees, and so the most that an eye network may take.
 MAX_IMAGE_SIDE, MAX_IMAGE_BYTES, MAX_BOX_SIDE, MAX_CROP_SIDE = 16384, (1 << 31) - 1, 16384, 1024
 MAX_FACES, MAX_INTERVAL, DEFAULT_MOST_FACES, DEFAULT_INTERVAL = 64, 1000, 4, 12  # The tracker's.
+MAX_IDLE_INTERVAL, IDLE_SLOWNESS = 1_000_000, 32  # By default, its slow sweep takes this many intervals.
 
 
 class Engine(IntEnum):

@@ -2,10 +2,23 @@
 
 from typing import Annotated, NamedTuple
 
-from edge_align.kernels.layout import VISIBILITY_OUTPUTS
-from edge_align.kernels.types import Pointer, Record, complex64, float32, int16, int32, int64, record, uint32, uint64
+from edge_align.kernels.layout import TILE_SIDE, VISIBILITY_OUTPUTS
+from edge_align.kernels.types import (
+    Pointer,
+    Record,
+    complex64,
+    float32,
+    int16,
+    int32,
+    int64,
+    record,
+    uint8,
+    uint32,
+    uint64,
+)
 
 MAX_PROPOSALS = 24
+MAX_CELLS = 1280  # Of the tracker's thumbnail.
 DESCRIPTOR_SIDE = 16
 DESCRIPTOR_LENGTH = 2 * (DESCRIPTOR_SIDE - 1) * DESCRIPTOR_SIDE
 
@@ -88,7 +101,8 @@ class Settings(Record):
     smoothing: float32
     region: Box
     camera: Intrinsics
-    reserved: Annotated[Pointer[uint32], 2]
+    idle_interval: uint32
+    reserved: uint32
 
 
 @record
@@ -157,7 +171,7 @@ class Track(Record):
 
     state: int32
     id: uint32
-    sweeps_missed: uint32  # Sweeps of the pyramid since the detector last proposed it.
+    frames_unseen: int32  # Since the detector last proposed or verified it.
     rejections: uint32  # How many times in a row the refinement network has found no face here.
     seconds_lost: float32
     estimate: Estimate  # The latest.
@@ -170,6 +184,38 @@ class Track(Record):
     usual_correlation: float32  # Between the face and its template. A noisy camera lowers it.
     last_descriptor: Annotated[Pointer[int16], DESCRIPTOR_LENGTH]
     template: Annotated[Pointer[int16], DESCRIPTOR_LENGTH]  # A running mean of the descriptors.
+
+
+@record
+class Background(Record):
+    """What a still scene looks like, on a grid of (rows, columns) cells. `columns` is a multiple of 8."""
+
+    origin: complex64  # The grid's top-left corner in the image.
+    pitch: complex64  # A cell's width and height.
+    columns: int32
+    rows: int32
+    thumbnails: int32  # How many it has seen, up to a limit.
+    noise: int32  # The standard deviation of the difference between two thumbnails.
+    misfit: int32  # What the illumination has lately left unexplained.
+    logs: Annotated[Pointer[int16], MAX_CELLS]
+    residuals: Annotated[Pointer[int16], MAX_CELLS]  # These and the weights are the last thumbnail's.
+    weights: Annotated[Pointer[int16], MAX_CELLS]
+    cell_noise: Annotated[Pointer[int16], MAX_CELLS]
+
+
+@record
+class Thumbnail(Record):
+    """One video frame on the background's grid. It lies in the models' workspace."""
+
+    levels: Annotated[Pointer[int16], MAX_CELLS]
+    logs: Annotated[Pointer[int16], MAX_CELLS]
+    ratios: Annotated[Pointer[int16], MAX_CELLS]
+    weights: Annotated[Pointer[int16], MAX_CELLS]
+    gains: Annotated[Pointer[int16], MAX_CELLS]
+    tracked: Annotated[Pointer[int16], MAX_CELLS]
+    changed: Annotated[Pointer[int16], MAX_CELLS]
+    scores: Annotated[Pointer[int16], MAX_CELLS + 2 * (TILE_SIDE + 8)]  # With a border of zeros above and below.
+    peaks: Annotated[Pointer[uint8], MAX_CELLS]
 
 
 @record
@@ -186,12 +232,24 @@ class Tracker(Record):
     height: int32
     seconds: float32  # The last plausible time between frames.
     last_id: uint32
-    sweeps: uint32  # A sweep runs the proposal network on every tile once, over several frames.
-    sweep_age: int32  # In frames.
+    frames: uint32  # Of this size.
+    tiles_searched: uint32
+    deferrals: int32  # The frames in a row in which the search has had to wait for another run of the detector.
+    thumbnail_age: int32  # In frames.
+    sweep_age: int32
+    sweep_tiles: int32  # How many this sweep has searched.
     next_tile: int32
+    idle_tile: int32  # The slow sweep's last.
+    tokens: float32  # How many tiles may be searched now: in all, for tracked people's bodies, and by the slow sweep.
+    body_tokens: float32
+    idle_tokens: float32
+    body_bits: int32  # The bits of `due` that this sweep heeds on tracked people's bodies.
+    least_brightness: int32  # Of the thumbnails since everything was last searched.
     proposal_count: int32
     hard_negative_count: int32
     proposals: Annotated[Pointer[Detection], MAX_PROPOSALS]  # Those that await the refinement network.
     hard_negatives: Annotated[Pointer[Detection], MAX_PROPOSALS]  # Those that it has lately rejected.
     estimate: Estimate  # This and the descriptor are the current face's: the last that the landmark model ran on.
     descriptor: Annotated[Pointer[int16], DESCRIPTOR_LENGTH]
+    background: Background
+    due: Annotated[Pointer[int16], MAX_CELLS]  # For each cell, the sweeps that are to search it.

@@ -39,11 +39,14 @@ class Settings:
     smoothing: float = 1.0
     region: Sequence[float] | None = None
     camera: Sequence[float] | None = None
+    idle_interval: int | None = None
     record: records.Settings = field(init=False, repr=False, compare=False)
 
     def __post_init__(self) -> None:
         _check("most_faces", self.most_faces, 1, layout.MAX_FACES, Integral)
         _check("interval", self.interval, 1, layout.MAX_INTERVAL, Integral)
+        if self.idle_interval is not None:
+            _check("idle_interval", self.idle_interval, 1, layout.MAX_IDLE_INTERVAL, Integral)
         if self.rotation not in (0, 90, 180, 270):
             raise EdgeAlignError(f"the rotation must be 0, 90, 180 or 270, not {self.rotation!r}.")
         if self.smallest_face is not None:
@@ -54,7 +57,8 @@ class Settings:
         camera = _four("camera (fx, fy, cx, cy)", self.camera, (0, 1))
         counts = self.most_faces, self.interval, int(self.rotation)
         floats = self.smallest_face or 0, self.strictness, self.smoothing
-        object.__setattr__(self, "record", records.Settings(*counts, *floats, tuple(region), tuple(camera)))
+        record = records.Settings(*counts, *floats, tuple(region), tuple(camera), self.idle_interval or 0)
+        object.__setattr__(self, "record", record)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Settings, tuple(getattr(self, each.name) for each in fields(self) if each.init)
@@ -63,7 +67,7 @@ class Settings:
 def _check(name: str, value: float, least: float, most: float, kind: type = Real) -> None:
     if not (isinstance(value, kind) and least <= value <= most):
         number = "a whole number" if kind is Integral else "a number"
-        raise EdgeAlignError(f"{name} must be {number} from {least:g} to {most:g}, not {value!r}.")
+        raise EdgeAlignError(f"{name} must be {number} from {least:.7g} to {most:.7g}, not {value!r}.")
 
 
 def _four(name: str, given: Sequence[float] | None, sizes: tuple[int, int]) -> list[float]:

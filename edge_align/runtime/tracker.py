@@ -32,6 +32,7 @@ class Tracker:
         region: Sequence[float] | None = None,
         most_faces: int = DEFAULT_MOST_FACES,
         interval: int = DEFAULT_INTERVAL,
+        idle_interval: int | None = None,
         rotation: int | None = None,
         camera: Sequence[float] | None = None,
         smoothing: float = 1.0,
@@ -41,7 +42,9 @@ class Tracker:
     ) -> None:
         aligner = load_aligner(model, library)
         rotation = aligner.card.rotation if rotation is None else rotation
-        self.settings = Settings(most_faces, interval, rotation, smallest_face, strictness, smoothing, region, camera)
+        self.settings = Settings(
+            most_faces, interval, rotation, smallest_face, strictness, smoothing, region, camera, idle_interval
+        )
         if not isinstance(aligner, KernelAligner):
             raise EdgeAlignError(f"{model} does not run on our kernels, as tracking needs. Use a student's .eam.")
         self.aligner, self.detector = aligner, load_detector(detector_for(aligner, detector), library)

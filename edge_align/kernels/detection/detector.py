@@ -5,7 +5,7 @@ import math
 from edge_align.kernels import layout
 from edge_align.kernels.detection.pyramid import Pyramid, count_tiles, find_tile, in_region, plan_pyramid
 from edge_align.kernels.file_records import NetworkHeader
-from edge_align.kernels.imaging.cropping import FEWEST_TAPS, TAPS_BY_SIZE, crop
+from edge_align.kernels.imaging.cropping import TAPS_BY_SIZE, crop, crop_tile
 from edge_align.kernels.imaging.pixels import Image
 from edge_align.kernels.model.settings import upright_x_axis
 from edge_align.kernels.network.convolution import run_output_layer
@@ -40,7 +40,10 @@ def run_on_crop(network: NetworkHeader, image: Image, centre: complex64, step: c
     sums, left, top = scratch_of(network, workspace), to_int32(centre.real), to_int32(centre.imag)
     frame = Frame(centre - point(float32(left), float32(top)), scaled(step, to_float32(side >> 1)))
     pixels = as_pointer(sums, uint16)
-    crop(image, left, top, frame, side, pixels, FEWEST_TAPS if side == layout.TILE_SIDE else TAPS_BY_SIZE)
+    if side == layout.TILE_SIDE and (step.real == float32(0) or step.imag == float32(0)):
+        crop_tile(image, left, top, frame, pixels)
+    else:
+        crop(image, left, top, frame, side, pixels, TAPS_BY_SIZE)
     for block in range(int32(side * side >> 3)):
         grey = convert(convert(load(pixels, 8 * block, 8), int32), float32)
         logs = log2(grey * float32(1 / layout.CROP_UNIT / layout.LOG_OFFSET) + float32(1))

@@ -89,15 +89,36 @@ def sample_grid(
             at = layout.TILE_SIDE * tap
             gather(subimage(image, shifts[tap], int32(0)), advance(offsets, at), columns, advance(samples, at))
         for block in range(int32(columns >> 3)):
-            sums, peak = broadcast(uint16(0), 8), broadcast(uint8(0), 8)
+            sums = broadcast(uint16(0), 8)
             for tap in range(8):
-                grey = load(samples, layout.TILE_SIDE * tap + 8 * block, 8)
-                sums, peak = sums + convert(grey, uint16), maximum(peak, grey)
+                sums += convert(load(samples, layout.TILE_SIDE * tap + 8 * block, 8), uint16)
             store(out, 0, sums * (layout.CROP_UNIT // 8))
             out = advance(out, 8)
-            if address(peaks):
-                store(peaks, 0, peak)
-                peaks = advance(peaks, 8)
+        for block in range(int32(columns >> 3 if address(peaks) else 0)):
+            peak = broadcast(uint8(0), 8)
+            for tap in range(8):
+                peak = maximum(peak, load(samples, layout.TILE_SIDE * tap + 8 * block, 8))
+            store(peaks, 0, peak)
+            peaks = advance(peaks, 8)
+
+
+@kernel
+def place_crop(left: int32, top: int32, frame: Frame, side: int32) -> tuple[complex64, Fixed]:
+    """Return one crop pixel's step, and the first one's centre plus half a source pixel so that truncation rounds."""
+    step = point(frame.x_axis.real * float32(2) / float32(side), frame.x_axis.imag * float32(2) / float32(side))
+    (step_x, step_y), (x, y), half = fixed_point(step), fixed_point(frame.centre), (side >> 1) - 1
+    first_x = int32(x + left * _ONE + (_ONE - step_x + step_y >> 1) - half * (step_x - step_y))
+    first_y = int32(y + top * _ONE + (_ONE - step_x - step_y >> 1) - half * (step_x + step_y))
+    return step, (first_x, first_y)
+
+
+@kernel
+def crop_tile(image: Image, left: int32, top: int32, frame: Frame, out: Pointer[uint16]) -> None:
+    """As `crop` with TILE_SIDE and FEWEST_TAPS, but faster. The frame's x axis must lie along an axis of the image."""
+    side = int32(layout.TILE_SIDE)
+    step, first = place_crop(left, top, frame, side)
+    x, y = fixed_point(step)
+    sample_grid(image, first, (x, y), (int32(-y), x), step, side, side, out, at_address(uint64(0)))
 
 
 @separate_kernel
@@ -107,15 +128,8 @@ def crop(image: Image, left: int32, top: int32, frame: Frame, side: int32, out: 
     The frame is measured from the pixel (left, top), and `side` is a multiple of 16. Each output pixel is the mean of
     8, 16 or 32 nearest-pixel taps, clamped to the image. The `mode` FEWEST_TAPS fixes that at 8, and so the cost.
     """
-    step = point(frame.x_axis.real * float32(2) / float32(side), frame.x_axis.imag * float32(2) / float32(side))
-    (step_x, step_y), (x, y), half = fixed_point(step), fixed_point(frame.centre), (side >> 1) - 1
-    # The first crop pixel's centre, plus half a source pixel so that truncation rounds to nearest.
-    first_x = int32(x + left * _ONE + (_ONE - step_x + step_y >> 1) - half * (step_x - step_y))
-    first_y = int32(y + top * _ONE + (_ONE - step_x - step_y >> 1) - half * (step_x + step_y))
-    if mode == FEWEST_TAPS and side == layout.TILE_SIDE and (step_x == 0 or step_y == 0):
-        down, no_peaks = (int32(-step_y), step_x), at_address(uint64(0))
-        sample_grid(image, (first_x, first_y), (step_x, step_y), down, step, side, side, out, no_peaks)
-        return
+    step, (first_x, first_y) = place_crop(left, top, frame, side)
+    step_x, step_y = fixed_point(step)
     tap_xs, tap_ys = on_stack(int32, _MAX_TAPS), on_stack(int32, _MAX_TAPS)
     offsets, samples = on_stack(int32, _MAX_READS), on_stack(uint8, _MAX_READS)
     taps, inside = place_taps(step, tap_xs, tap_ys, mode), lies_inside(image, left, top, frame)

@@ -82,15 +82,24 @@ def colour_luma(image: Image, offset: int) -> uint8:
     return uint8(uint32(weighted + (1 << layout.LUMA_BITS - 1)) >> layout.LUMA_BITS)
 
 
+@kernel
+def gather_grey(pixels: Bytes, offsets: Pointer[int32], quads: int, out: Bytes) -> None:
+    for quad in range(quads):
+        # Four offsets are read before any pixel is written, which lets the A9 load them at once.
+        at, grey = advance(offsets, 4 * quad), advance(out, 4 * quad)
+        grey[0], grey[1], grey[2], grey[3] = pixels[at[0]], pixels[at[1]], pixels[at[2]], pixels[at[3]]
+
+
 @separate_kernel
 def gather(image: Image, offsets: Pointer[int32], count: int32, out: Bytes) -> None:
     """Write the grey level at each of `count` byte offsets to `out`. `count` is a multiple of 8."""
+    if image.first_weight == 0:
+        while count >= 32:
+            gather_grey(image.pixels, offsets, 8, out)
+            offsets, out, count = advance(offsets, 32), advance(out, 32), int32(count - 32)
     for _ in range(int32(count >> 3)):
         if image.first_weight == 0:
-            for half in range(2):
-                # Four offsets are read before any pixel is written, which lets the A9 load them at once.
-                at, grey, pixels = advance(offsets, 4 * half), advance(out, 4 * half), image.pixels
-                grey[0], grey[1], grey[2], grey[3] = pixels[at[0]], pixels[at[1]], pixels[at[2]], pixels[at[3]]
+            gather_grey(image.pixels, offsets, 2, out)
         else:
             for index in range(8):
                 out[index] = colour_luma(image, offsets[index])

@@ -4,7 +4,7 @@ from edge_align.kernels import layout
 from edge_align.kernels.primitives.decorators import kernel
 from edge_align.kernels.primitives.geometry import point
 from edge_align.kernels.records import Settings
-from edge_align.kernels.types import complex64, float32
+from edge_align.kernels.types import complex64, float32, int32
 
 _FAR = 1e6
 
@@ -23,6 +23,7 @@ def settings_are_valid(settings: Settings) -> bool:
     return (
         1 <= settings.most_faces <= layout.MAX_FACES
         and 1 <= settings.interval <= layout.MAX_INTERVAL
+        and settings.idle_interval <= layout.MAX_IDLE_INTERVAL
         and (degrees == 0 or degrees == 90 or degrees == 180 or degrees == 270)
         and (smallest == float32(0) or float32(layout.MIN_FACE) <= smallest <= float32(layout.MAX_BOX_SIDE))
         and abs(settings.strictness) <= float32(10)
@@ -30,6 +31,13 @@ def settings_are_valid(settings: Settings) -> bool:
         and unset_or_sized(point(region.left, region.top), point(region.width, region.height))
         and unset_or_sized(settings.camera.principal_point, settings.camera.focal_lengths)
     )
+
+
+@kernel
+def idle_interval(settings: Settings) -> int32:
+    """The frames that the slow sweep takes. At an interval of 1, every frame is searched in full by default."""
+    default = layout.IDLE_SLOWNESS * settings.interval if settings.interval > 1 else 1
+    return int32(settings.idle_interval if settings.idle_interval else default)
 
 
 @kernel

@@ -114,7 +114,9 @@ def follow(tracker: Tracker, image: Image, slot: int32, seconds: float32) -> boo
             try_new_face(tracker, image, frame)
         return confident and not crowded
     drifted, verified = confidence < float32(_DRIFTED), frame
-    if not confident:
+    # A face that is only a little unsure lets a waiting search have this frame's run of the detector.
+    verifying = not confident and (drifted or changed or tracker.deferrals == 0)
+    if verifying:
         verified, logit = verify(tracker, image, start if drifted else frame)
         moved_off = changed and squared(verified.centre - start.centre) > float32(_MOVED_OFF**2) * squared(frame.x_axis)
         if moved_off or not logit > float32(0.0 if changed else _KEEP_IF_DRIFTED if drifted else SURELY_NO_FACE):
@@ -124,7 +126,7 @@ def follow(tracker: Tracker, image: Image, slot: int32, seconds: float32) -> boo
     tracks.move_track(tracker, track, seconds, crowded)
     if drifted:
         track.start, track.start_velocity = verified, point(0, 0)
-    return not confident
+    return verifying
 
 
 @kernel

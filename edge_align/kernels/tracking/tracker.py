@@ -12,9 +12,10 @@ from edge_align.kernels.primitives.pointers import advance
 from edge_align.kernels.records import Face, Frame, Model, Settings, Track, Tracker
 from edge_align.kernels.tracking import tracks
 from edge_align.kernels.tracking.following import follow, lose
-from edge_align.kernels.tracking.search import MAX_SECONDS_LOST, continue_sweep, seek_lost
+from edge_align.kernels.tracking.schedule import start_schedule
+from edge_align.kernels.tracking.search import MAX_SECONDS_LOST, continue_search, seek_lost
 from edge_align.kernels.tracking.tracks import State, track_at
-from edge_align.kernels.types import Pointer, complex64, float32, int32, int64, uint64
+from edge_align.kernels.types import Pointer, complex64, float32, int32, int64, uint32, uint64
 
 _STRANGER_SECONDS = 10.0  # After such a gap between frames, a face in the same place may be another person's.
 
@@ -23,7 +24,7 @@ _STRANGER_SECONDS = 10.0  # After such a gap between frames, a face in the same 
 def start_tracker(tracker: Tracker, model: Model, detector: Model, settings: Settings) -> None:
     """The size of 0 x 0 makes the first `update` clear the tracks and the sweep."""
     tracker.model, tracker.detector, tracker.settings = model, detector, settings
-    tracker.microseconds = tracker.width = tracker.height = tracker.last_id = tracker.sweeps = 0
+    tracker.microseconds = tracker.width = tracker.height = tracker.last_id = tracker.tiles_searched = 0
     tracker.slots, tracker.seconds, tracker.magic = tracks.slot_count(settings), 1 / 30, layout.MAGIC_HIGH
 
 
@@ -61,22 +62,22 @@ def update(tracker: Tracker, image: Image, now: int64) -> None:
     seconds, has_refined = seconds_since_last(tracker, now), False
     if tracker.width != image.width or tracker.height != image.height:
         tracker.width, tracker.height = image.width, image.height
-        tracker.next_tile = tracker.sweep_age = tracker.proposal_count = tracker.hard_negative_count = 0
+        tracker.deferrals = tracker.proposal_count = tracker.hard_negative_count = 0
+        start_schedule(tracker)
         for slot in range(tracker.slots):
             track_at(tracker, slot).state = State.FREE
-    live_before = tracks.count_live(tracker)
     for slot in range(tracker.slots):
         track = track_at(tracker, slot)
         if track.state != State.FREE:
             track.predicted += scaled(track.velocity, min(seconds, float32(MAX_SECONDS_LOST)))
         if track.state == State.LIVE:
+            track.frames_unseen += 1
             track.id = tracks.new_id(tracker) if seconds > float32(_STRANGER_SECONDS) else track.id
             has_refined |= follow(tracker, image, int32(slot), seconds)
     drop_duplicates(tracker)
-    if tracks.count_live(tracker) < live_before:  # The next sweep then starts at once.
-        tracker.sweep_age = tracker.settings.interval
-    seek_lost(tracker, image, seconds)
-    continue_sweep(tracker, image, has_refined)
+    has_refined |= seek_lost(tracker, image, seconds, has_refined)
+    continue_search(tracker, image, has_refined)
+    tracker.frames += uint32(1)
 
 
 @kernel

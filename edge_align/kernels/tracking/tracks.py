@@ -9,12 +9,13 @@ from edge_align.kernels.layout import Engine
 from edge_align.kernels.primitives.decorators import kernel, separate_kernel
 from edge_align.kernels.primitives.geometry import divided, length, point, scaled, squared
 from edge_align.kernels.primitives.pointers import advance, as_pointer, at_offset
-from edge_align.kernels.records import Frame, Model, Settings, Smoothed, Track, Tracker
+from edge_align.kernels.records import Frame, Model, Settings, Smoothed, Thumbnail, Track, Tracker
 from edge_align.kernels.tracking.appearance import blend
 from edge_align.kernels.tracking.smoothing import smooth
 from edge_align.kernels.types import Bytes, Pointer, complex64, ctypes_type, float32, int32, uint8, uint32
 
 _TRACKER_BYTES, _TRACK_BYTES, _SMOOTHED_BYTES = sizeof(Tracker), sizeof(Track), sizeof(ctypes_type(Smoothed))
+_THUMBNAIL_BYTES = uint32(sizeof(Thumbnail))
 _NETWORK_NOISE, _TREES_NOISE = 0.08, 0.25  # The speeds, in frame units a second, that each engine's noise stays under.
 _PREDICTION_SECONDS, _CROWDED_PREDICTION_SECONDS = 0.1, 1.5  # The alpha-beta filter's time constants.
 _FIRST_CORRELATION = 0.4  # Low, as the camera's noise is not yet known.
@@ -39,7 +40,7 @@ def slot_count(settings: Settings) -> int32:
 
 @kernel
 def tracker_bytes(model: Model, detector: Model, settings: Settings) -> uint32:
-    workspace = max(model.workspace_bytes, model.eyes.workspace_bytes, detector.workspace_bytes)
+    workspace = max(model.workspace_bytes, model.eyes.workspace_bytes, detector.workspace_bytes, _THUMBNAIL_BYTES)
     return uint32(track_offset(model, slot_count(settings)) + workspace)
 
 
@@ -97,7 +98,7 @@ def begin_track(tracker: Tracker, track: Track) -> None:
         track.id, track.velocity, track.usual_correlation = new_id(tracker), still, float32(_FIRST_CORRELATION)
         blend(track.template, tracker.descriptor, int32(64))
     blend(track.last_descriptor, tracker.descriptor, int32(64))
-    track.state, track.sweeps_missed, track.rejections, track.estimate = State.LIVE, 0, 0, tracker.estimate
+    track.state, track.frames_unseen, track.rejections, track.estimate = State.LIVE, 0, 0, tracker.estimate
     track.centre, track.x_axis = Smoothed(centre, still), Smoothed(x_axis, still)
     track.start, track.start_velocity, track.predicted = Frame(centre, x_axis), still, centre
     for index in range(tracker.model.landmarks):
