@@ -120,7 +120,7 @@ ea_status ea_align(const ea_model *model, const void *pixels, int32_t width, int
 /* Fill it with ea_default_settings, and then change what you need. */
 typedef struct ea_settings {
     uint32_t most_faces;  /* That a tracker follows: 1 to EA_MAX_FACES. Default 4. */
-    uint32_t interval;    /* Frames that a tracker spreads one search over, when all has changed: 1 to 1000. Default 12. */
+    uint32_t interval;    /* Frames that a tracker spreads one search over, if all is changing: 1 to 1000. Default 12. */
     uint32_t rotation;    /* The clockwise rotation that would set the frames upright: 0, 90, 180 or 270.
                            * Coordinates stay those of the frames as given. */
     float smallest_face;  /* In pixels, 16 or more. 0 is an eighth of the shorter side; for ea_detect
@@ -129,8 +129,8 @@ typedef struct ea_settings {
     float smoothing;      /* 0 (none) to 100. Default 1. */
     float region[4];      /* Left, top, width, height: where new faces are sought. All 0 for anywhere. */
     float camera[4];      /* fx, fy, cx, cy in pixels. All 0 gives pose from the line of sight. */
-    uint32_t idle_interval; /* Frames that a tracker spreads the search of what has not changed over, to 1000000. 0 is
-                           * 32 intervals, or 1 at an interval of 1. At `interval` or less, changes are not looked for. */
+    uint32_t idle_interval; /* As `interval`, for what is not changing: up to 1000000. The default of 0 is 32 intervals,
+                             * or 1 at an interval of 1. At `interval` or less, the search never sleeps. */
     uint32_t reserved;
 } ea_settings;
 

@@ -57,6 +57,7 @@ static int run(const ea_model *model) {
     ea_settings settings;
     ea_default_settings(&settings);
     settings.rotation = 90 * pick(4), settings.most_faces = 1 + pick(2), settings.interval = 1 + pick(2);
+    settings.idle_interval = 3 * pick(2);
     settings.strictness = pick(2) ? -10 : 0, settings.smallest_face = pick(2) ? 40 : 0;
     for (int i = 0; i < 4 && !pick(3); i++) settings.region[i] = settings.camera[i] = box[i];
     uint32_t count;

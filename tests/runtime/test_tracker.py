@@ -147,6 +147,7 @@ def test_months_of_uptime_change_nothing(stage):
         ({"detector": "ert"}, "not a detector"),
         ({"rotation": 45}, "0, 90, 180 or 270"),
         ({"most_faces": 1.5}, "whole number"),
+        ({"idle_interval": 0}, "idle_interval"),
         ({"smallest_face": 2}, "from 16"),
         ({"region": (0, 0, 0, 9)}, "region"),
         ({"camera": "wide"}, "camera"),
