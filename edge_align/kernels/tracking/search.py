@@ -29,7 +29,9 @@ def seek_lost(tracker: Tracker, image: Image, seconds: float32, has_refined: boo
 
     One that is behind a face ages slowly. None is tried if this frame's run of the detector is taken, or is owed.
     """
-    tried, busy = False, tracker.settings.interval > 1 and (has_refined or tracker.deferrals > 0)
+    # A run on the last face, which has just been lost, does not count: a later try may meet a passer-by in its place.
+    taken = has_refined and count_live(tracker) > 0
+    tried, busy = False, tracker.settings.interval > 1 and (taken or tracker.deferrals > 0)
     for step in range(tracker.slots):
         track = track_at(tracker, step if tracker.frames & 2 else tracker.slots - 1 - step)  # They take turns.
         if track.state == State.LOST:
