@@ -43,6 +43,10 @@ class LabelledFace:
     def is_complete(self) -> bool:
         return not np.isnan(self.label.points).any()
 
+    @property
+    def has_users_box(self) -> bool:
+        return bool(self.picture.rows) and not part_of_clip(self.picture.path)
+
     def with_points(self, points: np.ndarray) -> "LabelledFace":
         """Return the face with other points, given in the picture's pixels."""
         box, own = self.label.some_box, self.example.box

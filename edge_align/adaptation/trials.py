@@ -102,7 +102,8 @@ def _try(
 
     faces, offsets = heed_corrections(faces, ask, learner.mean)
     folders, card = faces.by_data_set(), replace(faces.card(parent.file, base), rotation=gatherer.options.rotation)
-    other_framing = any(foreign := [frames_otherwise(each) for each in folders])
+    foreign = [frames_otherwise(each) for each in folders]
+    other_framing = any(foreign) and any(face.has_users_box for face in faces.training)
     folders = [in_both_framings(each) if other else each for each, other in zip(folders, foreign, strict=True)]
     should_denoise = learner.decide_denoising(folders)
     child = ModelFile(learner.taught(folders, base.examples if base else (), card, seed, offsets), parent.file.library)
