@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import edge_align
-from edge_align.adaptation import distillation, frame_selection, students
+from edge_align.adaptation import frame_selection, gathering, students, trials
 from edge_align.data.images import read_image, write_image
 from edge_align.data.pts import read_pts
 from edge_align.kernels.layout import Tag
@@ -27,9 +27,9 @@ def test_diverse_frames_are_chosen_and_parts_lie_apart():
 
 def test_distill_takes_a_mounted_cameras_clip_and_keeps_neighbours_together(make_clip, cli, monkeypatch, tmp_path):
     make_clip(tmp_path / "clip.avi", 100, rotation=90)
-    collected, collect = [], distillation.collect
-    monkeypatch.setattr(distillation, "collect", lambda *given: collected.append(collect(*given)) or collected[0])
-    monkeypatch.setattr(students, "refit_last_layer", lambda file, model, *_: model)
+    collected, collect = [], gathering.collect
+    monkeypatch.setattr(gathering, "collect", lambda *given: collected.append(collect(*given)) or collected[-1])
+    monkeypatch.setattr(students, "fine_tune", lambda model, *_: model)
     assert (
         cli(
             "distill", "clip.avi", "--rotate", "90", "--limit", "30", "--teacher", "dsn-medium", "--out", "my.eam"
@@ -109,7 +109,8 @@ def test_only_models_whose_terms_the_result_carries_track_a_clip(
     monkeypatch.setattr(
         frame_selection, "Tracker", lambda *given, **more: trackers.append(tracker(*given, **more)) or trackers[-1]
     )
-    monkeypatch.setattr(students, "adapt_leaves", lambda cascade, *_: cascade)
+    monkeypatch.setattr(students, "adapt_leaves", lambda cascade, priors, *_: (cascade, priors))
+    monkeypatch.setattr(trials, "is_better", lambda *_: True)
     make_clip(tmp_path / "clip.avi", 26)
     command, *options = options.split()
     assert cli(command, "clip.avi", *options, "--teacher", "dan.eam", "--out", "my.eam").status == 0

@@ -59,8 +59,9 @@ class SceneSampler:
         )
         self.faces = self.faces.take(abs(self.faces.x_axes) >= targets.LEAST_FACE)
         self._faces_of_complete = np.flatnonzero(np.isin(self.faces.scenes, self._complete))
-        # Whole photos have the hardest faces, in their true surroundings, so theirs are drawn twice as often.
-        self._drawn = np.r_[: len(self.faces.scenes), self._faces_of_complete]
+        # Whole photos have the hardest faces, in their true surroundings, so theirs make about a quarter of the draws.
+        repeats = np.clip(len(self.faces.scenes) // (3 * len(self._faces_of_complete) + 1), 1, 8)
+        self._drawn = np.r_[: len(self.faces.scenes), self._faces_of_complete.repeat(repeats)]
         self._tracked = np.array([scene.tracked or (0, 0) for scene in scenes], complex)
 
     def tiles(self, count: int, seed: Sequence[int]) -> DetectorBatch:
