@@ -10,7 +10,7 @@ import time
 import pytest
 
 import edge_align
-from edge_align.adaptation import distillation
+from edge_align.adaptation import trials
 from edge_align.adaptation.labelling import label_folder
 from edge_align.adaptation.teacher import find_teacher
 from edge_align.data.video.source import Video
@@ -90,8 +90,8 @@ def test_killed_distilling_keeps_the_old_model_and_the_teachers_work(camera, cli
     assert not list(tmp_path.glob(".*"))
 
 
-def test_a_model_is_saved_before_it_is_scored(labels, cli, monkeypatch, tmp_path):
-    monkeypatch.setattr(distillation, "_answer_validation", lambda *_: sys.exit(9))
+def test_a_model_is_saved_before_its_picture_is_drawn(labels, cli, monkeypatch, tmp_path):
+    monkeypatch.setattr(trials, "write_before_after", lambda *_: sys.exit(9))
     assert cli("distill", labels, "--out", "my.eam").status == 9
     assert edge_align.load(tmp_path / "my.eam").card.name == "adapted dsn-slim"
 

@@ -57,7 +57,7 @@ def test_label_takes_pictures_and_a_raw_dump_together_and_resumes(
     frame = next(Path(out).glob("video-frames/dump.raw.*/part1/*.jpg"))
     (face,) = edge_align.find_faces(read_image(frame))
     assert abs(face.points - read_pts(frame.with_suffix(".pts"))).mean() < 2
-    monkeypatch.setattr(students, "refit_last_layer", lambda file, model, *_: model)
+    monkeypatch.setattr(students, "fine_tune", lambda model, *_: model)
     report = cli("distill", out, "--out", "my.eam", "--json").json
     assert report["learnt_from"] + report["scored"] + len(report["doubtful"]) == first["labelled_now"]
 

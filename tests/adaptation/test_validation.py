@@ -20,5 +20,6 @@ def test_a_stray_picture_is_never_the_whole_validation_set():
 
 
 def test_one_folder_validates_on_its_last_frames():
-    names = [f"{frame}.jpg" for frame in range(40)]
-    assert validation_names(names) == set(names[34:])
+    names = [f"{frame}.jpg" for frame in range(100)]
+    assert validation_names(names) == set(names[85:])
+    assert validation_names(names[:40]) == set(names[32:40])  # It takes 8 faces to claim a gain.

@@ -141,11 +141,11 @@ def test_the_a9_tracking_budget(need, cli, shared_data):
     command = ["bench", "dsn-slim", "ert", "--track", shared_data / "video/moving.mp4", "--frame", "640x480"]
     command += ["--limit", "60", "--target", "cortex-a9", "--json"]
     slim, ert = cli(*command, "--eyes", "none").json["runs"][0]["rows"]
-    assert slim["mean"] <= 5e6 and ert["mean"] <= 2e6
+    assert slim["mean"] <= 4.3e6 and ert["mean"] <= 1.1e6
     (with_eyes,) = cli("bench", *command[2:]).json["runs"][0]["rows"]
     assert 0.3e6 < with_eyes["mean"] - ert["mean"] <= 0.6e6
     for row in (slim, ert, with_eyes):
-        assert row["worst"] <= 2 * row["mean"] and row["held"] > 75 and row["desktop_difference_px"] == 0
+        assert row["worst"] <= row["mean"] + 1.5e6 and row["held"] > 75 and row["desktop_difference_px"] == 0
 
 
 def test_tracking_and_detecting_are_measured_through_python_and_c(cli, make_clip, tmp_path):

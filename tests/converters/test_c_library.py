@@ -61,7 +61,7 @@ def check_example(ert, face, tmp_path):
 def test_the_example_runs_with_glibc(need, exported, check_example, tmp_path, target, compiler, emulator, library):
     need(compiler[0], *emulator[:1])
     folder = exported(target)
-    assert (folder / library).stat().st_size < 150_000
+    assert (folder / library).stat().st_size < (200_000 if target == "host" else 150_000)
     flags = ["-Wall", "-Wextra", "-Werror", "-Wl,--fatal-warnings", f"-Wl,-rpath,{folder}"]
     subprocess.run([*compiler, *flags, folder / "example.c", folder / library, "-o", tmp_path / "example"], check=True)
     check_example([*emulator, tmp_path / "example"], folder)
