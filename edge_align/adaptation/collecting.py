@@ -34,6 +34,7 @@ class LabelledFace:
     example: Example
     data_set: int
     rotation: int = 0  # The label is in the picture's own pixels, and the example is upright.
+    completed_by: str | None = None  # The teacher that filled in a partial label.
 
     @property
     def is_own(self) -> bool:
@@ -81,7 +82,7 @@ class Collection:
 
     def card(self, parent: ModelFile, base: LabelledData | None = None) -> Card:
         """Return the card of a model that has learnt these faces."""
-        teachers = dict.fromkeys(face.label.teacher for face in self.training if face.label.teacher)
+        teachers = dict.fromkeys(filter(None, (face.label.teacher or face.completed_by for face in self.training)))
         by_model = sum(not face.is_own for face in self.training)
         data = f"{len(self.training):,} faces from its user's pictures, {by_model:,} of them model-labelled"
         return replace(
@@ -143,6 +144,7 @@ def collect(
             check_landmarks(opened, label, landmarks or len(label.points))
         rotation = opened.finder.rotation
         view, image = Upright(rotation, opened.image.shape), upright(opened.image, rotation)
+        labels = [view.boxed(each) for each in labels]
         examples = (
             make_example(image, view.box(each.some_box), view.points(each.points), shrinking) for each in labels
         )

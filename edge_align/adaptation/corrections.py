@@ -22,7 +22,7 @@ _STANDARD_ERRORS, _LEAST_OFFSET = 3, 0.01  # What an offset must exceed. The sec
 
 
 def heed_corrections(
-    faces: Collection, ask: Callable[[LabelledFace], Label], mean: np.ndarray
+    faces: Collection, ask: Callable[[LabelledFace], Label], mean: np.ndarray, carry_over: bool
 ) -> tuple[Collection, np.ndarray]:
     """Return the faces with complete labels, and each point's complex offset in the frame of the shape `mean`.
 
@@ -30,11 +30,10 @@ def heed_corrections(
     with them.
     """
     everything = faces.training + faces.validation
-    mixed = not all(face.is_own for face in everything)
-    compared = [face for face in faces.training if mixed and face.is_own and face.is_complete]
+    compared = [face for face in faces.training if carry_over and face.is_own and face.is_complete]
     asked = compared[:: len(compared) // _MOST_COMPARED + 1] + [face for face in everything if not face.is_complete]
     answers = dict(zip(map(id, asked), in_threads(ask, asked), strict=True))
-    pairs = [(face.label, answers[id(face)]) for face in faces.training if id(face) in answers]
+    pairs = [(face.label, answers[id(face)]) for face in faces.training if carry_over and id(face) in answers]
     gaps = [_gaps(own.points, answer.points, mean) for own, answer in pairs if not answer.uncertain]
     offsets = systematic_offsets(np.reshape(gaps, (-1, len(mean))))
 
@@ -46,15 +45,17 @@ def heed_corrections(
         if not face.is_complete:
             answer = answers[id(face)]
             points = _completed(points, moved(answer.points, 1, answer.points), answer.uncertain)
+            face = replace(
+                face, label=replace(face.label, terms=face.label.terms + answer.terms), completed_by=answer.teacher
+            )
+            return face.with_points(moved(points, with_offsets - 1, points))
         times = with_offsets - face.is_own
-        return (
-            face
-            if face.is_complete and not (times and offsets.any())
-            else face.with_points(moved(points, times, points))
-        )
+        return face.with_points(moved(points, times, points)) if times and offsets.any() else face
 
     training = [relabelled(face, False) for face in faces.training]
-    return replace(faces, training=training, validation=[relabelled(face, True) for face in faces.validation]), offsets
+    # A completed label is mostly a model's, so it is scored only if there are no others.
+    scored = [face for face in faces.validation if face.is_complete] or faces.validation
+    return replace(faces, training=training, validation=[relabelled(face, True) for face in scored]), offsets
 
 
 def systematic_offsets(gaps: np.ndarray) -> np.ndarray:

@@ -104,13 +104,20 @@ class DetectorStudent:
             matches = [(same_face(box, truth), box) for box in finder.find(image, accept_weak=False)]
             # A detection with no label may be a face that was missed so far, which the teacher would be sure of.
             strays = [box for match, box in matches if match is None and not self._validation]
-            false = sum(not teacher or teacher.label(image, box).uncertain for box in strays)
+            false = sum(not _is_face(teacher, image, box) for box in strays)
             return len({match for match, _ in matches} - {None}), false
 
         pictures = [list(some) for _, some in groupby(faces, lambda face: face.picture.path)]
         found, false = np.sum(list(in_threads(score, pictures)), 0).tolist()
         in_empty = [len(finder.find(scene.image, accept_weak=False)) for scene in self._validation]
         return found / len(faces), float(np.mean(in_empty)) if in_empty else false / len(pictures)
+
+
+def _is_face(teacher: Teacher | None, image: np.ndarray, box: np.ndarray) -> bool:
+    try:
+        return bool(teacher and not teacher.label(image, box).uncertain)
+    except EdgeAlignError:  # A plug-in may refuse what is no face.
+        return False
 
 
 def _box(points: np.ndarray) -> np.ndarray:

@@ -12,7 +12,7 @@ from edge_align.adaptation.frame_selection import ClipOptions, find_videos
 from edge_align.adaptation.frame_storage import FrameStore
 from edge_align.adaptation.gathering import Gatherer
 from edge_align.adaptation.label_cache import label_cache
-from edge_align.adaptation.orientation import find_rotation, sample_sources
+from edge_align.adaptation.orientation import oriented
 from edge_align.adaptation.reports import DetectorReport, DistillReport, Report
 from edge_align.adaptation.students import Student, open_student
 from edge_align.adaptation.teacher import Aligns, Teacher, find_teacher
@@ -24,7 +24,6 @@ from edge_align.errors import EdgeAlignError
 from edge_align.files import PathLike, check_output, unfinished_path, write_atomically
 from edge_align.kernels.layout import Engine
 from edge_align.runtime.loading import DEFAULT_DETECTOR, DEFAULT_MODEL, DEFAULT_TEACHER, model_path, open_file
-from edge_align.runtime.settings import Settings
 from edge_align.training.labelled_data import LabelledData
 from edge_align.training.shape_model import with_imputed_points
 
@@ -82,7 +81,9 @@ def distill(
     parent_detector = None if keep_detector or not finder.model else finder.model.file
     if empty and not parent_detector:
         raise EdgeAlignError("--empty is for adapting the detector, which this run would keep as it is.")
-    options = _clip_options(sources, _paths(empty), raw, rotate, finder)
+    options = ClipOptions(None if raw is None else Raw.parse(raw), finder=finder)
+    options.check_used([video for source in sources + _paths(empty) for video in find_videos(source, options.raw)])
+    options = oriented(options, sources, rotate, file.card.rotation)
     held_out = None if holdout is None else Holdout(Path(holdout))
     report = (DetectorReport if is_detector else DistillReport)(str(out), rotation=options.rotation)
     base_data = _base_data(_paths(base), learners[0], held_out, report) if base else None
@@ -98,7 +99,7 @@ def distill(
         needed_terms = () if own_detector or empty else finder.terms
         faces, adapted = gatherer.in_rounds(detector_learner, needed_terms, seed, report)
         if isinstance(report, DistillReport):
-            named = finder.model.file if finder.model and finder.detector != DEFAULT_DETECTOR else None
+            named = finder.model.file if finder.model and finder.detector != DEFAULT_DETECTOR else file.own_detector
             adapt_students(learners, faces, gatherer, base_data, adapted or named, seed, report)
         elif adapted:
             write_atomically(out, adapted.changed({}))
@@ -110,16 +111,6 @@ def distill(
 
 def _paths(given: Paths) -> list[Path]:
     return [Path(given)] if isinstance(given, str | os.PathLike) else [Path(each) for each in given]
-
-
-def _clip_options(
-    sources: list[Path], empty: list[Path], raw: str | None, rotation: int | None, finder: Finder
-) -> ClipOptions:
-    options = ClipOptions(None if raw is None else Raw.parse(raw), finder=finder)
-    options.check_used([video for source in sources + empty for video in find_videos(source, options.raw)])
-    if rotation is None and finder.model:
-        rotation = find_rotation(sample_sources(sources, options), finder.model, finder.smallest_face)
-    return replace(options, rotation=Settings(rotation=rotation or 0).rotation)
 
 
 def _base_data(base: list[Path], learner: Student, held_out: Holdout | None, report: Report) -> LabelledData:

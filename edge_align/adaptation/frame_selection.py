@@ -20,7 +20,6 @@ from edge_align.runtime.aligner import KernelAligner
 from edge_align.runtime.face import Face
 from edge_align.runtime.finding import cached_model
 from edge_align.runtime.loading import DEFAULT_DETECTOR
-from edge_align.runtime.settings import Settings
 from edge_align.runtime.tracker import Tracker
 
 FRAMES_A_CLIP = 300
@@ -37,6 +36,7 @@ class ClipOptions:
     finder: Finder = DEFAULT_FINDER
     frames: int = FRAMES_A_CLIP
     tracked_by: KernelAligner | None = None  # With none, each face is found by the detector alone.
+    picture_rotation: int = 0  # `rotation` is that of the videos.
 
     def tracking_with(self, own: Iterable[object], terms: Iterable[str]) -> "ClipOptions":
         """Choose the model that tracks. A student learns from its boxes, so it must bring no terms of use of its own.
@@ -54,9 +54,8 @@ class ClipOptions:
 
     def check_used(self, videos: Sequence[Path]) -> None:
         _ = self.finder.model  # A detector that cannot be opened is no video's fault.
-        Settings(rotation=self.rotation)  # It refuses any but a multiple of 90 degrees.
-        if (self.raw or self.rotation) and not videos:
-            raise EdgeAlignError("--raw and --rotate are for videos and raw dumps, and there is none among the inputs.")
+        if self.raw and not videos:
+            raise EdgeAlignError("--raw is for videos and raw dumps, and there is none among the inputs.")
 
 
 class _Candidate(NamedTuple):

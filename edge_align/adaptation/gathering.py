@@ -8,8 +8,7 @@ from edge_align.adaptation.collecting import Collection, choose_pictures, collec
 from edge_align.adaptation.detector_student import DetectorStudent
 from edge_align.adaptation.frame_selection import ClipOptions
 from edge_align.adaptation.frame_storage import FrameStore
-from edge_align.adaptation.labelling import label_picture
-from edge_align.adaptation.orientation import rotation_of
+from edge_align.adaptation.labelling import label_picture, set_upright
 from edge_align.adaptation.reports import Report
 from edge_align.adaptation.teacher import Teacher
 from edge_align.adaptation.validation import Holdout
@@ -73,9 +72,7 @@ class Gatherer:
         return collect(data_sets, self._labels, finder, student.landmarks if student else None, self.shrinking, tally)
 
     def _labels(self, opened: OpenPicture) -> list[Label]:
-        if rotation := rotation_of(opened.picture, self.options.rotation):
-            opened.finder = replace(opened.finder, rotation=rotation)
-        teacher = self.teacher and replace(self.teacher, rotation=rotation)
+        teacher = self.teacher and set_upright(opened, self.teacher, self.options.picture_rotation)
         return label_picture(opened, teacher, keep_other_teachers=not self.teacher_is_named)
 
 

@@ -14,7 +14,6 @@ from edge_align.adaptation.teacher import Teacher
 from edge_align.adaptation.worth_correcting import Candidate, Suggestion, candidate, worth_correcting
 from edge_align.data.annotations.records import Page
 from edge_align.data.boxes import same_face
-from edge_align.data.detection import Finder
 from edge_align.data.faces import Label, OpenPicture, Tally, each_picture
 from edge_align.data.journal import Journal, Record, Written, finish_renaming, pixel_digest, points_digest
 from edge_align.data.ledger import Ledger
@@ -33,7 +32,7 @@ def _given_boxes(opened: OpenPicture) -> list[list[str]]:
     return rows or ([[_FOUND, *choices]] if choices else [])
 
 
-def _already_labelled(opened: OpenPicture, by: Teacher | None) -> bool:
+def _already_labelled(opened: OpenPicture, by: Teacher, or_any: bool = False) -> bool:
     """Whether a label folder has dealt with this picture and these boxes, by that teacher or by any."""
     picture, record = opened.picture, opened.record
     if record is None or picture.journal is None or picture.journal.interrupted(picture.journal_name):
@@ -41,7 +40,10 @@ def _already_labelled(opened: OpenPicture, by: Teacher | None) -> bool:
     wanted = _given_boxes(opened)
     # Only options that are given call for a new search.
     same_boxes = record.given_boxes == wanted or (not wanted and record.given_boxes[0][0] == _FOUND)
-    return same_boxes and (by is None or record.teacher == by.identity)
+    if record.teacher == by.identity:
+        return same_boxes
+    # Another search is no reason to replace another teacher's labels, and with them their terms.
+    return or_any and (same_boxes or not picture.rows)
 
 
 def _rejected(opened: OpenPicture) -> list[Written]:
@@ -63,9 +65,17 @@ def _label_afresh(opened: OpenPicture, teacher: Teacher) -> list[Label]:
     return own + [replace(label, terms=_terms(opened, teacher)) for label in fresh]
 
 
+def set_upright(opened: OpenPicture, teacher: Teacher, rotation: int) -> Teacher:
+    """Rotate the picture's finder, and return the teacher rotated too. Video frames are stored upright."""
+    if not rotation or part_of_clip(opened.picture.path):
+        return teacher
+    opened.finder = replace(opened.finder, rotation=rotation)
+    return replace(teacher, rotation=rotation)
+
+
 def label_picture(opened: OpenPicture, teacher: Teacher | None, keep_other_teachers: bool) -> list[Label]:
     """Return the labels on disk, and the teacher's for any other faces."""
-    if teacher is None or _already_labelled(opened, None if keep_other_teachers else teacher):
+    if teacher is None or _already_labelled(opened, teacher, keep_other_teachers):
         return opened.labels
     return _label_afresh(opened, teacher)
 
@@ -111,11 +121,11 @@ def label_folder(
     has_frames, within = bool(videos) and frames.is_dir(), frames.resolve().is_relative_to(source.resolve())
     candidates = []
     if data.pictures or (has_frames and within):
-        candidates += _label_pictures(source, out, teacher, options.finder, report, videos)
+        candidates += _label_pictures(source, out, teacher, options, report, videos)
     else:
         report.tally.skipped += data.problems
     if has_frames and not within:
-        candidates += _label_pictures(frames, frames, teacher, options.finder, report)
+        candidates += _label_pictures(frames, frames, teacher, options, report)
     if not report.contact_sheets:
         raise EdgeAlignError(f"{source} gave no face to label.{report.tally.why_so_few()}")
     report.worth_correcting = worth_correcting(candidates)
@@ -123,7 +133,7 @@ def label_folder(
 
 
 def _label_pictures(
-    folder: Path, out: Path, teacher: Teacher, finder: Finder, report: LabelReport, videos: Sequence[Path] = ()
+    folder: Path, out: Path, teacher: Teacher, options: ClipOptions, report: LabelReport, videos: Sequence[Path] = ()
 ) -> list[Candidate]:
     take_edits(journal := Journal.open(out, folder))
     data = find_pictures(folder, journal, videos)
@@ -131,16 +141,16 @@ def _label_pictures(
         data = find_pictures(folder, journal := Journal.read(out), videos)
 
     def work(opened: OpenPicture) -> tuple[list[Label], list[tuple[Thumbnail, Candidate]], Page | str, Record | None]:
-        record = None
+        record, upright = None, set_upright(opened, teacher, options.picture_rotation)
         if _already_labelled(opened, teacher):
             labels = opened.labels
         else:
-            labels, record = _plan_files(opened, _label_afresh(opened, teacher), teacher)
+            labels, record = _plan_files(opened, _label_afresh(opened, upright), teacher)
         faces = [(thumbnail(opened, label), candidate(opened, label)) for label in labels]
         return labels, faces, page_of(opened, labels, report.format), record
 
     thumbnails, candidates, pages = list[Thumbnail](), list[Candidate](), {}
-    for picture, (labels, faces, page, record) in each_picture([data], work, report.tally, "Labelling", finder):
+    for picture, (labels, faces, page, record) in each_picture([data], work, report.tally, "Labelling", options.finder):
         if record is not None:
             _write(journal, picture, record, labels)
         model_labels = [label for label in labels if label.teacher is not None]

@@ -4,6 +4,7 @@ import os
 import pkgutil
 import re
 import threading
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Protocol
@@ -50,10 +51,10 @@ class Teacher:
             return replace(label, points=view.back(label.points), box=box)
         points, uncertainty = self._ask_twice(image, box)
         if uncertainty > _SURE:
-            other, others = self._ask_twice(255 - image, box)
-            others *= _HANDICAP
-            share = uncertainty**4 / (uncertainty**4 + others**4)
-            points, uncertainty = points + share * (other - points), min(uncertainty, others)
+            with suppress(EdgeAlignError):  # A plug-in may refuse a negative.
+                other, others = self._ask_twice(255 - image, box)
+                share = uncertainty**4 / (uncertainty**4 + (_HANDICAP * others) ** 4)
+                points, uncertainty = points + share * (other - points), min(uncertainty, _HANDICAP * others)
         return Label(points, box, None, self.identity, self.terms, uncertainty, uncertainty > _LIMIT)
 
     def _ask_twice(self, image: np.ndarray, box: np.ndarray) -> tuple[np.ndarray, float]:

@@ -1,6 +1,7 @@
 """Teaching one or more students a run's faces, scoring each against its parent, and writing the one that is kept."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -97,10 +98,13 @@ def _try(
     def ask(face: LabelledFace) -> Label:
         image, box = face.picture.read(), face.label.some_box
         if teacher:
-            return replace(teacher, rotation=face.rotation).label(image, box)
-        return Label(on_upright(parent.align, face.rotation)(image, box))
+            with suppress(EdgeAlignError):  # A plug-in may fail on a face that a person had to label.
+                return replace(teacher, rotation=face.rotation).label(image, box)
+        return Label(on_upright(parent.align, face.rotation)(image, box), uncertain=True)
 
-    faces, offsets = heed_corrections(faces, ask, learner.mean)
+    # Against another teacher than the labels' own, the difference between the two would pass for a correction.
+    teachers = {face.label.teacher for face in faces.training} - {None}
+    faces, offsets = heed_corrections(faces, ask, learner.mean, bool(teacher and teachers == {teacher.identity}))
     folders, card = faces.by_data_set(), replace(faces.card(parent.file, base), rotation=gatherer.options.rotation)
     foreign = [frames_otherwise(each) for each in folders]
     other_framing = any(foreign) and any(face.has_users_box for face in faces.training)
@@ -145,9 +149,8 @@ def _answer_holdout(
 ) -> Answers:
     """A rotated camera's holdout may have been set upright for the people who labelled it."""
     finder = options.finder
-    if options.rotation and finder.model:
-        rotation = find_rotation(sample_pictures(held_out.data.pictures), finder.model, finder.smallest_face)
-        finder = replace(finder, rotation=rotation)
+    if options.rotation:
+        finder = replace(finder, rotation=find_rotation(sample_pictures(held_out.data.pictures), finder))
     upright = [on_upright(each, finder.rotation) for each in predictors]
     return answer_labelled(held_out.data, upright, landmarks, tally, finder)
 

@@ -1,9 +1,10 @@
 """Points and boxes of a picture that is on its side or upside down, as they lie once it is set upright."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
+from edge_align.data.faces import Label
 from edge_align.data.video.frame import upright
 from edge_align.evaluation.scoring import Predictor
 from edge_align.runtime.frames import as_complex, as_points
@@ -31,6 +32,14 @@ class Upright:
     def box(self, box: np.ndarray) -> np.ndarray:
         corners = self.points(np.array([box[:2], box[:2] + box[2:]]))
         return np.r_[corners.min(0), np.ptp(corners, axis=0)] if self.rotation else box
+
+    def boxed(self, label: Label) -> Label:
+        """Give a label that has no box the one that frames its face when upright."""
+        if label.box is not None or not self.rotation:
+            return label
+        box = replace(label, points=self.points(label.points)).points_box
+        corners = self.back(np.array([box[:2], box[:2] + box[2:]]))
+        return replace(label, box=np.r_[corners.min(0), np.ptp(corners, axis=0)])
 
     def back(self, points: np.ndarray) -> np.ndarray:
         return as_points((as_complex(points) - self._origin) / self.x_axis) if self.rotation else points

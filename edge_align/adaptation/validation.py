@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path, PurePosixPath
 
 from edge_align.adaptation.comparison import FEWEST_SCORED
+from edge_align.adaptation.frame_storage import part_of_clip
 from edge_align.data.journal import file_digest
 from edge_align.data.layout_300w import test_sets
 from edge_align.data.pictures import DataSet, Picture
@@ -45,9 +46,12 @@ class Holdout:
         paths = [picture.path for picture in pictures if picture.has_labels and picture.path.is_file()]
         if not paths:
             raise EdgeAlignError(f"the holdout {source} has no labels. Give each picture a .pts file.")
+        self._parts_of_clips = {path.parent.parts[-2:] for path in paths if part_of_clip(path)}
         self._sizes, self._digests = {path.stat().st_size for path in paths}, set(map(file_digest, paths))
 
     def __contains__(self, picture: object) -> bool:
+        if isinstance(picture, Picture) and part_of_clip(picture.path):
+            return picture.path.parent.parts[-2:] in self._parts_of_clips
         if not isinstance(picture, Picture) or not picture.path.is_file():
             return False
         return picture.path.stat().st_size in self._sizes and file_digest(picture.path) in self._digests

@@ -71,12 +71,17 @@ def distill(
 
 
 def _detector_summary(report: "Report") -> Iterator[str]:
+    from edge_align.adaptation.comparison import FEWEST_SCORED
+
     if report.recall_before is None:
         return
     if not report.detector_adapted:
         yield f"The detector finds {report.recall_before:.0f}% of the validation faces, and keeps its weights."
         return
-    yield f"The detector was adapted, in {plural(report.rounds, 'round')}, and is as fast as before (--keep-detector):"
+    yield f"The detector was adapted, in {plural(report.rounds, 'round')}, and is as fast as before (--keep-detector)."
+    if report.scored < FEWEST_SCORED:
+        yield "  There are too few validation faces to say whether it is better."
+        return
     scene = "empty validation scene" if report.empty_scenes else "validation picture"
     yield from output.table(
         ["", "before", "after"],

@@ -25,12 +25,13 @@ def label(
     """Write the teacher's labels to inspect or correct. Run it again to resume."""
     from edge_align.adaptation.frame_selection import ClipOptions
     from edge_align.adaptation.labelling import label_folder
+    from edge_align.adaptation.orientation import oriented
     from edge_align.adaptation.teacher import find_teacher
     from edge_align.data.detection import Finder
     from edge_align.data.video.frame import Raw
 
     finder = Finder(detector or DEFAULT_DETECTOR, smallest_face)
-    reading = ClipOptions(None if raw is None else Raw.parse(raw), rotate or 0, finder)
+    reading = oriented(ClipOptions(None if raw is None else Raw.parse(raw), finder=finder), [folder], rotate)
     report = label_folder(folder, out, find_teacher(teacher or DEFAULT_TEACHER), reading, format)
     output.warn_tally(report.tally)
     output.warn_list("Uncertain, and left out of training until you correct them:", report.doubtful)

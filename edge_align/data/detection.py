@@ -43,6 +43,7 @@ class Finder:
     def choices(self) -> list[str]:
         """The options that differ from the defaults, as the label journal records them."""
         own = [] if self.detector == DEFAULT_DETECTOR else [self.model.identity if self.model else VIOLA_JONES]
+        own += [f"rotated by {self.rotation}"] if self.rotation else []
         return own + ([f"from {self.smallest_face:g} pixels"] if self.smallest_face else [])
 
     def find(self, image: np.ndarray, accept_weak: bool = True, search_side: int = SEARCH_SIDE) -> list[np.ndarray]:

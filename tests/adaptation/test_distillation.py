@@ -14,7 +14,7 @@ from edge_align.adaptation.refitting import fine_tuning, last_layer, leaves
 from edge_align.adaptation.teacher import find_teacher
 from edge_align.data.boxes import read_boxes
 from edge_align.data.images import read_image, write_image
-from edge_align.data.pts import format_pts
+from edge_align.data.pts import format_pts, read_pts
 from edge_align.kernels.layout import Tag
 from edge_align.runtime.loading import model_path, open_file
 from edge_align.training.trees.settings import cascade_settings
@@ -246,3 +246,40 @@ def test_fastest_keeps_the_cheapest_student_that_is_close_enough(labelled, cli, 
     assert list(errors) == ["dsn-slim", "ert", "lbf"] and report["error_after"] == errors[report["student"]]
     kept = kept or next(name for name in reversed(errors) if errors[name] <= errors["dsn-slim"])
     assert edge_align.load("my.eam").card.kind == report["student"] == kept
+
+
+def test_a_rotated_folder_is_labelled_as_an_upright_one_is(face, cli, tmp_path):
+    for index in range(3):
+        write_image(tmp_path / f"upright/{index}.png", image := face.image[index:])
+        write_image(tmp_path / f"rotated/{index}.png", np.ascontiguousarray(image[::-1, ::-1]))
+    for name in ("upright", "rotated"):
+        assert not cli("label", name, "--out", f"{name}-labels", "--teacher", "dsn-medium", "--json").json["doubtful"]
+    upright, rotated = (read_pts(tmp_path / f"{name}-labels/0.pts") for name in ("upright", "rotated"))
+    assert abs(np.subtract(face.image.shape[::-1], 1) - rotated - upright).mean() < 1
+
+
+def test_another_teachers_labels_stand_and_its_habits_are_no_correction(make_pictures, monkeypatch, tmp_path):
+    monkeypatch.setattr(trials, "is_better", lambda *_: True)
+    labels, teacher = tmp_path / "labels", find_teacher("lbf")
+    label_folder(make_pictures(tmp_path / "pictures", 16, boxes=False), labels, teacher)
+    for path in sorted(labels.glob("*.pts"))[:4]:
+        path.write_text(format_pts(read_pts(path) + 0.2))
+    report = edge_align.distill(labels, out=tmp_path / "my.eam", smallest_face=40, whole_network=False)
+    assert report.own_labels == 4 and not report.corrected_points
+    assert edge_align.load(tmp_path / "my.eam").card.teacher == teacher.identity
+
+
+def test_the_teacher_that_completes_labels_is_on_the_card(make_pictures, dan, monkeypatch, tmp_path):
+    class Teacher:
+        terms = "Ask the lab first."
+        align = staticmethod(edge_align.load("dsn-medium").align)
+
+    monkeypatch.setattr(trials, "is_better", lambda *_: True)
+    folder = make_pictures(tmp_path / "pictures", 12)
+    for index, face in enumerate(zip(*faces_of(folder), strict=True)):
+        points = dan.align(*face)
+        points[27:] = np.nan
+        (folder / f"{index:03}.pts").write_text(format_pts(points))
+    edge_align.distill(folder, out=tmp_path / "my.eam", teacher=Teacher(), whole_network=False)
+    card = edge_align.load(tmp_path / "my.eam").card
+    assert Teacher.terms in card.terms and card.teacher == "Teacher"

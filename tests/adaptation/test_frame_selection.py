@@ -79,7 +79,7 @@ def test_videos_with_nothing_to_give_are_named(make_clip, make_pictures, refused
     assert "holds no frame" in refused("label", "junk.mp4", "--out", "labels")
     assert "nor a bundled model" in refused("label", "wall.avi", "--detector", "nope", "--out", "labels")
     assert "for videos" in refused(
-        "label", make_pictures(tmp_path / "pictures", 1), "--rotate", "90", "--out", "labels"
+        "label", make_pictures(tmp_path / "pictures", 1), "--raw", "yuyv:64x48", "--out", "labels"
     )
 
 
