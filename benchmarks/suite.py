@@ -148,7 +148,13 @@ def commands(scratch: Path, faces: int) -> Iterator[Timing]:
         yield Timing("`align`", given, run(f"align {name} --out {name}-points"), decoding, "starting and decoding")
         yield Timing("`label`", given, run(f"label {name} --out {name}-labels"), teaching, "those and the teacher")
         yield Timing("`evaluate`", given, run(f"evaluate dsn-slim {name}-labels"), decoding, "starting and decoding")
-        yield Timing("`distill`", given, run(f"distill {name} --out my.eam"), teaching, "those and the teacher")
+        yield Timing(
+            "`distill`",
+            given,
+            run(f"distill {name} --no-whole-network --keep-detector --out my.eam"),
+            teaching,
+            "those and the teacher",
+        )
     for command in ("distill small-labels --student lbf", "train lbf small-labels --effort 0.1"):
         yield Timing(f"`{command}`", f"{10 * faces} faces", run(f"{command} --out my.eam"))
     for out in ("board", "my.tflite", "my.onnx"):

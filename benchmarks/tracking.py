@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator
 from itertools import chain, islice, repeat
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import typer
@@ -139,11 +139,12 @@ def print_costs(photos: list[np.ndarray], faces: list[Sample], clips: int) -> No
 
 
 def print_delays(photos: list[np.ndarray], faces: list[Sample], patience: int = 60) -> None:
-    rows: list[tuple[str, Callable[..., Arrival], Sensor, float, float]]  # With the largest face, and its contrast.
-    rows = [(f"walks in, {name}", walks_in, sensor, 160, 1) for name, sensor in SENSORS.items()]
     kinds = appears, is_there_at_first, fades_in, sits_up, walks_past_a_moving_camera
-    rows += [(kind.__name__.replace("_", " "), kind, Sensor(), 160, 1) for kind in kinds]
-    rows += [("appears, small and faint", appears, Sensor(5), 64, 0.3)]
+    rows: list[tuple[str, Any, Sensor, float, float]] = [  # With the largest face, and its contrast.
+        *((f"walks in, {name}", walks_in, sensor, 160, 1) for name, sensor in SENSORS.items()),
+        *((kind.__name__.replace("_", " "), kind, Sensor(), 160, 1) for kind in kinds),
+        ("appears, small and faint", appears, Sensor(5), 64, 0.3),
+    ]
     for name, kind, sensor, largest, contrast in rows:
         found = []
         for trial, face in enumerate(faces):

@@ -27,9 +27,9 @@ def gradients(
     def add(index: int, flow: np.ndarray) -> None:
         flows[index] = flows[index] + flow if index in flows else flow
 
-    ends = len(model.layers), model.summary
-    for index, flow in zip(ends, _through_decoder(model.decoder, *(tensors[at] for at in ends), truth), strict=True):
-        add(index, flow)
+    to_last, to_summary = _through_decoder(model.decoder, tensors[-1], tensors[model.summary], truth)
+    add(len(model.layers), to_last)
+    add(model.summary, to_summary)
     found = []
     for index, layer in reversed(list(enumerate(model.layers))):
         output = tensors[index + 1]

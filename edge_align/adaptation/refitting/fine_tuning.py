@@ -58,7 +58,8 @@ def fine_tune(
     augmentation = ADAPTING if prior else Augmentation(GEOMETRIC, PHOTOMETRIC)
     grams = [np.ones((1, 1)), *prior.layers] if prior else None  # The input has one channel.
     layers = [
-        _Layer(each, grams and grams[layer.source]) for each, layer in zip(model.filters, model.layers, strict=True)
+        _Layer(each, grams[layer.source] if grams else None)
+        for each, layer in zip(model.filters, model.layers, strict=True)
     ]
 
     def take_step(step: int) -> None:
