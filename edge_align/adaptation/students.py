@@ -9,7 +9,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from edge_align.adaptation.corrections import missing_offsets
-from edge_align.adaptation.example_weights import weighted
+from edge_align.adaptation.example_weights import disagreement, weighted
 from edge_align.adaptation.refitting.denoising import averaged, is_noisy
 from edge_align.adaptation.refitting.dense import with_new_camera
 from edge_align.adaptation.refitting.fine_tuning import fine_tune
@@ -112,7 +112,8 @@ class NetworkStudent(Student):
     def adapted(self, examples: Sequence[Example], card: Card, seed: int) -> bytes:
         model, prior = self._model, self._prior
         if self._whole:
-            model = fine_tune(model, None if self._with_base else prior, examples, self.scheme, seed)
+            gap = float(np.median(disagreement(KernelAligner(self.file), examples[:: len(examples) // 500 + 1])))
+            model = fine_tune(model, None if self._with_base else prior, examples, self.scheme, seed, gap)
         file = ModelFile(write_network(model, card, b""), self.file.library)
         features, truth = observe(file, model, examples, self.scheme, seed)
         with threadpool_limits(1, "blas"):
