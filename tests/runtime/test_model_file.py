@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 from pathlib import Path
 from typing import get_args
 
@@ -11,6 +12,7 @@ import edge_align
 from edge_align import EdgeAlignError
 from edge_align.cli.train import Kind
 from edge_align.kernels.layout import FORMAT_VERSION, Engine, Tag
+from edge_align.runtime.aligner import KernelAligner
 from edge_align.runtime.binding import desktop_library
 from edge_align.runtime.card import Card
 from edge_align.runtime.loading import model_path
@@ -77,3 +79,24 @@ def test_a_stored_model_of_each_kind_and_format_still_gives_its_answer(version, 
     # Our kernels give the same bits everywhere, but ONNX Runtime does not.
     leeway = 0.05 if isinstance(loaded, OnnxAligner) else 0
     np.testing.assert_allclose(found, np.loadtxt(stored.with_suffix(".txt"), np.float32, ndmin=2), 0, leeway)
+
+
+@given(st.integers(0, 6000), st.binary(min_size=1, max_size=8), st.booleans(), st.booleans())
+def test_a_damaged_carried_detector_is_refused_or_runs(slim, face, at, junk, resealed, cut):
+    whole = edge_align.load("detector").file.deployed()
+    damaged = whole[: at + 1] if cut else whole[:at] + junk + whole[at + len(junk) :]
+    carrier = slim.file.changed({Tag.DETECTOR: seal(damaged) if resealed and len(damaged) > 16 else damaged})
+    try:
+        faces = edge_align.find_faces(face.image, KernelAligner(ModelFile(carrier, slim.file.library)), most_faces=1)
+    except EdgeAlignError:
+        assert damaged != whole
+    else:
+        assert not cut and (resealed or damaged == whole) and len(faces) <= 1
+
+
+def test_a_carried_model_that_is_no_detector_and_a_bad_rotation_are_refused(slim, ert, face):
+    carrier = ModelFile(slim.file.changed({Tag.DETECTOR: ert.file.deployed()}), slim.file.library)
+    with pytest.raises(EdgeAlignError, match="carries is corrupt"):
+        edge_align.find_faces(face.image, KernelAligner(carrier))
+    with pytest.raises(EdgeAlignError, match="rotation"):
+        ModelFile(slim.file.changed({Tag.CARD: replace(slim.card, rotation=45).to_bytes()}), slim.file.library)
