@@ -99,7 +99,7 @@ import sys, numpy, edge_align
 for model in ("dsn-slim", "dan"):
     print(edge_align.find_faces(numpy.load("face.npy"), model)[0].points.mean())
 if sys.argv[1:]:
-    print(edge_align.distill("camera", out="my.eam").improved)
+    print(edge_align.distill("camera", out="my.eam").student_adapted)
 """
 
 
@@ -128,6 +128,6 @@ def test_a_frozen_app_works_with_an_empty_cache(newest, make_pictures, face, opt
             timeout=300,
         )
     assert (done.returncode, done.stderr) == (0, "")
-    slim, dan, *improved = done.stdout.split()
+    slim, dan, *adapted = done.stdout.split()
     assert np.float32(slim) == edge_align.find_faces(face.image)[0].points.mean()
-    assert float(dan) == pytest.approx(float(slim), abs=1) and improved == ([] if options else ["True"])
+    assert float(dan) == pytest.approx(float(slim), abs=1) and adapted == ([] if options else ["True"])

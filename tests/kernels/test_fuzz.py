@@ -83,7 +83,7 @@ def trees_with_eyes(network):
 @pytest.mark.parametrize("engine", ["trees", "network", "heads", "refined", "detector", "eyes"])
 @pytest.mark.parametrize(
     ("target", "cases"),
-    [("host", 40_000), pytest.param("cortex-a9", 2_400, marks=SLOW), pytest.param("aarch64", 900, marks=SLOW)],
+    [("host", 40_000), pytest.param("cortex-a9", 2_400, marks=SLOW), pytest.param("aarch64", 1_800, marks=SLOW)],
 )
 def test_no_damaged_model_or_odd_argument_touches_a_guard_page(need, random_network, tmp_path, engine, target, cases):
     emulator = TARGETS[target].emulator
