@@ -37,20 +37,20 @@ def heed_corrections(
     gaps = [_gaps(own.points, answer.points, mean) for own, answer in pairs if not answer.uncertain]
     offsets = systematic_offsets(np.reshape(gaps, (-1, len(mean))))
 
-    def moved(points: np.ndarray, times: int, like: np.ndarray) -> np.ndarray:
-        return points + times * as_points(offsets * fit_frame(mean, as_complex(like))[1])
+    def moved(points: np.ndarray, times: int) -> np.ndarray:
+        return points + times * as_points(offsets * fit_frame(mean, as_complex(points))[1])
 
     def relabelled(face: LabelledFace, with_offsets: bool) -> LabelledFace:
         points = face.label.points
         if not face.is_complete:
             answer = answers[id(face)]
-            points = _completed(points, moved(answer.points, 1, answer.points), answer.uncertain)
+            points = _completed(points, moved(answer.points, 1), answer.uncertain)
             face = replace(
                 face, label=replace(face.label, terms=face.label.terms + answer.terms), completed_by=answer.teacher
             )
-            return face.with_points(moved(points, with_offsets - 1, points))
+            return face.with_points(moved(points, with_offsets - 1))
         times = with_offsets - face.is_own
-        return face.with_points(moved(points, times, points)) if times and offsets.any() else face
+        return face.with_points(moved(points, times)) if times and offsets.any() else face
 
     training = [relabelled(face, False) for face in faces.training]
     # A completed label is mostly a model's, so it is scored only if there are no others.

@@ -18,15 +18,13 @@ from edge_align.adaptation.validation import VALIDATION_SHARE
 from edge_align.converters.network_file import read_detector, write_detector
 from edge_align.data.boxes import same_face
 from edge_align.data.detection import Finder
-from edge_align.data.faces import Tally, each_picture
+from edge_align.data.faces import Label, Tally, each_picture
 from edge_align.data.pictures import find_pictures, thin_evenly
-from edge_align.data.pts import labelled_points
 from edge_align.data.video.frame import upright
 from edge_align.errors import EdgeAlignError
 from edge_align.kernels.layout import Tag
 from edge_align.parallel import in_threads
 from edge_align.runtime.detector import Detector
-from edge_align.runtime.frames import box_around
 from edge_align.runtime.model_file import ModelFile
 from edge_align.training.detector.scenes import Scene, make_scene
 from edge_align.training.examples import Shrinking
@@ -63,11 +61,8 @@ class DetectorStudent:
         training, validation = (
             [face for face in some if face.label.places_box] for some in (faces.training, faces.validation)
         )
-        report.empty_scenes, report.detector_adapted, report.improved = (
-            len(self._empty) + len(self._validation),
-            False,
-            False,
-        )
+        report.empty_scenes = len(self._empty) + len(self._validation)
+        report.detector_adapted = report.improved = False
         if not (training and validation):
             return None
         recall, false_finds = self._score(self.file, validation, teacher)
@@ -81,7 +76,10 @@ class DetectorStudent:
         if mistakes(recall, false_finds) < _FEWEST_MENDED:
             return None
         # With no empty scenes, what lies around the faces is all that shows what a face is not.
-        scenes = [make_scene(face.example.patch, [_box(face.example.points)], not self._empty) for face in training]
+        scenes = [
+            make_scene(face.example.patch, [Label(face.example.points).points_box], not self._empty)
+            for face in training
+        ]
         stages, grams = adapt_detector(self.file, self._stages, self._grams, scenes + self._empty, seed)
         card = replace(faces.card(self.file), method="Its parent's networks, with the last layers refitted.")
         adapted = ModelFile(write_detector(stages, card, pack_grams(grams)), self.file.library)
@@ -100,7 +98,7 @@ class DetectorStudent:
         def score(some: list[LabelledFace]) -> tuple[int, int]:
             stored, rotation = some[0].picture.read(), some[0].rotation
             view, image = Upright(rotation, stored.shape), upright(stored, rotation)
-            truth = [_box(view.points(face.label.points)) for face in some]
+            truth = [view.points_box(face.label) for face in some]
             matches = [(same_face(box, truth), box) for box in finder.find(image, accept_weak=False)]
             # A detection with no label may be a face that was missed so far, which the teacher would be sure of.
             strays = [box for match, box in matches if match is None and not self._validation]
@@ -118,10 +116,6 @@ def _is_face(teacher: Teacher | None, image: np.ndarray, box: np.ndarray) -> boo
         return bool(teacher and not teacher.label(image, box).uncertain)
     except EdgeAlignError:  # A plug-in may refuse what is no face.
         return False
-
-
-def _box(points: np.ndarray) -> np.ndarray:
-    return np.array(box_around(labelled_points(points)))
 
 
 def _empty_scenes(source: Path, options: ClipOptions, tally: Tally) -> list[Scene]:

@@ -102,7 +102,7 @@ def distill(
             named = finder.model.file if finder.model and finder.detector != DEFAULT_DETECTOR else file.own_detector
             adapt_students(learners, faces, gatherer, base_data, adapted or named, seed, report)
         elif adapted:
-            write_atomically(out, adapted.changed({}))
+            write_atomically(out, adapted.to_bytes())
         else:
             raise nothing_learnt(file, report)
     report.seconds = time.perf_counter() - began

@@ -51,12 +51,12 @@ class Student(ABC):
         Its points are the labels' plus `offsets`.
         """
         judge = KernelAligner(self.file) if self.weighs_hard_examples else None
-        file = ModelFile(self.adapted(weighted(folders, base, judge), card, seed), self.file.library)
+        content = self.adapted(weighted(folders, base, judge), card, seed)
         if offsets is None or not offsets.any():
-            return file.changed({})
+            return content
         # Giving up a component moves the points a little, so what they lack is measured after that.
         faces = [face for folder in folders for face in folder]
-        file = ModelFile(self.shifted(file, 0 * offsets), file.library)
+        file = ModelFile(self.shifted(ModelFile(content, self.file.library), 0 * offsets), self.file.library)
         return self.shifted(file, missing_offsets(KernelAligner(file), faces, offsets, self.mean))
 
     def decide_denoising(self, folders: Sequence[Sequence[Example]]) -> bool:

@@ -82,7 +82,7 @@ def adapt_students(
         report.error_after, trial.answers.predicted[1] = report.error_before, trial.answers.predicted[0]
     report.denoises, report.picture = bool(file.section(Tag.DENOISE)), str(out.with_suffix(".before-after.jpg"))
     carried: dict[int, bytes] = {
-        Tag.DETECTOR: detector.changed({}) if detector else b"",
+        Tag.DETECTOR: detector.to_bytes() if detector else b"",
         Tag.EYES: parent.section(Tag.EYES),
     }
     write_atomically(out, file.changed(carried))

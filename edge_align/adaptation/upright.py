@@ -1,5 +1,6 @@
 """Points and boxes of a picture that is on its side or upside down, as they lie once it is set upright."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -30,19 +31,25 @@ class Upright:
         return as_points(as_complex(points) * self.x_axis + self._origin) if self.rotation else points
 
     def box(self, box: np.ndarray) -> np.ndarray:
-        corners = self.points(np.array([box[:2], box[:2] + box[2:]]))
-        return np.r_[corners.min(0), np.ptp(corners, axis=0)] if self.rotation else box
+        return _mapped_box(self.points, box) if self.rotation else box
+
+    def points_box(self, label: Label) -> np.ndarray:
+        """Return the upright box around a label's points."""
+        return Label(self.points(label.points)).points_box
 
     def boxed(self, label: Label) -> Label:
         """Give a label that has no box the one that frames its face when upright."""
         if label.box is not None or not self.rotation:
             return label
-        box = replace(label, points=self.points(label.points)).points_box
-        corners = self.back(np.array([box[:2], box[:2] + box[2:]]))
-        return replace(label, box=np.r_[corners.min(0), np.ptp(corners, axis=0)])
+        return replace(label, box=_mapped_box(self.back, self.points_box(label)))
 
     def back(self, points: np.ndarray) -> np.ndarray:
         return as_points((as_complex(points) - self._origin) / self.x_axis) if self.rotation else points
+
+
+def _mapped_box(mapping: Callable[[np.ndarray], np.ndarray], box: np.ndarray) -> np.ndarray:
+    corners = mapping(np.array([box[:2], box[:2] + box[2:]]))
+    return np.r_[corners.min(0), np.ptp(corners, axis=0)]
 
 
 def on_upright(predict: Predictor, rotation: int) -> Predictor:

@@ -103,7 +103,10 @@ class ModelFile:
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A copy is opened anew, as the handle holds the addresses of this one's memory."""
-        return ModelFile, (self._bytes.tobytes(), self.library, self.origin)
+        return ModelFile, (self.to_bytes(), self.library, self.origin)
+
+    def to_bytes(self) -> bytes:
+        return self._bytes.tobytes()
 
     @cached_property
     def own_eyes(self) -> "ModelFile | None":
