@@ -8,6 +8,7 @@ from edge_align.adaptation.collecting import Collection, choose_pictures, collec
 from edge_align.adaptation.detector_student import DetectorStudent
 from edge_align.adaptation.frame_selection import ClipOptions
 from edge_align.adaptation.frame_storage import FrameStore
+from edge_align.adaptation.label_cache import CachedAligner
 from edge_align.adaptation.labelling import label_picture, set_upright
 from edge_align.adaptation.reports import Report
 from edge_align.adaptation.teacher import Teacher
@@ -69,7 +70,10 @@ class Gatherer:
         choose_pictures(data_sets, self.held_out or (), self.limit)
         if student and self.teacher:
             self.teacher = _suited(self.teacher, student, data_sets)
-        return collect(data_sets, self._labels, finder, student.landmarks if student else None, self.shrinking, tally)
+        faces = collect(data_sets, self._labels, finder, student.landmarks if student else None, self.shrinking, tally)
+        if self.teacher and isinstance(self.teacher.model, CachedAligner):
+            self.teacher.model.save()  # Training comes next, and no later label would save the last ones.
+        return faces
 
     def _labels(self, opened: OpenPicture) -> list[Label]:
         teacher = self.teacher and set_upright(opened, self.teacher, self.options.picture_rotation)
