@@ -56,7 +56,9 @@ enum {
     EA_RGB = 6, /* 3 bytes a pixel, named in memory order. */
     EA_BGR = 7,
     EA_RGBA = 8, /* 4 bytes a pixel. Alpha is never read. */
-    EA_BGRA = 9
+    EA_BGRA = 9,
+    /* 2 bytes a pixel, little-endian, of any depth up to 16 bits. Each frame's own range is scaled to 8 bits. */
+    EA_GREY16 = 10
 };
 
 enum {

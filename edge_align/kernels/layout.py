@@ -120,6 +120,7 @@ class PixelFormat(IntEnum):
     BGR = 7
     RGBA = 8
     BGRA = 9
+    GREY16 = 10
 
 
 # OpenCV's, for red, green and blue, so that a colour image and its `cvtColor` grey give the same points.

@@ -26,17 +26,21 @@ PUBLIC: Signatures = {
     "ea_track": (int32, Tracker, *_IMAGE, int64, Face, _POINTS, uint32, Pointer[uint32]),
 }
 
-# These are left out of exported libraries.
-DESKTOP: Signatures = {
+# For the TFLite and ONNX back ends. A library for Linux has them too, as a board's Python may load it.
+BACK_ENDS: Signatures = {
     "ea_crop": (int32, *_IMAGE, Pointer[Frame], int32, Pointer[uint16]),
-    "ea_align_batch": (int32, Model, Pointer[int64], Pointer[Box], int32, Bytes, _POINTS),
-    "ea_run_layers": (int32, Bytes, Pointer[uint16], Bytes),
     "ea_describe": (int32, _POINTS, int32, Pointer[Frame], float64, int32, Settings, Face),
     "ea_refine_eyes": (int32, Model, *_IMAGE, Settings, Bytes, _POINTS, Face),
+}
+
+# These are left out of exported libraries.
+DESKTOP: Signatures = {
+    "ea_align_batch": (int32, Model, Pointer[int64], Pointer[Box], int32, Bytes, _POINTS),
+    "ea_run_layers": (int32, Bytes, Pointer[uint16], Bytes),
     "ea_trace": (int32, Model, Bytes, int32, Pointer[int32], int32, Floats, Bytes, _POINTS, Bytes, Pointer[uint16]),
     "ea_align_for_python": (int64, int64, Pointer[int64], int64),
 }
-ENTRY_POINTS = PUBLIC | DESKTOP
+ENTRY_POINTS = PUBLIC | BACK_ENDS | DESKTOP
 
 # What `ea_align_for_python` calls. A Python object is its address.
 PYTHON_IMPORTS: Signatures = {

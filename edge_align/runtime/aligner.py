@@ -13,6 +13,7 @@ from edge_align.files import PathLike
 from edge_align.kernels import records
 from edge_align.kernels.layout import MESSAGES, Status, Tag
 from edge_align.parallel import share_out
+from edge_align.runtime.binding import Library
 from edge_align.runtime.card import Card
 from edge_align.runtime.face import IBUG, IBUG_CUT, Face, read_face, whole_groups
 from edge_align.runtime.framing import reframed
@@ -42,8 +43,8 @@ class Aligner(ABC):
     ) -> np.ndarray:
         """The face's landmarks as float32 (x, y) rows; (0, 0) is the centre of the top-left pixel.
 
-        `image` is uint8: grey, BGR or BGRA unless `pixel_format` names another. `box` is (left, top, width, height),
-        framed as our detector or Viola-Jones frames a face, unless `framing` names another way.
+        `image` is uint16 grey, or uint8: grey, BGR or BGRA unless `pixel_format` names another. `box` is (left, top,
+        width, height), framed as our detector or Viola-Jones frames a face, unless `framing` names another way.
         """
         return self._align(describe_image(image, pixel_format), _as_c_box(box, framing))
 
@@ -87,6 +88,10 @@ class Aligner(ABC):
 
         pixels, settings = describe_image(image, pixel_format), Settings(rotation=rotation, camera=camera)
         return self.measure_in(pixels, _as_c_box(box, framing, rotation), settings, 0, load_eyes(eyes, self))
+
+    @property
+    @abstractmethod
+    def library(self) -> Library: ...
 
     @abstractmethod
     def _align(self, pixels: ImageDescriptor, box: CBox) -> np.ndarray: ...
@@ -132,6 +137,10 @@ class KernelAligner(Aligner):
 
     def __reduce__(self) -> tuple[Any, ...]:
         return KernelAligner, (self.file,)
+
+    @property
+    def library(self) -> Library:
+        return self.file.library
 
     def align(
         self, image: np.ndarray, box: Box, pixel_format: str | None = None, framing: str | None = None

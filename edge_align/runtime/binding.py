@@ -2,6 +2,7 @@
 
 import ctypes
 import importlib.util
+import os
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
@@ -73,11 +74,18 @@ def desktop_library() -> Library:
     return Library(*load_object(compile(this_process()), signatures.ENTRY_POINTS))
 
 
+def board_library_path() -> Path | None:
+    """The exported library that takes the place of the desktop's: one that is named, or else this package's own."""
+    named, beside = os.environ.get("EDGE_ALIGN_LIBRARY"), Path(__file__).parents[1] / SHARED_LIBRARY
+    return Path(named) if named else beside if beside.exists() else None
+
+
 def exported_library(path: Path) -> Library:
     """A shared library that `export` wrote."""
     try:
         shared = ctypes.CDLL(str(path.absolute()))
-        addresses = {name: ctypes.cast(shared[name], ctypes.c_void_p).value or 0 for name in signatures.PUBLIC}
+        names = signatures.PUBLIC | signatures.BACK_ENDS
+        addresses = {name: ctypes.cast(shared[name], ctypes.c_void_p).value or 0 for name in names}
     except (OSError, AttributeError) as error:
         raise EdgeAlignError(
             f"{path} is not this release's edge-align library for this machine ({error}). Export it again."

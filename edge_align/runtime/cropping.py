@@ -4,6 +4,7 @@ import ctypes
 
 import numpy as np
 
+from edge_align.errors import EdgeAlignError
 from edge_align.kernels import layout
 from edge_align.kernels.layout import PixelFormat
 from edge_align.runtime.binding import Library
@@ -22,6 +23,8 @@ def crop_by_kernel(
 def crop_by_numpy(pixels: ImageDescriptor, centre: complex, x_axis: complex, side: int) -> np.ndarray:
     """The same taps, for a board that has a network runtime but not our library."""
     image, _, width, height, _, pixel_format = pixels
+    if pixel_format == PixelFormat.GREY16:
+        raise EdgeAlignError("a uint16 image needs our library. Use the package that `edge-align export` writes.")
     step = 2 * x_axis / side
     count, stride, _ = next(pattern for pattern in layout.TAP_PATTERNS if not abs(step) > pattern[2])
     order, ticks = np.arange(count), np.arange(side) - (side - 1) / 2

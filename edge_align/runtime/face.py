@@ -9,10 +9,9 @@ import numpy as np
 
 from edge_align.errors import EdgeAlignError
 from edge_align.kernels import layout, records
-from edge_align.kernels.layout import PixelFormat
 from edge_align.kernels.types import floats
 from edge_align.runtime.binding import Library
-from edge_align.runtime.pixels import describe_image
+from edge_align.runtime.pixels import COLOUR, describe_image
 
 IBUG, IBUG_CUT = "ibug-68", "ibug-68-cut"
 EYES, EYE_SCHEME = "eyes", "eye-8"  # The eye network's kind, which is also the bundled one's name, and its scheme.
@@ -97,7 +96,7 @@ class Face:
         if not isinstance(size, int) or size % layout.CROP_BLOCK or not 0 < size <= layout.MAX_CROP_SIDE:
             raise EdgeAlignError(f"a crop's size is a multiple of 16, up to {layout.MAX_CROP_SIDE}, not {size!r}.")
         pixels, scratch = describe_image(image, pixel_format), np.empty(size * size // 2, np.uint32)
-        out = np.empty((size, size, 3) if pixels.pixel_format >= PixelFormat.RGB else (size, size), np.uint8)
+        out = np.empty((size, size, 3) if pixels.pixel_format in COLOUR else (size, size), np.uint8)
         frame = (ctypes.c_float * 4)(*self.crop_frame)
         buffers = scratch.ctypes.data, scratch.nbytes, out.ctypes.data
         if status := self._library.ea_crop_face(*pixels[1:], frame, size, *buffers):

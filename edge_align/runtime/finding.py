@@ -70,7 +70,7 @@ def find_faces(
     strictness: float = 0.0,
     eyes: bool | PathLike = True,
 ) -> list[Face]:
-    """Return every face in a uint8 image, largest first, with ids from 1.
+    """Return every face in an image, largest first, with ids from 1.
 
     If the image yields no face, it is searched again for smaller ones. Give `smallest_face` to search only once.
     `eyes=False` skips the eye network, and a file's name replaces it. An adapted model brings its own `detector` and

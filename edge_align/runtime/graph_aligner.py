@@ -13,7 +13,7 @@ from edge_align.errors import EdgeAlignError
 from edge_align.kernels import layout, records
 from edge_align.kernels.layout import Status
 from edge_align.runtime.aligner import Aligner, CBox, c_float4
-from edge_align.runtime.binding import desktop_library, has_compiler
+from edge_align.runtime.binding import Library, desktop_library, has_compiler
 from edge_align.runtime.card import Card
 from edge_align.runtime.cropping import crop_by_kernel, crop_by_numpy
 from edge_align.runtime.face import Face, read_face
@@ -78,8 +78,13 @@ class GraphAligner(Aligner):
         if side % layout.CROP_BLOCK or not 0 < side <= layout.MAX_CROP_SIDE:
             raise ValueError(f"its crop is {side} pixels a side")
         self.convention, self.side, self._mean = convention, side, as_complex(convention.mean)
-        self._crop = partial(crop_by_kernel, desktop_library()) if has_compiler() else crop_by_numpy
+        self.exported: Library | None = None  # To use in place of the desktop's.
+        self._compiles = has_compiler()
         self._initialiser: GraphAligner | None = None
+
+    @property
+    def library(self) -> Library:
+        return self.exported or desktop_library()
 
     def start_from(self, initialiser: "GraphAligner") -> None:
         """A quick network then fits the frame, in place of all but one of this graph's runs."""
@@ -101,7 +106,7 @@ class GraphAligner(Aligner):
     ) -> Face:
         if status := _status(pixels, *box):
             raise self._error(status, pixels, box)
-        library, right = desktop_library(), (-1j) ** (settings.rotation // 90)
+        library, right = self.library, (-1j) ** (settings.rotation // 90)
         (centre, x_axis), middle = box_frame(list(box)), complex(box[0] + box[2] / 2, box[1] + box[3] / 2)
         shape, visibility = self._shape(pixels, middle + (centre - middle) * right, x_axis * right)
         centre, x_axis = map(complex, fit_frame(self._mean, shape))
@@ -126,8 +131,9 @@ class GraphAligner(Aligner):
         context, mirror = self.convention.context, self.convention.mirror
         if self._initialiser:
             centre, x_axis = map(complex, fit_frame(self._mean, self._initialiser._shape(pixels, centre, x_axis)[0]))
+        cropping = partial(crop_by_kernel, self.library) if self.exported or self._compiles else crop_by_numpy
         for left in reversed(range(self.convention.passes)):
-            crop = self._crop(pixels, centre, x_axis * context, self.side)
+            crop = cropping(pixels, centre, x_axis * context, self.side)
             found, visibility = self.infer(crop)
             if mirror and not left:
                 found = (found - self.infer(np.ascontiguousarray(crop[:, ::-1])).points[mirror].conj()) / 2

@@ -9,9 +9,10 @@ from edge_align.errors import EdgeAlignError
 from edge_align.files import PathLike
 from edge_align.kernels.layout import Engine, Tag
 from edge_align.runtime.aligner import Aligner, KernelAligner
-from edge_align.runtime.binding import SHARED_LIBRARY, Library, desktop_library, exported_library
+from edge_align.runtime.binding import Library, board_library_path, desktop_library, exported_library
 from edge_align.runtime.detector import Detector
 from edge_align.runtime.face import EYES, IBUG, IBUG_CUT
+from edge_align.runtime.graph_aligner import GraphAligner
 from edge_align.runtime.model_file import ModelFile, read_model
 
 BUNDLED = Path(__file__).parents[1] / "models"
@@ -49,18 +50,19 @@ def load(model: PathLike | None = None, library: PathLike | None = None) -> Alig
 def load(model: PathLike | None = None, library: PathLike | None = None) -> Aligner | Detector:
     """Open a bundled model by name, or an `.eam`, `.onnx` or `.tflite` file. The default is `dsn-slim`.
 
-    `library` names a shared library from `export`, to run an `.eam` in place of the kernels compiled for this machine.
+    `library` names a shared library from `export`, to use in place of the kernels compiled for this machine.
     """
     if model is None:  # The package that `export` writes holds one student.
         students = [name for name in bundled_names() if name != DEFAULT_DETECTOR]
         model = students[0] if len(students) == 1 else DEFAULT_MODEL
     path = model_path(model)
+    library = board_library_path() if library is None else library
+    exported = None if library is None else exported_library(Path(library))
     if path.suffix.lower() in GRAPH_SUFFIXES:
-        return open_graph(read_model(path), path.suffix, str(path))
-    if library is None:
-        beside = BUNDLED.with_name(SHARED_LIBRARY)  # In that package too.
-        library = os.environ.get("EDGE_ALIGN_LIBRARY") or (beside if beside.exists() else None)
-    file = ModelFile.read(path, desktop_library() if library is None else exported_library(Path(library)))
+        aligner = open_graph(read_model(path), path.suffix, str(path))
+        aligner.exported = exported
+        return aligner
+    file = ModelFile.read(path, exported or desktop_library())
     if file.engine != Engine.ONNX:
         return Detector(file) if file.engine == Engine.DETECTOR else KernelAligner(file)
     if library is not None:
@@ -115,7 +117,7 @@ def load_eyes(eyes: bool | PathLike, aligner: Aligner, detector: Detector | None
         if not (restricted and _BUNDLED_EYES.exists()):  # The package that `export` writes has no such file.
             return None
     path = model_path(eyes) if isinstance(eyes, str | os.PathLike) else _BUNDLED_EYES
-    return _open_eyes(path, file_version(path), file.library if file else desktop_library())
+    return _open_eyes(path, file_version(path), aligner.library)
 
 
 @lru_cache(8)
@@ -126,7 +128,7 @@ def _open_eyes(path: Path, version: tuple[int, ...], library: Library) -> ModelF
     return file
 
 
-def open_graph(content: bytes, suffix: str, origin: str) -> Aligner:
+def open_graph(content: bytes, suffix: str, origin: str) -> GraphAligner:
     """A file that `export` wrote for another runtime."""
     from edge_align.runtime.onnx_backend import OnnxAligner
     from edge_align.runtime.tflite_backend import TfliteAligner

@@ -9,9 +9,10 @@ from edge_align.errors import EdgeAlignError
 from edge_align.kernels.layout import MAX_IMAGE_BYTES, MAX_IMAGE_SIDE, PixelFormat
 
 _CHANNELS = {"grey": 1, "nv12": 1, "nv21": 1, "i420": 1, "yuyv": 2, "uyvy": 2, "rgb": 3, "bgr": 3, "rgba": 4, "bgra": 4}
+COLOUR = range(PixelFormat.RGB, PixelFormat.BGRA + 1)
 _CODES = {name: PixelFormat[name.upper()].value for name in _CHANNELS}
 _USUAL = {1: "grey", 3: "bgr", 4: "bgra"}
-BYTES = np.dtype(np.uint8)
+BYTES, _DEEP = np.dtype(np.uint8), np.dtype("<u2")
 _PLANAR = ("nv12", "nv21", "i420")
 _BY_CHANNELS: dict[str | None, dict[int, str]] = {name: {count: name} for name, count in _CHANNELS.items()}
 # For each name, the format of an image with 0 to 4 channels. The kernels refuse 255.
@@ -20,6 +21,7 @@ FORMAT_TABLES = {
     for name, meant in (_BY_CHANNELS | {None: _USUAL}).items()
 }
 _ORIENTATION = 0x0112  # The EXIF tag.
+_SCALING = " Scale it to 0-255 first, as in (a * (255 / a.max())).astype('uint8')."
 _REVERSED = {"rgb": "bgr", "bgr": "rgb"}
 
 # A writable, packed array as a pointer, far quicker than by `.ctypes`.
@@ -39,7 +41,7 @@ class ImageDescriptor(NamedTuple):
 
 def describe_image(image: np.ndarray, pixel_format: str | None) -> ImageDescriptor:
     """Rows may be padded or upside down. Only an array whose pixels are not side by side is copied."""
-    if not isinstance(image, np.ndarray) or image.dtype != BYTES or not 2 <= image.ndim <= 3:
+    if not isinstance(image, np.ndarray) or image.dtype not in (BYTES, _DEEP) or not 2 <= image.ndim <= 3:
         return describe_image(*_from_pillow(image, pixel_format))
     shape, strides = image.shape, image.strides
     height, width = shape[:2]
@@ -47,6 +49,11 @@ def describe_image(image: np.ndarray, pixel_format: str | None) -> ImageDescript
     name = _USUAL.get(channels, "") if pixel_format is None else str(pixel_format).lower().replace("gray", "grey")
     if _CHANNELS.get(name) != channels:
         raise EdgeAlignError(_mismatch(shape, pixel_format, name))
+    code, step = _CODES[name], channels
+    if image.itemsize == 2:
+        if name != "grey":
+            raise EdgeAlignError(f"a uint16 image must be grey, not {name}.{_SCALING}")
+        code, step = PixelFormat.GREY16.value, 2
     if name in _PLANAR:
         if height % 3 == 1:
             raise EdgeAlignError(
@@ -57,32 +64,33 @@ def describe_image(image: np.ndarray, pixel_format: str | None) -> ImageDescript
         raise EdgeAlignError(f"the image is {width} x {height}; the limit is {MAX_IMAGE_SIDE} pixels a side.")
     if channels == 3 and strides[2] == -1:
         return describe_image(image[..., ::-1], _REVERSED[name])
-    packed = strides[1] == channels and (channels == 1 or strides[2] == 1)
-    if not (packed and width * channels <= abs(strides[0]) <= MAX_IMAGE_BYTES // (height or 1)):
+    packed = strides[1] == step and (channels == 1 or strides[2] == 1)
+    if not (packed and width * step <= abs(strides[0]) <= MAX_IMAGE_BYTES // (height or 1)):
         image = image.copy()
-        strides = (width * channels,)
+        strides = (width * step,)
     address = ctypes.addressof(in_place(image)) if image.flags.carray else image.ctypes.data
-    return ImageDescriptor(image, address, width, height, strides[0], _CODES[name])
+    return ImageDescriptor(image, address, width, height, strides[0], code)
 
 
 def _from_pillow(image: Any, pixel_format: str | None) -> tuple[np.ndarray, str]:
-    """Upright, as OpenCV reads a file. Anything else is refused. So are deeper pixels, of unknown range."""
+    """Upright, as OpenCV reads a file. Anything else is refused, as are pixels of over 16 bits."""
     mode = image.mode if hasattr(image, "getbands") else None
-    if mode is not None and not mode.startswith(("I", "F")):
+    if mode is not None and mode not in ("I", "F"):
         if pixel_format is not None:
             raise EdgeAlignError("a PIL image knows its own format. Leave out pixel_format.")
         if image.getexif().get(_ORIENTATION, 1) != 1:
             from PIL.ImageOps import exif_transpose
 
             image = exif_transpose(image)
+        if mode.startswith("I;16"):
+            return np.asarray(image, _DEEP), "grey"
         wanted = "L" if mode in ("1", "L", "LA") else "RGB"
         return np.asarray(image if mode == wanted else image.convert(wanted)), "grey" if wanted == "L" else "rgb"
     array = isinstance(image, np.ndarray)
     given = f"a PIL image of mode {mode}" if mode else type(image).__name__
     given = f"{image.dtype} of shape {image.shape}" if array else given
-    deep = mode or (array and image.dtype != BYTES)
-    way_out = " Scale it to 0-255 first, as in (a * (255 / a.max())).astype('uint8')." if deep else ""
-    raise EdgeAlignError(f"the image must be a uint8 array of 2 or 3 dimensions, not {given}.{way_out}")
+    way_out = _SCALING if mode or (array and image.dtype not in (BYTES, _DEEP)) else ""
+    raise EdgeAlignError(f"the image must be a uint8 or uint16 array of 2 or 3 dimensions, not {given}.{way_out}")
 
 
 def _mismatch(shape: tuple[int, ...], pixel_format: str | None, name: str) -> str:

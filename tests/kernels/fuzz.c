@@ -42,9 +42,9 @@ static uint32_t hostile(uint32_t old) {
 }
 
 static int run(const ea_model *model) {
-    static const int pixel_bytes[] = {1, 1, 1, 1, 2, 2, 3, 3, 4, 4};
+    static const int pixel_bytes[] = {1, 1, 1, 1, 2, 2, 3, 3, 4, 4, 2};
     static const float odd[] = {0, -1, 1e30f, -1e30f, 16384, -16000, 1.0f / 0.0f, 0.0f / 0.0f};
-    int format = (int)pick(10), width = 1 + (int)pick(90), height = 1 + (int)pick(90);
+    int format = (int)pick(11), width = 1 + (int)pick(90), height = 1 + (int)pick(90);
     int row = width * pixel_bytes[format], stride = row + (int)pick(3), upside_down = (int)pick(2);
     uint8_t *pixels = guarded((size_t)stride * (height - 1) + row);
     for (int i = 0; i < stride * (height - 1) + row; i++) pixels[i] = (uint8_t)pick(256);
@@ -74,7 +74,7 @@ static int run(const ea_model *model) {
         }
         return EA_OK;
     }
-    if (!pick(9)) ea_crop_face(first, width, height, stride, format, box, 16, guarded(512), 512, guarded(format < 6 ? 256 : 768));
+    if (!pick(9)) ea_crop_face(first, width, height, stride, format, box, 16, guarded(512), 512, guarded(format < 6 || format > 9 ? 256 : 768));
     if (pick(2))
         return ea_align(model, first, width, height, stride, format, box, guarded(size), size, guarded(8 * landmarks), landmarks);
     return ea_measure(model, first, width, height, stride, format, box, &settings, guarded(size), size,

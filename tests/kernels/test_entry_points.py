@@ -85,7 +85,7 @@ def test_every_status_has_its_message(ert):
         *(("width", value, Status.BAD_IMAGE) for value in (0, -5, 51, 2**31 - 1)),
         *(("height", value, Status.BAD_IMAGE) for value in (0, 16385)),
         *(("stride", value, Status.BAD_IMAGE) for value in (49, -49, 2**30, -(2**31))),
-        *(("format", value, Status.BAD_IMAGE) for value in (-1, 10, layout.PixelFormat.BGR)),
+        *(("format", value, Status.BAD_IMAGE) for value in (-1, 11, layout.PixelFormat.BGR, layout.PixelFormat.GREY16)),
         ("box", (ctypes.c_float * 4)(0, 0, 0, 10), Status.BAD_BOX),
         ("box", (ctypes.c_float * 4)(50, 0, 10, 10), Status.BOX_OFF_IMAGE),
         ("size", 100, Status.BUFFER_TOO_SMALL),

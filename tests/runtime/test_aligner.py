@@ -103,6 +103,23 @@ def test_a_padded_nv21_frame_of_odd_size_gives_its_lumas_points(slim, face):
     np.testing.assert_array_equal(slim.align(frame, box, "nv21"), slim.align(luma, box))
 
 
+@pytest.mark.parametrize("bits", [8, 10, 12, 16])
+def test_16_bit_grey_of_any_depth_gives_the_points_of_its_top_8_bits(aligner, face, bits):
+    spare = np.random.default_rng(bits).integers(0, 1 << bits - 8, face.image.shape, np.uint16)
+    deep, expected = face.image.astype(np.uint16) << bits - 8 | spare, aligner.align(face.image, face.box)
+    for image in (deep, np.pad(deep, ((0, 0), (0, 3)))[:, :-3], np.asfortranarray(deep), Image.fromarray(deep)):
+        np.testing.assert_array_equal(aligner.align(image, face.box), expected)
+
+
+@pytest.mark.parametrize(("floor", "gain"), [(29_000, 1), (7_900, 3), (65_000, 2)])
+def test_a_narrow_band_of_16_bits_with_stuck_pixels_is_read_in_full(face, floor, gain):
+    thermal, (expected,) = floor + gain * face.image.astype(np.uint16), edge_align.find_faces(face.image)
+    thermal[4, 4::20], thermal[-5, 4::20] = 0, 65535
+    (found,) = edge_align.find_faces(thermal)
+    assert share_of_eyes(found.points, expected.points) < 0.015
+    assert np.corrcoef(found.crop(thermal).ravel(), found.crop(face.image).ravel())[0, 1] > 0.999
+
+
 @pytest.mark.parametrize("model", ["lbf", "ert", "dsn-slim", "dsn-trees"])
 def test_a_huge_faces_noise_and_texture_cost_little(model, dan, face):
     aligner, random, zoom = edge_align.load(model), np.random.default_rng(0), 3000 / face.box[2]
@@ -160,8 +177,8 @@ def test_a_bad_box_is_named(aligner, face, box, cause):
     [
         (None, None, "NoneType"),
         (np.zeros((9, 9)), None, "float64.*Scale it"),
-        (np.zeros((9, 9), np.uint16), None, "uint16.*Scale it"),
-        (Image.new("I;16", (9, 9)), None, "I;16.*Scale it"),
+        (np.zeros((9, 9, 3), np.uint16), None, "uint16.*Scale it"),
+        (Image.new("F", (9, 9)), None, "mode F.*Scale it"),
         (Image.new("RGB", (9, 9)), "bgr", "Leave out"),
         (np.zeros((3, 9, 9), np.uint8), None, "shape"),
         (np.zeros(9, np.uint8), None, "dimensions"),

@@ -168,7 +168,7 @@ def ea_crop_face(
         return Status.BUFFER_TOO_SMALL.value
     cropped, channels = as_pointer(workspace, uint16), int32(3 if image.first_weight else 1)
     for channel in range(channels):
-        plane = Image(advance(image.pixels, channel), width, height, stride, image.step, int32(0), int32(0))
+        plane = Image(advance(image.pixels, channel), width, height, stride, image.step, int32(0), image.window)
         crop(plane, int32(0), int32(0), Frame(centre, x_axis), side, cropped, TAPS_BY_SIZE)
         for index in range(int32(side * side)):
             out[channels * index + channel] = uint8(cropped[index] + layout.CROP_UNIT // 2 >> 5)  # Over CROP_UNIT.

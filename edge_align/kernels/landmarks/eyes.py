@@ -47,8 +47,8 @@ def mark_eye(eyes: EyeNetwork, image: Image, frame: Frame, mirrored: bool, works
     """Write an eye's EYE_POINTS, and return whether it is in view. The fewest taps keep the cost fixed."""
     network, bottom = as_pointer(at_address(eyes.section), NetworkHeader), point(0, to_float32(image.height - 1))
     if mirrored:  # The image read bottom-up and turned by a half is its mirror image.
-        pixels, width, height, stride, step, first, third = image
-        image = Image(advance(pixels, (height - 1) * stride), width, height, int32(-stride), step, first, third)
+        pixels, width, height, stride, step, weight, window = image
+        image = Image(advance(pixels, (height - 1) * stride), width, height, int32(-stride), step, weight, window)
         frame = Frame(frame.centre.conjugate() + bottom, -frame.x_axis.conjugate())
     box = box_of(frame)
     shape = run_network(network, int32(EYE_POINTS), image, box, FEWEST_TAPS, workspace)[0]
