@@ -33,7 +33,11 @@ class Board:
             raise EdgeAlignError("ssh is not installed. Install OpenSSH's client, or carry the job over with --bundle.")
 
     def target(self) -> str:
-        architecture = "".join(self._ssh("uname -m", subprocess.DEVNULL).split()[-1:])
+        # 32-bit Raspberry Pi OS may run on a 64-bit kernel, so the class in its shell's ELF header decides.
+        answer = self._ssh("uname -m; head -c 5 /bin/sh || true", subprocess.DEVNULL)
+        name, _, elf_class = answer.partition("\x7fELF")
+        architecture = "".join(name.split()[-1:])
+        architecture = "armv8l" if (architecture, elf_class) == ("aarch64", "\x01") else architecture
         if architecture not in (*_TARGETS, platform.machine()):
             raise EdgeAlignError(f"{self.host} is a {architecture} machine, for which there is no target.")
         return _TARGETS.get(architecture, "host")

@@ -16,13 +16,15 @@ from edge_align.converters.toolchain import run_tool
 from edge_align.errors import EdgeAlignError
 
 _USUAL_MHZ = {"cortex-a9": 792, "cortex-a53": 1200, "cortex-a72": 1500, "cortex-a76": 2400}  # i.MX6Q; Pi 3, 4 and 5.
+_USUAL_MHZ |= {"cortex-m7": 480, "cortex-m55": 400}  # STM32H743; Alif Ensemble.
 _OTHER_MHZ = 1000
 _STAND_INS = {"cortex-a76": "neoverse-n1"}  # Its server version. LLVM would model an A76 as the much older A57.
 _OLDEST_LLVM, _NEWEST_LLVM = 19, 40  # Older ones stop at an instruction that a model lacks.
 _MODELLED_SHARE = 0.998  # Of the instructions that ran.
 # A call costs one cycle, as the callee's blocks are counted too.
 _OPTIONS = ("-iterations=40", "-call-latency=1", "-skip-unsupported-instructions=any", "-all-views=0", "-summary-view")
-_ADDITION = {"armv7": "010080e2", "aarch64": "00040091"}
+_ADDITION = {"armv7": "010080e2", "aarch64": "00040091", "thumbv7em": "0130", "thumbv8.1m.main": "0130"}
+_FEATURES = {"armv7": "+neon", "aarch64": "+all"}  # A Cortex-M's name implies its own.
 _SEPARATOR = {"arm": "ffdfffe7", "thumb": "ffde", "aarch64": "ffff0000"}  # Each is a `udf`, which no block holds.
 
 
@@ -54,11 +56,13 @@ class CycleModel:
         """QEMU does not tell Thumb from ARM. A Thumb instruction has 2 bytes, or else a first halfword from 0xE800."""
         if self.architecture == "aarch64":
             return "aarch64"
+        if self.architecture.startswith("thumb"):
+            return "thumb"
         return "thumb" if any(len(each) == 4 for each in block) or all(each[2:4] >= "e8" for each in block) else "arm"
 
     def _costs(self, blocks: Sequence[Sequence[str]], mode: str) -> list[float]:
         """Each block's cycles for one instruction, or 0 if it could not be modelled."""
-        triple, features = self.architecture.replace("arm", mode), "+all" if mode == "aarch64" else "+neon"
+        triple, features = self.architecture.replace("arm", mode), _FEATURES.get(self.architecture, "")
         machine = [f"-mcpu={self.core}", f"-mattr={features}"]
         code = bytes.fromhex("".join("".join(block) + 2 * _SEPARATOR[mode] for block in blocks))
         disassembler = self.program.with_name(self.program.name.replace("mca", "mc"))

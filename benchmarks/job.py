@@ -6,6 +6,7 @@ import shlex
 import shutil
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, field, replace
+from functools import cache, partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -18,8 +19,8 @@ from edge_align.benchmarks.protocol import TRACKING_DETECTOR, packed_face, read_
 from edge_align.benchmarks.python_runner import our_subject
 from edge_align.benchmarks.subjects import RUNTIME_NAMES
 from edge_align.converters.board_package import board_package
-from edge_align.converters.c_library import build_libraries
-from edge_align.converters.toolchain import Toolchain
+from edge_align.converters.packages.linux import shared_library
+from edge_align.converters.packages.parts import Parts
 from edge_align.data.schemes import IBUG_68
 from edge_align.errors import EdgeAlignError
 from edge_align.files import write_atomically
@@ -30,6 +31,9 @@ SCRIPT, MANIFEST, REFERENCE, RESULTS = "run.sh", "job.json", "reference.npz", "r
 DLIB_NAME, MEDIAPIPE_NAME, YUNET_NAME = "dlib", "MediaPipe", "YuNet"
 NETWORK_ALONE = "TFLite, one pass alone"
 _FACES, _ROUNDS = "faces.bin", 6
+_INTERFACES = {"web": "JavaScript", "windows": "C, Windows DLL"}
+
+Runner = Callable[..., list[str]]  # From a runner's arguments to its whole command.
 
 
 @dataclass(frozen=True)
@@ -70,26 +74,32 @@ def write_job(folder: Path, plan: Plan) -> None:
     manifest = Manifest(identity, plan.target.name, plan.target.cpu, source, count, tracking=bool(plan.detector))
     commands = []
 
-    def add(entry: Entry, runner: Sequence[str], model_file: str, faces_file: str = _FACES) -> None:
+    def add(entry: Entry, runner: Runner, model_file: str, faces_file: str = _FACES) -> None:
         manifest.entries.append(entry)
-        commands.append([*runner, model_file, faces_file, *(["1", "mark"] if plan.emulator else [str(_ROUNDS)])])
+        rounds = ["1", "mark"] if plan.launcher.emulates else [str(_ROUNDS)]
+        commands.append(runner(model_file, faces_file, *rounds))
 
-    def python_runner(subject: str) -> list[str]:
+    def python_runner(subject: str, environment: Sequence[str] = ()) -> Runner:
         if not plan.native:
             _write_python_package(folder)
-        return [*plan.python, "-m", "edge_align.benchmarks.python_runner", subject]
+        return lambda *words: [*environment, *plan.python, "-m", "edge_align.benchmarks.python_runner", subject, *words]
 
-    def c_runner(build: Callable[[Toolchain], Path], name: str) -> list[str]:
+    @cache
+    def our_runner() -> Runner:
         assert plan.toolchain
-        shutil.copy(build(plan.toolchain), folder / name)
-        return [*plan.emulator, f"./{name}"]
+        return partial(plan.launcher.command, *building.write_runner(plan.toolchain, folder))
+
+    def dlib_runner() -> Runner:
+        assert plan.toolchain
+        shutil.copy(building.dlib_runner(plan.toolchain), folder / "dlib-runner")
+        return partial(plan.launcher.command, "./dlib-runner")
 
     if plan.detector:
         (folder / TRACKING_DETECTOR).write_bytes(plan.detector.file.deployed())
     environment = []
     if plan.native and plan.request.cpu and plan.toolchain:  # Python must run the kernels built for that CPU too.
         with TemporaryDirectory() as scratch:
-            (folder / SHARED_LIBRARY).write_bytes(build_libraries(plan.toolchain, Path(scratch), None)[SHARED_LIBRARY])
+            (folder / SHARED_LIBRARY).write_bytes(shared_library(Parts(plan.toolchain, Path(scratch), {})))
         environment = ["env", f"EDGE_ALIGN_LIBRARY={SHARED_LIBRARY}"]
 
     for index, (name, suffix, content, aligner, on_kernels) in enumerate(plan.models):
@@ -97,9 +107,9 @@ def write_job(folder: Path, plan: Plan) -> None:
         (folder / file).write_bytes(content)
         entry = Entry(name, RUNTIME_NAMES.get(suffix, "Python"), aligner.card.scheme, len(content), answers=aligns)
         if plan.native or not on_kernels:
-            add(entry, [*(environment if on_kernels else ()), *python_runner("edge-align")], file)
+            add(entry, python_runner("edge-align", environment if on_kernels else ()), file)
         if plan.toolchain and on_kernels:
-            add(replace(entry, interface="C"), c_runner(building.our_runner, "runner"), file)
+            add(replace(entry, interface=_INTERFACES.get(plan.target.system, "C")), our_runner(), file)
         call, arguments, points = our_subject(aligner, plan.detector)
         if points:
             desktop = np.array([points(call(*arguments(*face))) for face in read_faces(folder / _FACES)])
@@ -119,7 +129,7 @@ def write_job(folder: Path, plan: Plan) -> None:
         with (folder / "dlib-faces.bin").open("wb") as stream:
             stream.writelines(packed_face(image, dlib_box(*box)) for image, box in read_faces(folder / _FACES))
     for interface in plan.dlib_interfaces:
-        runner = c_runner(building.dlib_runner, "dlib-runner") if interface == "C" else python_runner("dlib")
+        runner = dlib_runner() if interface == "C" else python_runner("dlib")
         entry = Entry(DLIB_NAME, interface, IBUG_68.name, plan.dlib_model.stat().st_size, peer=True)
         add(entry, runner, "dlib.dat", "dlib-faces.bin")
 

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from edge_align.benchmarks import building
 from edge_align.benchmarks.cycles import CycleModel, find_cycle_model
+from edge_align.benchmarks.emulation import Launcher, emulated_python, find_launcher
 from edge_align.benchmarks.faces import FaceChoice
 from edge_align.benchmarks.subjects import DLIB_MODEL, KERNELS, deploy, mediapipe_mesh
 from edge_align.compiler.targets import find_target
@@ -55,6 +56,8 @@ class Plan:
     def __init__(self, request: Request, here: bool) -> None:
         self.request, self.target = request, find_target(request.target, request.cpu, request.float_abi)
         self.native = here and self.target.name == "host"  # Whether it runs on this machine with no emulator.
+        if not here and self.target.system in ("apple", "bare-metal"):
+            raise EdgeAlignError(f"a job needs a shell to run it, so there is none for {self.target.name}.")
         named, eyes = dict.fromkeys(request.models), bool(request.faces.clip) and request.eyes
         self.models = [each for model in named for each in deploy(model, request.backends, eyes)]
         for model in () if self.native else self.models:
@@ -73,21 +76,26 @@ class Plan:
             )
         # The landmark peers neither detect nor track.
         aligning = not self.detector and not any(isinstance(model.aligner, Detector) for model in self.models)
+        if not (aligning or self.detector) and self.target.system == "web":
+            raise EdgeAlignError("for wasm, a detector is measured as a part of tracking. Use --track and --detector.")
         if not (aligning or self.detector or self.faces.frame):
             self.faces = replace(self.faces, frame=(640, 480))
         peers = request.peers
         asked = bool(peers.mediapipe or peers.mediapipe_model)
         wanted = peers.mediapipe is not False and (asked or (self.native and aligning))
         self.mediapipe_model = mediapipe_mesh(peers.mediapipe_model, asked) if wanted else None
-        self.emulator = building.counting_emulator(self.target) if here and not self.native else []
+        self.launcher = find_launcher(self.target, request.notes) if here and not self.native else Launcher()
         self.cycle_model: CycleModel | None = None
         try:
-            self.cycle_model = find_cycle_model(self.target, request.mhz) if self.emulator else None
+            self.cycle_model = find_cycle_model(self.target, request.mhz) if self.launcher.counts else None
         except EdgeAlignError as error:
             request.notes.append(f"Estimates of time are left out: {error}")
         self.python = [sys.executable, "-P"] if self.native else [request.python]  # The target's interpreter.
-        if self.emulator and (self.mediapipe_model or peers.yunet_model or not on_kernels):
-            self.python = building.emulated_python(self.emulator, request.root)
+        if self.mediapipe_model or peers.yunet_model or not on_kernels:
+            if self.target.system != "linux":
+                raise EdgeAlignError(f"only our kernels are measured on {self.target.name}. Leave out other runtimes.")
+            if self.launcher.emulates:
+                self.python = emulated_python(self.launcher.prefix, request.root)
         self.toolchain: Toolchain | None = None  # None leaves out the C interface.
         try:
             self.toolchain = find_toolchain(request.target, request.cpu, request.cc, request.float_abi)
@@ -96,7 +104,7 @@ class Plan:
                 raise
             request.notes.append(f"The C interface is left out: {error}")
         self.dlib_model, asked = peers.dlib_model or DLIB_MODEL, bool(peers.dlib or peers.dlib_model)
-        wanted = peers.dlib is not False and (asked or (here and aligning))
+        wanted = peers.dlib is not False and (asked or (here and aligning and self.target.system == "linux"))
         self.dlib_interfaces = self._dlib_interfaces(asked) if wanted else []
 
     def _dlib_interfaces(self, asked: bool) -> list[str]:

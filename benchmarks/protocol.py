@@ -1,10 +1,11 @@
 """What passes between the harness and a runner, whatever the target or the language.
 
-A runner is called as `runner MODEL FACES ROUNDS`. FACES holds, for each face, a header and then its
-image's packed rows. The runner prints lines: `load NS`; `call NS` for each face in each round; `points X Y ...` for
-each face in the first, unless it runs a network alone; `peak_kb N`; and at last `done` or `error TEXT`. Under QEMU,
-the counter adds `mark N` before and after each timed step. After a call it adds `block HEX...` for each block
-that is new, and `runs INDEX N ...` for all that ran. A job's transcript is those lines under `== ` headings.
+A runner is called as `runner MODEL FACES ROUNDS`. FACES holds, for each face, a header and then its image's packed
+rows. The runner prints lines: `load NS`; `call NS` for each face in each round; `points HEX`, the floats' bytes, for
+each face in the first, unless it runs a network alone; `peak_kb N`; and at last `done` or `error TEXT`. A number is
+decimal, or begins with 0x. Under QEMU, the counter adds `mark N` before and after each timed step. After a call it adds
+`block HEX...` for each block that is new, and `runs INDEX N ...` for all that ran. A job's transcript is those lines
+under `== ` headings.
 """
 
 import re
@@ -59,9 +60,9 @@ def parse_run(lines: list[str], name: str) -> Measurements:
         word, _, rest = line.partition(" ")
         try:
             if word in numbers:
-                numbers[word].append(int(rest))
+                numbers[word].append(int(rest, 0))
             elif word == "points":
-                points.append(np.array(rest.split(), np.float32).reshape(-1, 2))
+                points.append(np.frombuffer(bytes.fromhex(rest), "<f4").reshape(-1, 2))
             elif word == "block":
                 blocks.append(rest.split())
             elif word == "runs":

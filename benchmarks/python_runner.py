@@ -107,7 +107,7 @@ def main(name: str, model: str, faces: str, rounds: str, mark: str = "") -> None
             lines.append(f"call {now() - start}")
             answers += [] if round_ else [answer]
     if subject.points:
-        lines += [f"points {' '.join(map(str, np.ravel(subject.points(answer)).tolist()))}" for answer in answers]
+        lines += [f"points {np.asarray(subject.points(answer), '<f4').tobytes().hex()}" for answer in answers]
     if (status := Path("/proc/self/status")).exists():
         lines += [f"peak_kb {size}" for size in re.findall(r"VmHWM:\s*(\d+)", status.read_text())]
     print(*lines, "done", sep="\n")

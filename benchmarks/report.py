@@ -4,12 +4,12 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
-from edge_align.benchmarks.results import MICROSECONDS, Run
+from edge_align.benchmarks.results import MICROSECONDS, NOTHING, Run
 
 
 def heading(run: Run) -> list[str]:
     if run.emulated:
-        machine = f"{run.cpu}: instruction counts, not board times"
+        machine = f"{run.cpu}: {'results only' if run.unit == NOTHING else 'instruction counts, not board times'}"
     else:
         clock = f"{run.clock_mhz:.0f} MHz" if run.clock_mhz else "clock unknown"
         machine = f"{run.cpu}, {clock}, governor {run.governor or 'unknown'}; one core"
@@ -47,7 +47,7 @@ def table(run: Run) -> list[list[str]]:
     shown = [
         [name, *("-" if value is None else format(value, spec) for value in values)]
         for name, spec, values in columns
-        if any(value is not None for value in values)
+        if any(value is not None for value in values) and not (run.unit == NOTHING and "instr." in name)
     ]
     return [list(row) for row in zip(*shown, strict=True)]
 

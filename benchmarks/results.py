@@ -18,6 +18,7 @@ from edge_align.evaluation.metrics import usual_errors
 from edge_align.files import read_text
 
 MICROSECONDS, INSTRUCTIONS = "microseconds", "instructions"
+NOTHING = "none"  # The unit under an emulator that cannot count. Only results are checked, and every cost is 0.
 _RATIO_FIELDS = {DLIB_NAME: "times_dlib", MEDIAPIPE_NAME: "times_mediapipe", YUNET_NAME: "times_yunet"}
 _ARM_PARTS = {"0xc07": "A7", "0xc08": "A8", "0xc09": "A9", "0xc0f": "A15", "0xd03": "A53", "0xd04": "A35"}
 _ARM_PARTS |= {"0xd05": "A55", "0xd07": "A57", "0xd08": "A72", "0xd09": "A73", "0xd0b": "A76"}
@@ -77,7 +78,7 @@ class Run:
         raise EdgeAlignError(f"{path} is not a run that `bench --save` wrote.")
 
 
-def score_job(job: Path, transcript: str, emulated: bool, model: CycleModel | None = None) -> Run:
+def score_job(job: Path, transcript: str, unit: str = MICROSECONDS, model: CycleModel | None = None) -> Run:
     manifest, parts = Manifest.read(job), split_transcript(transcript)
     if f"job {manifest.identity}" not in parts or "machine" not in parts:
         raise EdgeAlignError(f"the results are cut short, or are not from the job in {job}. Run its run.sh again.")
@@ -86,7 +87,7 @@ def score_job(job: Path, transcript: str, emulated: bool, model: CycleModel | No
             reference = dict(stored)
     except (OSError, ValueError, BadZipFile):
         raise EdgeAlignError(f"{job / REFERENCE} is missing or damaged. Write the bundle again.") from None
-    unit, per_unit = (INSTRUCTIONS, 1) if emulated else (MICROSECONDS, 1000)
+    emulated, per_unit = unit != MICROSECONDS, {MICROSECONDS: 1000, INSTRUCTIONS: 1, NOTHING: np.inf}[unit]
     found = [parse_run(parts.get(f"run {index}", []), entry.model) for index, entry in enumerate(manifest.entries)]
     rows = [_row(manifest, index, each, reference, per_unit) for index, each in enumerate(found)]
     for row, each in zip(rows, found, strict=True):
@@ -95,7 +96,7 @@ def score_job(job: Path, transcript: str, emulated: bool, model: CycleModel | No
             row.estimated_cycles = float(np.median(cycles) if row.mean is None else cycles.mean())
             row.estimated_ms = row.estimated_cycles / model.mhz / 1000
             row.estimated_worst_ms = row.worst and float(cycles.max()) / model.mhz / 1000
-    for peer in (row for row, entry in zip(rows, manifest.entries, strict=True) if entry.peer):
+    for peer in (row for row, entry in zip(rows, manifest.entries, strict=True) if entry.peer and row.median):
         for row in rows:
             if peer.model != DLIB_NAME or peer.interface == row.interface:
                 setattr(row, _RATIO_FIELDS[peer.model], peer.median / row.median)
@@ -106,14 +107,15 @@ def score_job(job: Path, transcript: str, emulated: bool, model: CycleModel | No
     )
 
 
-def _row(manifest: Manifest, index: int, found: Measurements, reference: dict[str, Any], per_unit: int) -> Row:
+def _row(manifest: Manifest, index: int, found: Measurements, reference: dict[str, Any], per_unit: float) -> Row:
     entry, count = manifest.entries[index], manifest.count
     if len(found.points) != count * entry.answers or len({points.shape for points in found.points}) > 1:
         raise EdgeAlignError(f"the results for {entry.model} lack some faces or points. Copy them again.")
     # The first round warms the caches and pages the model in.
     points, warm = np.array(found.points), np.divide(found.calls[count:] or found.calls, per_unit)
     median, p99 = np.percentile(warm, (50, 99)).tolist()
-    row = Row(entry.model, entry.interface, median, p99, found.load / per_unit, found.peak_kb, entry.file_bytes)
+    peak = found.peak_kb if median else None  # Or it would be the emulator's.
+    row = Row(entry.model, entry.interface, median, p99, found.load / per_unit, peak, entry.file_bytes)
     if "truth" in reference and reference["truth"].shape == points.shape:
         row.normalisation, errors = usual_errors(points, reference["truth"], scheme_named(entry.scheme))
         row.error = float(errors.mean())

@@ -17,6 +17,7 @@ import typer
 
 from edge_align import Tracker
 from edge_align.benchmarks import building, scenes
+from edge_align.benchmarks.emulation import counting
 from edge_align.benchmarks.faces import FaceChoice, Sample, chosen_faces
 from edge_align.benchmarks.protocol import TRACKING_DETECTOR, packed_face, parse_run
 from edge_align.benchmarks.scenes import HEIGHT, WIDTH, Person, Sensor
@@ -114,7 +115,7 @@ def instructions(frames: Pictures) -> np.ndarray:
             Path(scratch, name).write_bytes(open_file(model).deployed())
         with Path(scratch, "frames").open("wb") as stream:
             stream.writelines(packed_face(frame, (0, 0, 1, 1)) for frame in frames)
-        runner = *building.counting_emulator(toolchain.target), str(building.our_runner(toolchain))
+        runner = counting(toolchain.target).command(str(building.linux_runner(toolchain)))
         done = subprocess.run([*runner, "model", "frames", "1", "mark"], cwd=scratch, capture_output=True, text=True)
     return np.array(parse_run((done.stdout + done.stderr).splitlines(), MODEL).calls)
 

@@ -1,4 +1,4 @@
-"""A model and the kernels as a folder for C, C++ and a board's Python."""
+"""A model and the kernels as a folder for one target: its libraries, a binding and an example."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -6,24 +6,27 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 
-import edge_align
-from edge_align.compiler.build import compile
-from edge_align.compiler.targets import Target, target_machine
-from edge_align.converters.board_package import board_package
 from edge_align.converters.cutting import chosen_landmarks, cut_card
+from edge_align.converters.packages import android, apple, bare_metal, linux, web, windows
+from edge_align.converters.packages.parts import Files, Package, Parts
 from edge_align.converters.toolchain import Toolchain
 from edge_align.errors import EdgeAlignError
 from edge_align.files import PathLike, check_output, write_together
-from edge_align.kernels.layout import SECTION_ALIGNMENT, Engine, Tag
+from edge_align.kernels.layout import Engine, Tag
 from edge_align.runtime import loading
 from edge_align.runtime.aligner import KernelAligner
-from edge_align.runtime.binding import SHARED_LIBRARY
-from edge_align.runtime.loading import DEFAULT_DETECTOR, DEFAULT_MODEL, model_path, open_file
+from edge_align.runtime.card import Card
+from edge_align.runtime.loading import DEFAULT_DETECTOR, model_path, open_file
 from edge_align.runtime.model_file import ModelFile
 
-C_FILES = Path(__file__).with_name("c")
-_MODEL_LIBRARY = "libedge_align_model.a"
-_MARK = "edge_align-config.cmake"
+_PACKAGES = {
+    "linux": linux.PACKAGE,
+    "android": android.PACKAGE,
+    "apple": apple.PACKAGE,
+    "windows": windows.PACKAGE,
+    "web": web.PACKAGE,
+    "bare-metal": bare_metal.PACKAGE,
+}
 
 
 @dataclass(frozen=True)
@@ -68,60 +71,37 @@ def export_c(
         kept = np.array(chosen_landmarks(file, landmarks), "<u2")
         changes = {Tag.CARD: cut_card(file.card).to_bytes(), Tag.SUBSET: kept.tobytes()}
     eyes_file = loading.load_eyes(eyes, aligner, finder)
-    models = {"model": file.deployed(changes | file.carrying(eyes_file)), "detector": finder.file.deployed()}
-    files = {path.name: path.read_bytes() for path in C_FILES.iterdir() if path.is_file()}
-    files["edge_align.pc"] = files["edge_align.pc"].replace(b"@VERSION@", edge_align.__version__.encode())
-    files |= {f"{name}.eam": content for name, content in models.items()}
+    models = {"model.eam": file.deployed(changes | file.carrying(eyes_file)), "detector.eam": finder.file.deployed()}
+    package, used = _PACKAGES[target.system], [each for each in (file, eyes_file, finder.file) if each]
     with TemporaryDirectory() as scratch:
-        files |= build_libraries(toolchain, Path(scratch), models if embed else None)
-    # On the board it takes the place of the bundled model of its kind.
-    bundled = set(loading.bundled_names()) - {DEFAULT_DETECTOR}
-    kind = file.card.kind if file.card.kind in bundled else DEFAULT_MODEL
-    package = board_package() | {SHARED_LIBRARY: files[SHARED_LIBRARY], f"models/{kind}.eam": models["model"]}
-    package[f"models/{DEFAULT_DETECTOR}.eam"] = models["detector"]
-    everything = files | {f"python/edge_align/{name}": content for name, content in package.items()}
-
-    exported_before = (out / _MARK).exists()
-    for name in everything:
-        check_output(out / name, [model_path(model), model_path(detector or DEFAULT_DETECTOR)])
-        if (out / name).exists() and not exported_before:
-            raise EdgeAlignError(f"{out / name} exists, and is not from an earlier export. Choose another --out.")
-    for example in ("example.c", "camera.c"):
-        if (out / example).exists():
-            del everything[example]  # It is there to be edited.
-    write_together({out / name: everything[name] for name in sorted(everything, key=lambda name: name != _MARK)})
-    if not embed and exported_before:
-        (out / _MODEL_LIBRARY).unlink(missing_ok=True)  # It would hold the last export's model.
-    for other in bundled - {kind} if exported_before else ():
-        (out / f"python/edge_align/models/{other}.eam").unlink(missing_ok=True)
-    sizes = {name: len(content) for name, content in sorted(files.items())}
-    parts = [each for each in (file, eyes_file, finder.file) if each]
-    terms = tuple(dict.fromkeys(term for each in parts for term in each.card.terms))
-    workspace = max(each.workspace_size for each in parts[:-1])
+        files = package.build(Parts(toolchain, Path(scratch), models, embed, file.card.kind, out))
+    files["NOTICE"] = _notice([each.card for each in used])
+    _write(package, files, out, [model_path(model), model_path(detector or DEFAULT_DETECTOR)])
+    sizes = {name: len(content) for name, content in sorted(files.items()) if not name.startswith(linux.PYTHON)}
+    terms = tuple(dict.fromkeys(term for each in used for term in each.card.terms))
+    workspace = max(each.workspace_size for each in used[:-1])
     return ExportReport(str(out), target.name, target.cpu, target.triple, sizes, workspace, terms, file.card.rotation)
 
 
-def build_libraries(toolchain: Toolchain, scratch: Path, embedded: dict[str, bytes] | None) -> dict[str, bytes]:
-    kernels = scratch / "edge_align.o"
-    kernels.write_bytes(compile(toolchain.target))
-    toolchain.archive(scratch / "libedge_align.a", kernels)
-    arguments = (each.format(library=SHARED_LIBRARY) for each in toolchain.target.linker_arguments)
-    toolchain.compile(*arguments, kernels, "-o", scratch / SHARED_LIBRARY)
-    if embedded is not None:
-        # An object each, so that a program which does not detect leaves the detector out.
-        for name, content in embedded.items():
-            (scratch / f"edge_align_{name}.o").write_bytes(_data_object(name, content, toolchain.target))
-            toolchain.archive(scratch / _MODEL_LIBRARY, scratch / f"edge_align_{name}.o")
-    return {path.name: path.read_bytes() for path in scratch.glob("lib*")}
+def _notice(cards: list[Card]) -> bytes:
+    """The package travels without the command's output, and the models' terms must go with it."""
+    lines = ["The code here is from edge-align, under the MIT licence. Each model has terms of its own."]
+    for card in cards:
+        lines += ["", card.name, *(f"  Trained on: {each}" for each in card.training_data)]
+        lines += [f"  Terms: {each}" for each in card.terms]
+    return "\n".join([*lines, ""]).encode()
 
 
-def _data_object(name: str, content: bytes, target: Target) -> bytes:
-    import llvmlite.binding as llvm
-
-    escaped = "\\" + content.hex("\\")
-    module = llvm.parse_assembly(
-        f'target triple = "{target.triple}"\n'
-        f'@ea_{name}_bytes = constant [{len(content)} x i8] c"{escaped}", align {SECTION_ALIGNMENT}\n'
-        f"@ea_{name}_size = constant i32 {len(content)}, align 4\n"
-    )
-    return bytes(target_machine(target).emit_object(module))
+def _write(package: Package, files: Files, out: Path, inputs: list[Path]) -> None:
+    exported_before = (out / package.mark).exists()
+    for name in files:
+        check_output(out / name, inputs)
+        if (out / name).exists() and not exported_before:
+            raise EdgeAlignError(
+                f"{out / name} exists, and is not from an earlier export for this system. Choose another --out."
+            )
+    outdated = set(package.outdated(out) if exported_before else ()) - {out / name for name in files}
+    names = [name for name in files if not (name in package.examples and (out / name).exists())]
+    write_together({out / name: files[name] for name in sorted(names, key=lambda name: name != package.mark)})
+    for path in outdated:
+        path.unlink(missing_ok=True)

@@ -1,4 +1,4 @@
-"""The C compiler that links the kernels for a target: the user's, the system's, or ziglang."""
+"""The tools that link the kernels for a target: ziglang, or for Linux the user's or the system's C compiler."""
 
 import importlib.util
 import re
@@ -24,8 +24,8 @@ class Toolchain:
     def compile(self, *arguments: str | Path) -> None:
         run_tool([*self.compiler, *arguments])
 
-    def archive(self, library: Path, member: Path) -> None:
-        run_tool([*self.archiver, "rcsD", library, member])
+    def archive(self, library: Path, *members: Path) -> None:
+        run_tool([*self.archiver, "rcsD", library, *members])
 
     def for_cpp(self) -> "Toolchain":
         """The C++ compiler that goes with this one."""
@@ -49,9 +49,18 @@ def run_tool(command: list[str | Path], stdin: str = "") -> str:
     return done.stdout
 
 
+def zig(*arguments: str | Path) -> None:
+    run_tool([*_ZIG, *arguments])
+
+
 def split_command(command: str, windows: bool = sys.platform == "win32") -> list[str]:
     """On Windows a backslash separates folders, and escapes nothing."""
     return shlex.split(command.replace("\\", "\\\\") if windows else command)
+
+
+def desktop_target() -> str:
+    """The target whose library runs on this machine."""
+    return {"win32": "windows", "darwin": "macos"}.get(sys.platform, "host")
 
 
 def find_toolchain(
@@ -60,19 +69,21 @@ def find_toolchain(
     """`cc` is a command with its flags, such as a Yocto SDK's $CC, or "zig". Its float ABI is the one built for."""
     target = find_target(target_name, cpu, float_abi)
     if target.name == "host" and not re.search(r"linux-(gnu|musl|\w*eabi|\w*eabihf)$", target.triple):
-        raise EdgeAlignError(f"C libraries are built for Linux, which {target.triple} is not. Name a board's --target.")
-    architecture, *_, abi = target.triple.split("-")
+        raise EdgeAlignError(f"the target host is for Linux, which {target.triple} is not. Name another --target.")
+    machine, *_, abi = target.triple.split("-")
     system = target.compiler.format(abi=abi)
-    if cc is None and shutil.which(system):
+    if cc not in (None, "zig") and not system:
+        raise EdgeAlignError(f"--cc is for Linux targets. For {target.name}, ziglang links the library.")
+    if cc is None and system and shutil.which(system):
         cc = system
     if cc in (None, "zig"):
         if importlib.util.find_spec("ziglang") is None:
+            others = f", install {system}, or name your board's compiler with --cc" * bool(system)
             raise EdgeAlignError(
-                f"there is no linker for {target.name}. Run `pip install ziglang` (the cross extra), "
-                f"install {system}, or name your board's compiler with --cc."
+                f"there is no linker for {target.name}. Run `pip install ziglang` (the cross extra){others}."
             )
-        flags = ["-target", f"{architecture.removesuffix('v7')}-linux-{abi.replace('gnu', 'musl')}"]
-        return Toolchain(target, (*_ZIG, "cc", *flags, *target.zig_flags), (*_ZIG, "ar"))
+        names = {"machine": machine.removesuffix("v7"), "abi": re.sub("gnu|android", "musl", abi)}
+        return Toolchain(target, (*_ZIG, "cc", *(flag.format(**names) for flag in target.zig_flags)), (*_ZIG, "ar"))
     try:
         compiler = tuple(split_command(cc or "")) or (system,)
     except ValueError as error:

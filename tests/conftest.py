@@ -10,7 +10,7 @@ import pytest
 from hypothesis import settings
 
 import edge_align
-from edge_align.benchmarks.building import emulated_python
+from edge_align.benchmarks.emulation import emulated_python
 from edge_align.cli.main import main
 from edge_align.converters.network import Filters, SlimModel
 from edge_align.data.images import to_grey, write_image
@@ -107,8 +107,8 @@ def make_clip(stage):
 def armhf_root(need):
     need("qemu-arm")
     root = Path(__file__).parents[1] / "build/armhf"
-    if not (root / "with-tflite").exists():
-        pytest.skip("needs an armhf root: run .ci/armhf-root build/armhf")
+    if not (root / "complete").exists():
+        pytest.skip("needs an armhf root: run .ci/arm-root armhf build/armhf")
     return root
 
 

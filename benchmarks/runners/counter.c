@@ -1,8 +1,10 @@
-/* A QEMU plugin that counts a single-threaded guest's instructions and blocks between system calls numbered MARK.
- * See protocol.py for what it prints. Distributions ship no plugin header, so the calls are declared here. */
+/* A QEMU plugin that counts a single-threaded guest's instructions and blocks between marks: system calls numbered MARK
+ * or, where that is 0, Thumb's `sev`. See protocol.py for what it prints.
+ * Distributions ship no plugin header, so the calls are declared here. */
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 struct translation;
 struct instruction;
@@ -34,6 +36,8 @@ static void end_block(void) {
     current = NULL;
 }
 
+static void mark(unsigned cpu, void *data);
+
 static void executed(unsigned cpu, void *data) {
     struct block *piece = data;
     count += piece->instructions;
@@ -61,7 +65,8 @@ static void translated(uint64_t id, struct translation *translation) {
         *code++ = ' ', piece->end += size;
         for (size_t at = 0; bytes && at < size && at < 4; at++) code += sprintf(code, "%02x", bytes[at]);
     }
-    qemu_plugin_register_vcpu_tb_exec_cb(translation, executed, 0, piece);
+    int is_mark = !MARK && strncmp(piece->code, " 40bf", 5) == 0;
+    qemu_plugin_register_vcpu_tb_exec_cb(translation, is_mark ? mark : executed, 0, piece);
 }
 
 static void print_code(const struct block *block) {
@@ -69,9 +74,7 @@ static void print_code(const struct block *block) {
     fprintf(out, "%s%s", block->shorter ? "" : "\nblock", block->code);
 }
 
-static void called(uint64_t id, unsigned cpu, int64_t number, uint64_t a, uint64_t b, uint64_t c, uint64_t d,
-                   uint64_t e, uint64_t f, uint64_t g, uint64_t h) {
-    if (number != MARK) return;
+static void mark(unsigned cpu, void *data) {
     end_block();
     fprintf(out, "mark %" PRIu64, count);
     if (++marks > 2 && marks % 2 == 0) { /* A call has ended. The first two marks are around loading. */
@@ -84,6 +87,11 @@ static void called(uint64_t id, unsigned cpu, int64_t number, uint64_t a, uint64
     for (; recent; recent = recent->next) recent->runs = 0;
     fprintf(out, "\n");
     fflush(out);
+}
+
+static void called(uint64_t id, unsigned cpu, int64_t number, uint64_t a, uint64_t b, uint64_t c, uint64_t d,
+                   uint64_t e, uint64_t f, uint64_t g, uint64_t h) {
+    if (number == MARK) mark(cpu, NULL);
 }
 
 int qemu_plugin_install(uint64_t id, const void *info, int argc, char **argv) {

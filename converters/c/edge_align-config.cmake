@@ -1,5 +1,5 @@
 # find_package(edge_align CONFIG), with edge_align_DIR set to this folder, gives:
-#   edge_align::edge_align   the static library
+#   edge_align::edge_align   the static library, or on Windows the DLL
 #   edge_align::shared       the shared library
 #   edge_align::model        the model's bytes, if exported with --embed
 #   edge_align_MODEL         the path of the model file
@@ -10,10 +10,16 @@ function(_edge_align_import name kind file)
     add_library(edge_align::${name} ${kind} IMPORTED)
     set_target_properties(edge_align::${name} PROPERTIES
       IMPORTED_LOCATION "${CMAKE_CURRENT_LIST_DIR}/${file}"
-      INTERFACE_INCLUDE_DIRECTORIES "${CMAKE_CURRENT_LIST_DIR}")
+      INTERFACE_INCLUDE_DIRECTORIES "${CMAKE_CURRENT_LIST_DIR}" ${ARGN})
   endif()
 endfunction()
 
-_edge_align_import(edge_align STATIC libedge_align.a)
-_edge_align_import(shared SHARED libedge_align.so)
-_edge_align_import(model STATIC libedge_align_model.a)
+if(WIN32)
+  _edge_align_import(edge_align SHARED edge_align.dll IMPORTED_IMPLIB "${CMAKE_CURRENT_LIST_DIR}/edge_align.lib")
+  _edge_align_import(shared SHARED edge_align.dll IMPORTED_IMPLIB "${CMAKE_CURRENT_LIST_DIR}/edge_align.lib")
+  _edge_align_import(model STATIC edge_align_model.lib)
+else()
+  _edge_align_import(edge_align STATIC libedge_align.a)
+  _edge_align_import(shared SHARED libedge_align.so.1)
+  _edge_align_import(model STATIC libedge_align_model.a)
+endif()

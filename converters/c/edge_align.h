@@ -203,7 +203,7 @@ ea_status ea_track(void *tracker, const void *pixels, int32_t width, int32_t hei
                    ea_pixel_format format, int64_t microseconds, ea_face *faces, float *points, uint32_t capacity,
                    uint32_t *count);
 
-/* The models as linkable bytes, for ea_open. In libedge_align_model.a, which `export --embed` writes. */
+/* The models as linkable bytes, for ea_open. `export --embed` writes them as a library of their own. */
 extern const unsigned char ea_model_bytes[], ea_detector_bytes[];
 extern const uint32_t ea_model_size, ea_detector_size;
 

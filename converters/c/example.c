@@ -3,13 +3,9 @@
  *   cc example.c libedge_align.a -o example
  *   ./example model.eam frame.raw nv12 640 480 LEFT TOP WIDTH HEIGHT
  */
-#include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
 #include "edge_align.h"
 
@@ -19,21 +15,21 @@ static const struct {
     int pixel_bytes;
 } formats[] = {{"grey", EA_GREY, 1}, {"nv12", EA_NV12, 1}, {"nv21", EA_NV21, 1}, {"i420", EA_I420, 1},
                {"yuyv", EA_YUYV, 2}, {"uyvy", EA_UYVY, 2}, {"rgb", EA_RGB, 3},   {"bgr", EA_BGR, 3},
-               {"rgba", EA_RGBA, 4}, {"bgra", EA_BGRA, 4}};
+               {"rgba", EA_RGBA, 4}, {"bgra", EA_BGRA, 4}, {"grey16", EA_GREY16, 2}};
 
 static void fail(const char *what, const char *why) {
     fprintf(stderr, "error: %s: %s\n", what, why);
     exit(1);
 }
 
-static const void *map_file(const char *path, uint32_t *size) {
-    struct stat about;
-    int file = open(path, O_RDONLY);
-    if (file < 0 || fstat(file, &about) != 0) fail(path, "cannot be opened");
-    *size = (uint32_t)about.st_size;
-    const void *bytes = mmap(NULL, *size, PROT_READ, MAP_PRIVATE, file, 0);
-    if (bytes == MAP_FAILED) fail(path, "is empty or cannot be mapped");
-    close(file);
+static const void *read_file(const char *path, uint32_t *size) {
+    FILE *file = fopen(path, "rb");
+    if (!file || fseek(file, 0, SEEK_END) != 0) fail(path, "cannot be opened");
+    *size = (uint32_t)ftell(file);
+    rewind(file);
+    void *bytes = malloc(*size);
+    if (!bytes || fread(bytes, *size, 1, file) != 1) fail(path, "is empty or cannot be read");
+    fclose(file);
     return bytes;
 }
 
@@ -46,7 +42,7 @@ int main(int argc, char **argv) {
 
     ea_model model;
     uint32_t model_size, frame_size;
-    const void *model_bytes = map_file(argv[1], &model_size);
+    const void *model_bytes = read_file(argv[1], &model_size);
     ea_status status = ea_open(&model, model_bytes, model_size);
     if (status != EA_OK) fail(argv[1], ea_status_message(status));
 
@@ -57,7 +53,7 @@ int main(int argc, char **argv) {
     size_t kind = 0;
     while (strcmp(formats[kind].name, argv[3]) != 0)
         if (++kind == sizeof formats / sizeof *formats) fail(argv[3], "is not a pixel format");
-    const void *frame = map_file(argv[2], &frame_size);
+    const void *frame = read_file(argv[2], &frame_size);
     int width = atoi(argv[4]), height = atoi(argv[5]);
     if (width < 1 || height < 1 || (uint64_t)width * height * formats[kind].pixel_bytes > frame_size)
         fail(argv[2], "does not hold a frame of that size");

@@ -62,7 +62,7 @@ def bench(
     from edge_align.benchmarks.board import Board
     from edge_align.benchmarks.faces import FaceChoice
     from edge_align.benchmarks.plan import Peers, Request
-    from edge_align.benchmarks.results import Run
+    from edge_align.benchmarks.results import NOTHING, Run
 
     measuring = not results and (not compare or any((models, target, ssh, bundle, data, track)))
     if sum(each is not None for each in (ssh, bundle, results)) > 1:
@@ -84,7 +84,7 @@ def bench(
         faces = FaceChoice(data or (), limit, _frame_size(frame), colour, track)
         board = None if ssh is None else Board(ssh, remote_dir, ssh_config)
         target_name = target.value if target else board.target() if board else "host"
-        if mhz and (board or bundle or target_name == "host"):
+        if mhz and (board or bundle or target_name in ("host", "windows", "wasm")):
             raise BadParameter("--mhz is for an emulated --target. A real machine is timed at its own clock.")
         peers = Peers(dlib, dlib_model, mediapipe, mediapipe_model, yunet_model)
         models, backends = models or [DEFAULT_MODEL], [each.value for each in backend or [Backend.KERNELS]]
@@ -100,6 +100,9 @@ def bench(
         steps = f"Wrote {bundle}. Copy it to the board, run `sh run.sh` in it, copy results.txt back into it, then run:"
         output.show({"bundle": str(bundle)}, json, steps, f"  edge-align bench --results {shlex.quote(str(bundle))}")
         return
+    if (save or plot) and new and new[0].unit == NOTHING:
+        output.warn("Nothing was counted, so the run is not saved or drawn.")
+        save = plot = None
     if save:
         write_atomically(save, new[0].to_json().encode())
     if plot:

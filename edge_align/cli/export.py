@@ -12,9 +12,11 @@ Precision = Literal["int8", "float"]
 
 def export(
     model: options.Model,
-    out: Annotated[Path, Option(help="The folder to write for C, or the .tflite or .onnx file.")],
+    out: Annotated[Path, Option(help="The folder to write for a library, or the .tflite or .onnx file.")],
     format: Annotated[Format | None, Option(help="What to write. Default: by --out's ending, or else c.")] = None,
-    target: Annotated[TargetName | None, Option(help=f"What to build C for: {TARGET_HELP}. Default: host.")] = None,
+    target: Annotated[
+        TargetName | None, Option(help=f"What to build a library for: {TARGET_HELP}. Default: host.")
+    ] = None,
     cpu: options.Cpu = None,
     cc: options.Cc = None,
     float_abi: options.FloatAbi = None,
@@ -29,20 +31,21 @@ def export(
     ] = None,
     json: options.Json = False,
 ) -> None:
-    """Build a C library and a NumPy-only Python package for a board, or write a TFLite or ONNX file."""
+    """Build a library with its binding for a board, a phone or a browser, or write a TFLite or ONNX file."""
     kind = format or {".tflite": "tflite", ".onnx": "onnx"}.get(out.suffix.lower(), "c")
     if kind == "c":
         if precision or data or max_drift is not None:
             raise BadParameter("--precision, --data and --max-drift are for TFLite and ONNX.")
         from edge_align.converters.c_library import export_c
-        from edge_align.converters.toolchain import find_toolchain
+        from edge_align.converters.toolchain import desktop_target, find_toolchain
 
-        toolchain = find_toolchain(str(target or "host"), cpu, cc, float_abi)
+        toolchain = find_toolchain(desktop_target() if target in (None, "host") else str(target), cpu, cc, float_abi)
         built = export_c(model, toolchain, out, embed, detector, landmarks, options.eyes(eyes))
         files = output.table(*([f"  {name}", f"{size:,} bytes"] for name, size in built.files.items()))
-        lines = [f"Wrote {built.out} for {built.triple} ({built.cpu}):", *files, "  python/"]
+        lines = [f"Wrote {built.out} for {built.triple} ({built.cpu}):", *files]
+        lines += ["  python/"] * (toolchain.target.system == "linux")
         lines.append(f"The model needs {built.workspace_bytes:,} bytes of workspace.")
-        lines += [f"It is for a rotated camera: set ea_settings.rotation to {built.rotation}."] * bool(built.rotation)
+        lines += [f"It is for a rotated camera: set the tracker's rotation to {built.rotation}."] * bool(built.rotation)
         output.show(built, json, *lines, *(f"The model's terms: {terms}" for terms in built.terms))
         return
     if cpu or cc or float_abi or embed or detector or eyes:

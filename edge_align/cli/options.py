@@ -24,7 +24,9 @@ Raw = Annotated[str | None, Option(metavar="FORMAT:WxH", help="Read raw dumps, s
 Rotate = Annotated[int | None, Option(help="The clockwise rotation that sets frames upright: 0, 90, 180 or 270.")]
 Cpu = Annotated[str | None, Option(help="A particular processor, as LLVM names it (cortex-a53, x86-64-v3).")]
 Cc = Annotated[str | None, Option(help="The board's C compiler with its flags, or `zig`.")]
-FloatAbi = Annotated[Literal["hard", "softfp"] | None, Option(help="For cortex-a9. Default: --cc's, or else hard.")]
+FloatAbi = Annotated[
+    Literal["hard", "softfp"] | None, Option(help="For cortex-a9 and Cortex-M. Default: --cc's, or else hard.")
+]
 
 
 def eyes(named: str | None) -> bool | str:

@@ -22,9 +22,10 @@ _PACKAGE = Path(__file__).parents[1]
 
 def compile(target: Target | str) -> bytes:
     chosen = find_target(target) if isinstance(target, str) else target
-    if chosen.dispatches and chosen.cpu != "generic":  # One library suits every processor, but the name is checked.
-        best_dot_product(chosen)
-        chosen = replace(chosen, cpu="generic")
+    if chosen.dispatch and chosen.cpu != (baseline := find_target(chosen.name).cpu):
+        best_dot_product(chosen)  # One library suits every processor, but the name is checked.
+        chosen = replace(chosen, cpu=baseline)
+    chosen = replace(chosen, companions=())  # So that packages which hold the same object share it.
     return _cached(f"kernels-{chosen.name}-{fingerprint(chosen)}", lambda: _build(chosen))
 
 

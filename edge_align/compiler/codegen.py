@@ -22,13 +22,15 @@ def generate(bitcode: bytes, target: Target) -> bytes:
     body = dot_products.best_body(machine, target.dot_products)
     if not bitcode:
         return body.encode()
-    if target.dispatches:
-        versions = {name: _linked(bitcode, machine, name) for name in dispatch.EXTENSIONS}
-        kernels = dispatch.with_dispatch(_linked(bitcode, machine, body), versions)
+    if target.dispatch:
+        how = dispatch.DISPATCHES[target.dispatch]
+        versions = {name: _linked(bitcode, machine, name) for name in how.extensions}
+        kernels = dispatch.with_dispatch(how, _linked(bitcode, machine, body), versions)
     else:
         kernels = _linked(bitcode, machine, body)
     kernels.verify()
-    exported = signatures.ENTRY_POINTS if target.in_process else signatures.PUBLIC
+    exported = signatures.PUBLIC | (signatures.BACK_ENDS if target.system == "linux" else {})
+    exported |= signatures.DESKTOP if target.in_process else {}
     for function in kernels.functions:
         if not function.is_declaration and function.name not in exported:
             function.linkage = "internal"

@@ -6,13 +6,13 @@ This module imports no Numba.
 """
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
 from llvmlite import ir
 
-from edge_align.compiler import aarch64
+from edge_align.compiler import aarch64, cortex_m
 from edge_align.compiler.tile_builder import POINTER, WORD, Builder, TileBuilder, Value, vector
 from edge_align.kernels.layout import MAX_ACTIVATION
 from edge_align.kernels.signatures import ACTIVATIONS, MULTIPLY_ADD, PACK, TILE_DEPTH, TILE_PIXELS, UNPACK
@@ -66,9 +66,11 @@ def _vnni(code: TileBuilder, sums: Value, weights: Value, inputs: Value) -> Valu
 
 
 @_by_registers
-def _avx2(code: TileBuilder, sums: Value, weights: Value, inputs: Value) -> Value:
-    pairs = code.intrinsic("x86.avx2.pmadd.ub.sw", vector(16, 16), *_operands(code, 8, weights, inputs))
-    return code.add(sums, code.intrinsic("x86.avx2.pmadd.wd", sums.type, pairs, pairs.type(1)))
+def _pmaddubsw(code: TileBuilder, sums: Value, weights: Value, inputs: Value) -> Value:
+    lanes = len(sums.type)
+    by_bytes, by_words = ("avx2.pmadd.ub.sw", "avx2") if lanes == 8 else ("ssse3.pmadd.ub.sw.128", "sse2")
+    pairs = code.intrinsic(f"x86.{by_bytes}", vector(2 * lanes, 16), *_operands(code, lanes, weights, inputs))
+    return code.add(sums, code.intrinsic(f"x86.{by_words}.pmadd.wd", sums.type, pairs, pairs.type(1)))
 
 
 @_by_registers
@@ -84,24 +86,36 @@ def _armv7(code: TileBuilder, sums: Value, weights: Value, inputs: Value) -> Val
     return code.join([code.intrinsic(add_pairs, old.type, old, both) for old, both in halves])
 
 
+def _halves(code: TileBuilder, lanes: Value) -> list[Value]:
+    """Shifts take the signed halves out of each lane, as any vector unit can."""
+    bits = lanes.type(lanes.type.element.width // 2)
+    return [code.ashr(code.shl(lanes, bits), bits), code.ashr(lanes, bits)]
+
+
+def _widened(code: TileBuilder, weights: Value, inputs: Value) -> Iterator[tuple[Value, Value]]:
+    """The even weights and inputs as int16, and then the odd ones."""
+    xs, ws = (code.bitcast(each, vector(8, 16)) for each in _operands(code, 4, weights, inputs))
+    return zip(_halves(code, ws), (code.and_(xs, xs.type(255)), code.lshr(xs, xs.type(8))), strict=True)
+
+
+@_by_registers
+def _wasm(code: TileBuilder, sums: Value, weights: Value, inputs: Value) -> Value:
+    even, odd = (code.intrinsic("wasm.dot", sums.type, *pair) for pair in _widened(code, weights, inputs))
+    return code.add(sums, code.add(even, odd))
+
+
 @_by_registers
 def _portable(code: TileBuilder, sums: Value, weights: Value, inputs: Value) -> Value:
-    """Shifts take the halves out of each lane, as any vector unit can."""
-
-    def halves(lanes: Value) -> list[Value]:
-        bits = lanes.type(lanes.type.element.width // 2)
-        return [code.ashr(code.shl(lanes, bits), bits), code.ashr(lanes, bits)]
-
-    xs, ws = (code.bitcast(each, vector(8, 16)) for each in _operands(code, 4, weights, inputs))
-    products = map(code.mul, halves(ws), (code.and_(xs, xs.type(255)), code.lshr(xs, xs.type(8))))
-    return code.add(sums, code.add(*halves(code.bitcast(code.add(*products), sums.type))))
+    pairs = code.add(*(code.mul(*pair) for pair in _widened(code, weights, inputs)))
+    return code.add(sums, code.add(*_halves(code, code.bitcast(pairs, sums.type))))
 
 
 _aarch64 = partial(Body, pixels=4, lanes=4, depth=16, activations=aarch64.activations)
 BODIES = {
     "avx512-vnni": Body(r"vpdpbusd.*zmm", 8, 16, _vnni),
     "avx-vnni": Body(r"vpdpbusd", 4, 8, _vnni),
-    "avx2": Body(r"vpm\w+\s.*[yz]mm", 4, 8, _avx2),
+    "avx2": Body(r"vpm\w+\s.*[yz]mm", 4, 8, _pmaddubsw),
+    "ssse3": Body(r"pmov[zs]x\w+\s.*xmm", 2, 4, _pmaddubsw),
     # Not for Apple's cores, of which there is no model to show that it gains.
     "smmla": _aarch64(
         r"(?s)linux.*\busdot", multiply_add=aarch64.smmla, pack=aarch64.pair_pixels, unpack=aarch64.pair_pixels
@@ -109,6 +123,9 @@ BODIES = {
     "sdot": _aarch64(r"\bsdot", multiply_add=aarch64.sdot),
     "armv8-neon": _aarch64(r"^(aarch64|arm64)", multiply_add=aarch64.neon, pack=aarch64.part, unpack=aarch64.merge),
     "armv7-neon": Body(r"^armv7", 2, 8, _armv7),
+    "wasm-simd": Body(r"^wasm", 2, 4, _wasm),
+    "helium": Body(r"^thumbv8.1m", 4, 4, cortex_m.helium, depth=16),
+    "arm-dsp": Body(r"^thumb", 2, 1, cortex_m.dsp, depth=16),
     "portable": Body(r"", 2, 4, _portable),
 }
 

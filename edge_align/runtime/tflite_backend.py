@@ -7,7 +7,7 @@ with attachments are, which holds the card, the crop convention and the decoder'
 import importlib.util
 import io
 import math
-import platform
+import sys
 import zipfile
 import zlib
 from typing import Any
@@ -25,7 +25,7 @@ CARD_FILE, CONVENTION_FILE, DECODER_ARRAYS = "card.json", "convention.json", ("h
 
 def open_interpreter(content: bytes) -> Any:
     """Use whichever runtime is installed. LiteRT has no 32-bit build, so a board is told of tflite-runtime."""
-    usual = "tflite_runtime" if platform.machine() in ("armv7l", "armv8l") else "ai_edge_litert"
+    usual = "tflite_runtime" if sys.maxsize < 2**32 else "ai_edge_litert"
     package = next(filter(importlib.util.find_spec, ("ai_edge_litert", "tflite_runtime", "tensorflow")), usual)
     with needing("a TFLite model", package.replace("_", "-"), "tflite"):
         module = importlib.import_module(package if package == "tensorflow" else f"{package}.interpreter")

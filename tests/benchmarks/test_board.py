@@ -8,6 +8,8 @@ from pathlib import Path
 
 import pytest
 
+from edge_align.benchmarks.board import Board
+
 
 def free_port():
     with socket.socket() as probe:
@@ -77,6 +79,13 @@ def test_a_board_is_measured_and_left_clean(board, cli, tmp_path):
     assert (run["unit"], row["interface"], row["desktop_difference_px"]) == ("microseconds", "C", 0)
     assert list(remote.iterdir()) == []
     assert not list(tmp_path.parent.rglob("injected"))
+
+
+@pytest.mark.parametrize(("elf_class", "target"), [(1, "cortex-a9"), (2, "aarch64")])
+def test_the_boards_programs_decide_its_target_and_not_its_kernel(need, monkeypatch, elf_class, target):
+    need("ssh")
+    monkeypatch.setattr(Board, "_ssh", lambda *_: f"Welcome.\naarch64\n\x7fELF{elf_class:c}")
+    assert Board("pi").target() == target
 
 
 def test_a_folder_that_cannot_be_written_is_explained(board, refused, tmp_path):

@@ -1,11 +1,13 @@
 import importlib.util
 import shlex
+import shutil
 import subprocess
 
 import pytest
 
 from edge_align.benchmarks.building import DLIB_HEADERS
 from edge_align.benchmarks.subjects import DLIB_MODEL
+from edge_align.compiler.targets import TARGETS
 from edge_align.data.images import read_image
 
 
@@ -75,6 +77,37 @@ def test_a_bundle_is_run_elsewhere_read_back_and_compared(need, cli, refused, tm
 def test_a_missing_emulator_is_named(refused, monkeypatch):
     monkeypatch.setenv("PATH", "")
     assert "Install qemu-user" in refused("bench", "--target", "cortex-a9")
+
+
+def test_a_qemu_without_plugins_still_checks_the_results(need, cli, monkeypatch, tmp_path):
+    need("qemu-arm")
+    real = shutil.which("qemu-arm")
+    script = (
+        f'#!/bin/sh\ncase "$*" in *-plugin*) exit 1;; -h) {real} -h | grep -v plugin;; *) exec {real} "$@";; esac\n'
+    )
+    (tmp_path / "qemu-arm").write_text(script)
+    (tmp_path / "qemu-arm").chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path), prepend=":")
+    done = cli("bench", "ert", "--target", "cortex-a9", "--no-dlib", "--limit", "3")
+    assert "built without plugins" in done.err and "results only" in done.out and "instr" not in done.out
+    assert done.out.split()[-1] == "0.000"
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("target", [name for name, row in TARGETS.items() if row.emulator])
+def test_every_target_gives_the_desktops_bits(need, cli, make_clip, tmp_path, target):
+    need(TARGETS[target].emulator.program)
+    command = ["bench", "dsn-slim", "ert", "--target", target, "--no-dlib", "--json"]
+    (faces,) = cli(*command, "--colour").json["runs"]
+    (clip,) = cli(*command, "--track", make_clip(tmp_path / "clip.avi", 30)).json["runs"]
+    assert faces["faces"] == 100 and all(row["held"] > 50 for row in clip["rows"])
+    assert [row["desktop_difference_px"] for row in faces["rows"] + clip["rows"]] == [0] * 4
+    assert faces["rows"][0]["median"] <= {"cortex-m55": 3.9e6, "cortex-m7": 20.5e6}.get(target, 3.6e6)
+
+
+def test_what_cannot_run_here_is_refused(refused):
+    assert "nothing here runs ios" in refused("bench", "--target", "ios")
+    assert "needs a shell" in refused("bench", "--target", "cortex-m7", "--bundle", "job")
 
 
 def test_baseline_aarch64_takes_fewer_instructions_than_the_a9(need, cli):

@@ -20,14 +20,15 @@ from edge_align.runtime.binding import Library
 from edge_align.runtime.model_file import ModelFile
 
 
-@pytest.mark.parametrize("target", TARGETS)
+@pytest.mark.parametrize("target", [name for name, row in TARGETS.items() if row.object_format == "elf"])
 def test_objects_need_nothing_keep_no_state_and_export_only_the_interface(target):
     elf = ELFFile(io.BytesIO(compiler.compile(target)))
     symbols = [symbol for symbol in elf.get_section_by_name(".symtab").iter_symbols() if symbol.name]
     undefined = {symbol.name: symbol["st_info"]["bind"] for symbol in symbols if symbol["st_shndx"] == "SHN_UNDEF"}
-    assert undefined == ({"getauxval": "STB_WEAK"} if target == "aarch64" else {})
+    assert undefined == ({"getauxval": "STB_WEAK"} if target in ("aarch64", "android") else {})
     visible = {symbol.name for symbol in symbols if symbol["st_info"]["bind"] != "STB_LOCAL"}
-    assert visible == {*signatures.PUBLIC, *undefined}
+    for_python = signatures.BACK_ENDS if TARGETS[target].system == "linux" else ()
+    assert visible == {*signatures.PUBLIC, *for_python, *undefined}
     assert [section.name for section in elf.iter_sections() if section["sh_flags"] & 1 and section["sh_size"]] == []
 
 
@@ -48,7 +49,7 @@ def test_the_a9_hot_loops_use_neon_and_nothing_that_it_lacks(need, tmp_path):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("cpu", "feature"), [("x86-64", "sse2"), ("x86-64-v3", "avx2")])
+@pytest.mark.parametrize(("cpu", "feature"), [("x86-64", "sse2"), ("x86-64-v2", "ssse3"), ("x86-64-v3", "avx2")])
 def test_plainer_processors_give_the_same_bits(ert, slim, face, cpu, feature):
     if f"+{feature}" not in find_target("host").features.split(","):
         pytest.skip(f"needs a processor with {feature}")
@@ -62,7 +63,8 @@ def test_plainer_processors_give_the_same_bits(ert, slim, face, cpu, feature):
 @pytest.mark.parametrize(
     ("triple", "cpu", "instruction"),
     [
-        ("x86_64", "sandybridge", "pmullw"),
+        ("x86_64", "x86-64", "pmullw"),
+        ("x86_64", "goldmont", r"\tpmaddubsw"),
         ("x86_64", "skylake", "vpmaddubsw"),
         ("x86_64", "skylake-avx512", "vpmaddubsw"),
         ("x86_64", "alderlake", "vpdpbusd.*ymm"),

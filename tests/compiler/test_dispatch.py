@@ -3,7 +3,8 @@ import subprocess
 import numpy as np
 import pytest
 
-from edge_align.benchmarks.building import SOURCES, counting_emulator
+from edge_align.benchmarks.building import LINUX_SOURCES
+from edge_align.benchmarks.emulation import counting
 from edge_align.benchmarks.protocol import packed_face, parse_run
 from edge_align.compiler.targets import find_target
 from edge_align.converters.c_library import export_c
@@ -22,10 +23,10 @@ def instructions_on(need, slim, face, tmp_path):
         export_c("dsn-slim", toolchain, tmp_path, eyes=False)
         (tmp_path / "detector.eam").unlink()  # Or the runner would track.
         (tmp_path / "faces").write_bytes(packed_face(face.image, face.box))
-        sources = SOURCES / "runner.c", SOURCES / "subject.c", tmp_path / library
+        sources = *LINUX_SOURCES, tmp_path / library
         toolchain.compile(*flags, f"-I{tmp_path}", f"-Wl,-rpath,{tmp_path}", *sources, "-o", tmp_path / "runner")
         for core in cores:
-            command = [*counting_emulator(find_target("aarch64", core)), "-L", "/usr/aarch64-linux-gnu", "./runner"]
+            command = [*counting(find_target("aarch64", core)).prefix, "-L", "/usr/aarch64-linux-gnu", "./runner"]
             done = subprocess.run([*command, "model.eam", "faces", "1", "mark"], cwd=tmp_path, capture_output=True)
             run = parse_run((done.stdout + done.stderr).decode().splitlines(), core)
             np.testing.assert_array_equal(run.points[0], slim.align(face.image, face.box))

@@ -1,4 +1,5 @@
 import os
+import shlex
 import shutil
 import subprocess
 import sys
@@ -92,30 +93,35 @@ def test_a_boards_compiler_decides_the_float_abi(need, cli, refused):
 def test_cmake_finds_the_package_and_the_embedded_model(need, exported, tmp_path):
     need("cmake", "c++")
     (tmp_path / "CMakeLists.txt").write_text(
-        "cmake_minimum_required(VERSION 3.16)\nproject(app CXX)\nfind_package(edge_align CONFIG REQUIRED)\n"
+        "cmake_minimum_required(VERSION 3.16)\nproject(app CXX)\n"
+        "find_package(edge_align 99 CONFIG QUIET PATHS ${folder})\n"
+        "if(edge_align_FOUND)\nmessage(FATAL_ERROR)\nendif()\n"
+        "find_package(edge_align 0.3 CONFIG REQUIRED PATHS ${folder})\n"
         "add_executable(app app.cpp)\ntarget_link_libraries(app edge_align::edge_align edge_align::model)\n"
     )
     (tmp_path / "app.cpp").write_text(
         "#include <edge_align.h>\nint main() { ea_model m;"
         "ea_open(&m, ea_model_bytes, ea_model_size); return ea_landmark_count(&m); }"
     )
-    subprocess.run(
-        ["cmake", "-S", tmp_path, "-B", tmp_path / "build", f"-Dedge_align_DIR={exported('host')}"], check=True
-    )
+    subprocess.run(["cmake", "-S", tmp_path, "-B", tmp_path / "build", f"-Dfolder={exported('host')}"], check=True)
     subprocess.run(["cmake", "--build", tmp_path / "build"], check=True)
     assert subprocess.run([tmp_path / "build/app"]).returncode == 68
 
 
-def test_pkg_config_works_after_the_folder_moves(need, exported, check_example, tmp_path):
+@pytest.mark.parametrize("place", ["moved", "outside a sysroot", "inside a sysroot"])
+def test_pkg_config_finds_the_folder(need, check_example, tmp_path, place):
     need("pkg-config", "cc")
-    folder = shutil.copytree(exported("host"), tmp_path / "moved")
-    flags = subprocess.check_output(
-        ["pkg-config", "--cflags", "--libs", "edge_align"], env=os.environ | {"PKG_CONFIG_PATH": str(folder)}, text=True
-    )
-    subprocess.run(
-        ["cc", folder / "example.c", *flags.split(), f"-Wl,-rpath,{folder}", "-o", tmp_path / "example"], check=True
-    )
+    folder = tmp_path / "it's #1"
+    export_c("ert", find_toolchain("host"), folder)
+    if place != "outside a sysroot":
+        folder = folder.rename(tmp_path / "moved")
+    sysroot = {"moved": "", "outside a sysroot": "/sdk", "inside a sysroot": str(tmp_path)}[place]
+    variables = os.environ | {"PKG_CONFIG_PATH": str(folder), "PKG_CONFIG_SYSROOT_DIR": sysroot}
+    flags = subprocess.check_output(["pkg-config", "--cflags", "--libs", "edge_align"], env=variables, text=True)
+    source = shutil.copy(folder / "example.c", tmp_path)  # Away from its header.
+    subprocess.run(["cc", source, *shlex.split(flags), f"-Wl,-rpath,{folder}", "-o", tmp_path / "example"], check=True)
     check_example([tmp_path / "example"], folder)
+    assert b"libedge_align.so.1\0" in (tmp_path / "example").read_bytes()
 
 
 def test_python_runs_an_exported_library(exported, ert, face):
@@ -164,6 +170,21 @@ def test_pip_asks_a_32_bit_board_for_numpy_alone():
     assert {"numba", "onnxruntime"} <= wanted("aarch64") == wanted("x86_64") == wanted("arm64")
 
 
+@pytest.mark.slow
+def test_pip_asks_for_numpy_alone_where_a_32_bit_system_reports_aarch64(board_python, tmp_path):
+    source = shutil.copytree(ROOT, tmp_path / "source", ignore=shutil.ignore_patterns(".*", "build", "tests", "*.eam"))
+    subprocess.run(
+        [sys.executable, "-m", "pip", "install", "-q", "--target", tmp_path / "site", "setuptools"], check=True
+    )
+    program = "import platform; platform.machine = lambda: 'aarch64'; from setuptools import build_meta as backend;"
+    program += "print('to build:', backend.get_requires_for_build_wheel())"
+    variables = {"PATH": os.environ["PATH"], "PYTHONPATH": str(tmp_path / "site")}
+    printed = subprocess.check_output([*board_python, "-c", program], cwd=source, env=variables, text=True)
+    assert printed.endswith("to build: []\n")
+    needs = (source / "edge_align.egg-info/requires.txt").read_text().split()
+    assert needs == ["numpy>=1.24", "[tflite]", "tflite-runtime>=2.14"]
+
+
 def test_export_loses_nothing_and_says_what_is_missing(cli, refused, tmp_path, monkeypatch):
     (tmp_path / "mine").mkdir()
     (tmp_path / "mine/example.c").write_text("mine")
@@ -195,32 +216,3 @@ def test_the_boards_package_loads_whichever_model_was_exported_last(cli, slim, f
     printed = subprocess.check_output(["./example", "out/model.eam", "frame.raw", "grey", *map(str, (320, 270, *box))])
     expected = slim.align(face.image, box)
     np.testing.assert_allclose(np.array(printed.split(), float).reshape(-1, 2), expected, atol=1e-3)
-
-
-@pytest.mark.parametrize("source", ["pipe", "device"])
-def test_the_camera_example_tracks_as_python_does(need, exported, stage, tmp_path, source):
-    need("arm-linux-gnueabihf-gcc", "qemu-arm")
-    folder, tracker, piped = exported("cortex-a9"), edge_align.Tracker("ert"), source == "pipe"
-    lumas = [stage((200 + 200j + 4 * step, 120, 0), (480 + 300j, 90, step)) for step in range(20)]
-    frames = [np.vstack([each, each[:240]]) if piped else np.dstack([each, each]) for each in lumas]
-    driver = [] if piped else [Path(__file__).with_name("fake_camera.c"), "-Wl,--wrap=ioctl,--wrap=mmap"]
-    build = ["-static", "-Wall", "-Wextra", "-Werror", folder / "camera.c", *driver, folder / "libedge_align.a"]
-    subprocess.run(["arm-linux-gnueabihf-gcc", *build, "-o", tmp_path / "camera"], check=True)
-    arguments = ["-", "nv12", "640", "480"] if piped else ["/dev/null", "yuyv", "600", "400"]
-    command = [*A9, tmp_path / "camera", folder / "model.eam", folder / "detector.eam", *arguments]
-    done = subprocess.run(command, input=np.array(frames).tobytes(), capture_output=True)
-    assert (
-        (done.returncode, b"went away" in done.stderr) == (0, False)
-        if piped
-        else (done.returncode, b"went away" in done.stderr) == (1, True)
-    )
-    expected = [
-        (number, face.id, face.confidence, *face.box, *face.pose, *face.closure)
-        for number, luma in enumerate(lumas)
-        for face in tracker.update(luma, number * 0.033333)
-    ]
-    printed = [
-        [float(word) for word in line.split() if not word.isalpha()] for line in done.stdout.decode().splitlines()
-    ]
-    assert {row[1] for row in expected} == {1, 2}
-    np.testing.assert_allclose(printed, expected, atol=0.051)

@@ -16,8 +16,10 @@ from ai_edge_litert.interpreter import Interpreter
 
 import edge_align
 from edge_align.converters.board_package import board_package
+from edge_align.converters.c_library import export_c
 from edge_align.converters.graph_export import export_graph
 from edge_align.converters.network_file import read_network, write_network
+from edge_align.converters.toolchain import find_toolchain
 from edge_align.files import write_atomically
 from edge_align.runtime.cropping import crop_by_numpy
 from edge_align.runtime.onnx_backend import open_session
@@ -88,6 +90,10 @@ def test_a_board_runs_tflite_with_our_package_and_by_the_docs_without_it(exports
     for name, content in board_package().items():
         write_atomically(tmp_path / "edge_align" / name, content)
     assert gap(run("import edge_align; align = edge_align.load('face.tflite').align"), expected) < 0.3
+    export_c("ert", find_toolchain("cortex-a9", cc="zig"), tmp_path / "board")
+    measure = "edge_align.load('face.tflite', 'board/libedge_align.so').measure"
+    pose = run(f"import edge_align; align = lambda *arguments: {measure}(*arguments).pose")
+    np.testing.assert_allclose(pose, edge_align.load(exports / "int8.tflite").measure(face.image, box).pose, atol=1)
 
 
 @pytest.mark.parametrize("kind", ["tflite", "onnx"])

@@ -5,7 +5,7 @@ from typing import get_origin
 import numpy as np
 import pytest
 
-from edge_align.converters.c_library import C_FILES
+from edge_align.converters.packages.parts import C_FILES
 from edge_align.kernels import layout, records, signatures
 from edge_align.kernels.entry_points import desktop, public, python
 from edge_align.kernels.layout import Status

@@ -8,9 +8,9 @@ import pytest
 
 from edge_align.compiler.build import compile
 from edge_align.compiler.targets import TARGETS
-from edge_align.converters.c_library import C_FILES
 from edge_align.converters.network import DetectorStage, Filters
 from edge_align.converters.network_file import read_network, write_detector, write_network
+from edge_align.converters.packages.parts import C_FILES
 from edge_align.converters.toolchain import find_toolchain
 from edge_align.kernels.file_records import CascadeHeader, HeadEntry, LayerRecord, NetworkHeader, StageRecord
 from edge_align.kernels.layout import BOX_WIDTH, CENTRE_DOWN, REFINEMENT_SIDE, TILE_SIDE, Engine, Tag

@@ -51,13 +51,19 @@ def cells_in(background: Background, centre: complex64, radii: complex64) -> tup
     return left, right, top, bottom
 
 
-@separate_kernel
+@kernel
 def paint(tracker: Tracker, track: Track, part: tuple[float, complex], cells: Cells, value: int32) -> None:
     """Set `value`'s bits in the cells under a track's `part`. The box includes where it was at the last thumbnail."""
+    # Narrowed here, while they are constants, as a microcontroller may have no double precision.
+    paint_box(tracker, track, float32(part[0]), complex64(part[1]), cells, value)
+
+
+@separate_kernel
+def paint_box(tracker: Tracker, track: Track, down: float32, reach: complex64, cells: Cells, value: int32) -> None:
     right, width = upright_x_axis(tracker.settings), float32(layout.BOX_WIDTH) * length(track.start.x_axis)
     moved = scaled(track.velocity, tracker.seconds * float32(_THUMBNAIL_FRAMES / 2))
-    centre = track.start.centre + scaled(perpendicular(right), float32(part[0]) * width) - moved
-    radii = scaled(right * complex64(part[1]), width)
+    centre = track.start.centre + scaled(perpendicular(right), down * width) - moved
+    radii = scaled(right * reach, width)
     radii = point(abs(radii.real) + abs(moved.real), abs(radii.imag) + abs(moved.imag))
     first, stop, top, bottom = cells_in(tracker.background, centre, radii)
     for row in range(top, bottom):

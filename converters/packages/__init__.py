@@ -1,0 +1,1 @@
+"""What `export` writes for each system, around the kernels and the models."""

@@ -1,0 +1,98 @@
+"""An Android archive with a Java class, the models and a JNI library for each ABI, and a static library for the NDK."""
+
+import io
+import shutil
+import zipfile
+
+from edge_align.compiler.dispatch import DISPATCHES
+from edge_align.compiler.targets import Target
+from edge_align.converters.packages.parts import (
+    C_FILES,
+    HEADER,
+    STATIC_LIBRARY,
+    TEMPLATES,
+    Files,
+    Package,
+    Parts,
+    templates,
+)
+from edge_align.converters.toolchain import run_tool, zig
+from edge_align.errors import EdgeAlignError
+
+_SOURCES, _ARCHIVE, _LIBRARY = TEMPLATES / "android", "edge_align.aar", "libedge_align.so"
+# For each architecture: Android's name for its ABI, and how to compile the JNI layer for it.
+_ABIS = {
+    "aarch64": ("arm64-v8a", "-target", "aarch64-linux-none", "-mcpu=generic+reserve_x18"),
+    "armv7": ("armeabi-v7a", "-target", "arm-linux-eabi", "-mcpu=cortex_a9"),
+    "x86_64": ("x86_64", "-target", "x86_64-linux-none"),
+}
+_PAGE_BYTES = 16384
+
+
+def _build(parts: Parts) -> Files:
+    contents = templates(_SOURCES, "AndroidManifest.xml", "proguard.txt") | {
+        "classes.jar": _classes(parts),
+        "R.txt": b"",
+    }
+    for target in (parts.target, *parts.target.companions):
+        abi, *flags = _ABIS[target.triple.partition("-")[0]]
+        contents[f"jni/{abi}/{_LIBRARY}"] = _jni_library(parts, target, flags)
+    for_the_ndk = {STATIC_LIBRARY: parts.archive(parts.kernels())} | templates(C_FILES, HEADER) | parts.models
+    return {_ARCHIVE: _zipped(contents)} | templates(_SOURCES, "FaceAnalyzer.java") | for_the_ndk
+
+
+def _classes(parts: Parts) -> bytes:
+    if shutil.which("javac") is None:
+        raise EdgeAlignError("javac is not on the PATH. Install a JDK (Debian's default-jdk), or add Android Studio's.")
+    folder = parts.path("classes")
+    run_tool(["javac", "--release", "8", "-d", folder, _SOURCES / "FaceTracker.java"])
+    classes = {path.relative_to(folder).as_posix(): path.read_bytes() for path in sorted(folder.rglob("*.class"))}
+    return _zipped(classes | {f"edgealign/{name}": content for name, content in parts.models.items()})
+
+
+def _jni_library(parts: Parts, target: Target, flags: list[str]) -> bytes:
+    glue, out, needed = parts.path("jni.o"), parts.path(_LIBRARY), []
+    zig(
+        "cc",
+        *flags,
+        "-O2",
+        "-fPIC",
+        "-ffreestanding",
+        "-fno-unwind-tables",
+        f"-I{C_FILES}",
+        "-c",
+        _SOURCES / "jni.c",
+        "-o",
+        glue,
+    )
+    if target.dispatch:
+        # Android looks for a symbol only in the libraries that are named as needed, so a stand-in names its libc.
+        source = parts.file("libc.c", f"void {DISPATCHES[target.dispatch].query}(void) {{}}".encode())
+        zig("cc", *flags, "-O2", "-fPIC", "-ffreestanding", "-c", source, "-o", stub := parts.path("libc.o"))
+        needed.append(parts.path("libc.so"))
+        zig("ld.lld", "-shared", "-soname=libc.so", stub, "-o", needed[0])
+    layout = "-z", f"max-page-size={_PAGE_BYTES}", "-z", "noexecstack", "-z", "now", "--hash-style=both", "--build-id"
+    zig(
+        "ld.lld",
+        "-shared",
+        "-s",
+        "-Bsymbolic",
+        f"-soname={_LIBRARY}",
+        *layout,
+        glue,
+        parts.kernels(target),
+        *needed,
+        "-o",
+        out,
+    )
+    return out.read_bytes()
+
+
+def _zipped(files: Files) -> bytes:
+    with zipfile.ZipFile(buffer := io.BytesIO(), "w") as archive:
+        for name, content in files.items():
+            archive.writestr(zipfile.ZipInfo(name), content, zipfile.ZIP_DEFLATED)  # With no date, so that it repeats.
+    return buffer.getvalue()
+
+
+PACKAGE = Package(_build, _ARCHIVE, ("FaceAnalyzer.java",))
