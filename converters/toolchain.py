@@ -24,6 +24,13 @@ class Toolchain:
     def compile(self, *arguments: str | Path) -> None:
         run_tool([*self.compiler, *arguments])
 
+    def link_shared(self, library: Path, member: Path) -> None:
+        """With no other library. The file's name is its SONAME."""
+        if self.compiler[: len(_ZIG)] == _ZIG:  # Its linker alone, which needs no writable cache.
+            zig("ld.lld", "-shared", f"-soname={library.name}", "-z", "max-page-size=65536", member, "-o", library)
+        else:
+            self.compile("-shared", "-nostdlib", f"-Wl,-soname,{library.name}", member, "-o", library)
+
     def archive(self, library: Path, *members: Path) -> None:
         run_tool([*self.archiver, "rcsD", library, *members])
 

@@ -24,7 +24,7 @@ PYTHON = "python/edge_align"
 def shared_library(parts: Parts) -> bytes:
     """The kernels need no library, so it suits glibc and musl alike."""
     out = parts.path(SONAME)
-    parts.toolchain.compile("-shared", "-nostdlib", f"-Wl,-soname,{SONAME}", parts.kernels(), "-o", out)
+    parts.toolchain.link_shared(out, parts.kernels())
     return out.read_bytes()
 
 

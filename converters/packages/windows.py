@@ -14,7 +14,7 @@ DLL, IMPORT_LIBRARY, _MODEL_LIBRARY = "edge_align.dll", "edge_align.lib", "edge_
 def link(parts: Parts, out: Path, system_calls: Iterable[str], *arguments: str | Path) -> None:
     """With no C runtime, which ziglang would take minutes to build."""
     probe, kernel32 = parts.path("stack_probe.o"), parts.path("kernel32.lib")
-    parts.toolchain.compile("-c", TEMPLATES / "windows/stack_probe.s", "-o", probe)
+    zig("clang", f"--target={parts.target.triple}", "-c", TEMPLATES / "windows/stack_probe.s", "-o", probe)
     names = parts.file("kernel32.def", "\n".join(("LIBRARY kernel32.dll", "EXPORTS", *system_calls)).encode())
     zig("dlltool", "-m", "i386:x86-64", "-d", names, "-l", kernel32)
     zig("lld-link", "-nodefaultlib", "-brepro", f"-out:{out}", *arguments, probe, kernel32)

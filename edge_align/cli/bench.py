@@ -1,5 +1,4 @@
 import re
-import shlex
 from dataclasses import asdict
 from enum import StrEnum
 from pathlib import Path
@@ -98,7 +97,7 @@ def bench(
         output.warn(*request.notes)
     if bundle:
         steps = f"Wrote {bundle}. Copy it to the board, run `sh run.sh` in it, copy results.txt back into it, then run:"
-        output.show({"bundle": str(bundle)}, json, steps, f"  edge-align bench --results {shlex.quote(str(bundle))}")
+        output.show({"bundle": str(bundle)}, json, steps, f"  edge-align bench --results {output.quoted(bundle)}")
         return
     if (save or plot) and new and new[0].unit == NOTHING:
         output.warn("Nothing was counted, so the run is not saved or drawn.")

@@ -1,4 +1,3 @@
-import shlex
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -53,5 +52,5 @@ def label(
             else []
         ),
         f"Review {sheets}, correct or delete faces in {edited}, then run:",
-        f"  edge-align distill {shlex.quote(str(out))} --out my.eam",
+        f"  edge-align distill {output.quoted(out)} --out my.eam",
     )

@@ -1,9 +1,11 @@
 """What the commands print."""
 
 import json
+import shlex
 import sys
 from collections.abc import Sequence
 from dataclasses import asdict
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from edge_align.errors import without_secrets
@@ -15,6 +17,11 @@ if TYPE_CHECKING:
 def printable(text: str) -> str:
     """Return the text as one line, with no password and no control character that a terminal would act on."""
     return "".join(letter if letter.isprintable() else repr(letter)[1:-1] for letter in without_secrets(text))
+
+
+def quoted(path: Path) -> str:
+    """As one word of a command that the user can paste. Windows' own shell knows only double quotes."""
+    return f'"{path}"' if sys.platform == "win32" else shlex.quote(str(path))
 
 
 def say(*lines: str) -> None:

@@ -11,6 +11,7 @@ import pytest
 
 import edge_align
 from edge_align.benchmarks.emulation import emulated_python
+from edge_align.converters.toolchain import zig
 
 pytestmark = pytest.mark.slow
 
@@ -25,14 +26,16 @@ numpy.save("points", points)
 """
 # With drives and backslashes, as a Windows user gives paths.
 COMMANDS = r"""
-from edge_align.cli.main import main
+from edge_align.adaptation.refitting import leaves
+from edge_align.cli.main import app
+leaves._IMAGES = 300
 for command in (
     r"label D:\pics --out C:\labels",
     r"distill C:\labels --student lbf --out D:\my.eam",
     r"export D:\my.eam --out D:\library",
     r"export D:\my.eam --target cortex-a9 --out D:\board",
 ):
-    assert not main(command.split())
+    assert not app(command.split(), standalone_mode=False)
 import ctypes
 assert ctypes.CDLL(r"D:\library\edge_align.dll").ea_open(None, None, 0) == 1
 """
@@ -66,6 +69,11 @@ def test_windows_gives_the_same_bits_and_distils_and_exports(need, other_pythons
     for name in ("converters", "benchmarks"):
         shutil.copytree(ROOT / name, package / name)
     wine("winecfg", "-v", "win10")
+    # Rust's extension modules need this function, which Wine 8 has only under its older name.
+    Path("empty.s").touch()
+    zig("cc", "-target", "x86_64-windows-gnu", "-c", "empty.s", "-o", "empty.o")
+    shim = "-export:ProcessPrng=advapi32.SystemFunction036", "-out:wine/drive_c/windows/system32/bcryptprimitives.dll"
+    zig("lld-link", "-dll", "-noentry", *shim, "empty.o")
     (tmp_path / "d/pics").mkdir(parents=True)
     make_pictures(tmp_path / "d/pics", 14)
     (tmp_path / "wine/dosdevices/d:").symlink_to(tmp_path / "d")

@@ -3,7 +3,9 @@
 import configparser
 import json
 import os
+import re
 import resource
+import shlex
 import subprocess
 import sys
 import tempfile
@@ -77,6 +79,23 @@ def test_the_newest_python_works_and_names_a_missing_extra(newest, make_pictures
         "pip install" in newest("edge-align", "export", "my.eam", "--out", "my.onnx", cwd=tmp_path, check=False).stderr
     )
     newest("python", "-c", "import importlib.resources as r; assert (r.files('edge_align') / 'py.typed').is_file()")
+
+
+def test_the_documented_steps_bring_back_a_users_own_opencv(newest, face, tmp_path):
+    def has_windows():
+        built = newest("python", "-c", "import cv2; print(cv2.getBuildInformation())").stdout
+        return "NONE" not in re.search("GUI:.*", built)[0]
+
+    version = re.search("opencv-python-headless==(.*)", newest("pip", "freeze").stdout)[1]
+    for name in ("opencv-python", "opencv-python-headless"):  # Theirs first, as if they had installed us afterwards.
+        newest("pip", "install", "--no-compile", "--no-deps", "--force-reinstall", f"{name}=={version}")
+    assert not has_windows()
+    page = (Path(__file__).parents[2] / "docs/platforms/desktops.md").read_text()
+    for step in re.findall("^pip .*opencv-python.*", page, re.MULTILINE):
+        newest(*shlex.split(step))
+    assert has_windows()
+    Image.fromarray(face.image).save(tmp_path / "face.png")
+    assert "1 face aligned" in newest("edge-align", "align", "face.png", cwd=tmp_path).stdout
 
 
 FIRST_FACE = """
