@@ -40,10 +40,10 @@ def write_runner(toolchain: Toolchain, job: Path) -> list[str]:
     if system in ("linux", "android"):
         shutil.copy(linux_runner(toolchain), job / "runner")
         return ["./runner"]
-    build, *words = {
-        "windows": (_windows_runner, "./runner.exe"),
-        "web": (_web_runner, "node", "runner.mjs"),
-        "bare-metal": (_firmware, "runner"),
+    build, words = {
+        "windows": (_windows_runner, ["./runner.exe"]),
+        "web": (_web_runner, ["node", "runner.mjs"]),
+        "bare-metal": (_firmware, ["runner"]),
     }[system]
     with TemporaryDirectory() as scratch:
         write_together({job / name: content for name, content in build(Parts(toolchain, Path(scratch), {})).items()})

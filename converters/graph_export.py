@@ -139,7 +139,7 @@ def _check(file: ModelFile, kind: str, exported: list[bytes], exact: list[bytes]
     return usual_errors(mean, mean, scheme)[0], drift
 
 
-def _eye_drift(aligners: list[Aligner], whole_face: Aligner, image: np.ndarray, box: np.ndarray) -> float:
+def _eye_drift(aligners: Sequence[Aligner], whole_face: Aligner, image: np.ndarray, box: np.ndarray) -> float:
     points = whole_face.align(image, box)
     (x, y), left_eye = points[[36, 39]].mean(0), points[[42, 45]].mean(0)
     side = math.dist((x, y), left_eye) * EYE_FRAME_SCALE * BOX_WIDTH

@@ -17,7 +17,7 @@ from edge_align.data.terms import TERMS_300W
 from edge_align.runtime.loading import model_path
 
 ROOT = Path(__file__).parents[1]
-PAGES = {path.name: path for path in (ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md")))}
+PAGES = {path.name: path for path in (ROOT / "README.md", *sorted((ROOT / "docs").glob("**/*.md")))}
 # These need a board, a camera, an SDK or the face data. Other tests give them stand-ins.
 NEEDS_MORE = re.compile(r"--ssh|track 0|rtsp://|\$CC|DATA|tflite_runtime|on the board")
 SHORT_TRAINING = {
@@ -70,15 +70,17 @@ def users_files(make_pictures, make_clip, stage, face, tmp_path_factory):
 
 
 def runnable_pages():
-    """Those that train or adapt are slow, except for the README."""
+    """Those that train, adapt or build for another platform are slow, except for the README."""
     for page in PAGES:
         learns = any(each[0] == "train" or "distill" in str(each) for each in examples(page))
         if any(examples(page)) and page != "commercial-use.md":
-            yield pytest.param(page, marks=[pytest.mark.slow] * (learns and page != "README.md"))
+            slow = (learns and page != "README.md") or PAGES[page].parent.name == "platforms"
+            yield pytest.param(page, marks=[pytest.mark.slow] * slow)
 
 
 @pytest.mark.parametrize("page", list(runnable_pages()))
-def test_a_pages_examples_run(page, users_files, face, cli, tmp_path):
+def test_a_pages_examples_run(page, users_files, face, cli, need, tmp_path):
+    need(*["javac"] * (page == "android.md"))
     shutil.copytree(users_files, tmp_path, dirs_exist_ok=True)
     frames = [(face.colour, index / 30) for index in range(15)]
     run_page(page, cli, {"image": face.colour, "frames": frames})

@@ -36,7 +36,7 @@ char *host_command_line(void) {
 extern uint32_t stack_top[], data_start[], data_end[], data_in_flash[], bss_end[];
 int main(void);
 
-void reset(void) {
+void _start(void) {
     *(volatile uint32_t *)0xE000ED88 |= 0xF << 20; /* CPACR: this turns on the FPU, and Helium with it. */
     __asm__ volatile("dsb\nisb" ::: "memory");
     for (volatile uint32_t *word = data_start; word < bss_end; word++)
@@ -51,4 +51,4 @@ static void fault(void) {
 }
 
 __attribute__((section(".vectors"), used)) static void (*const vectors[])(void) = {
-    (void (*)(void))stack_top, reset, fault, fault};
+    (void (*)(void))stack_top, _start, fault, fault};

@@ -5,7 +5,7 @@ MEMORY {
     RAM (rw) : ORIGIN = 0x20000000, LENGTH = 512K
 }
 
-ENTRY(reset)
+ENTRY(_start)
 
 SECTIONS {
     .vectors : { KEEP(*(.vectors)) } > BOOT
@@ -15,5 +15,5 @@ SECTIONS {
     .data : ALIGN(4) { data_start = .; *(.data*) . = ALIGN(4); data_end = .; } > RAM AT > FLASH
     data_in_flash = LOADADDR(.data);
     .bss (NOLOAD) : { *(.bss*) *(COMMON) . = ALIGN(4); bss_end = .; } > RAM
-    /DISCARD/ : { *(.ARM.exidx*) }
+    /DISCARD/ : { *(.ARM.exidx* .ARM.extab*) }
 }
