@@ -12,8 +12,8 @@ from edge_align.data.annotations.records import Page, marks_of
 from edge_align.data.edits import Edits, faces_in, label_files_in
 from edge_align.data.faces import Label, OpenPicture
 from edge_align.data.images import read_image
-from edge_align.data.journal import Journal
-from edge_align.data.ledger import Entry, Ledger, Seen, content_digest
+from edge_align.data.journal import Journal, content_digest
+from edge_align.data.ledger import Entry, Ledger, Seen
 from edge_align.data.merging import pair_up, same
 from edge_align.data.moved_pictures import REPLACED
 from edge_align.data.pictures import Picture

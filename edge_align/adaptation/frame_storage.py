@@ -12,7 +12,7 @@ from tempfile import TemporaryFile
 import cv2
 
 from edge_align.adaptation.frame_selection import ClipOptions, choose_frames, open_clip
-from edge_align.data.boxes import BOXES_FILE, BoxRow
+from edge_align.data.boxes import BOXES_FILE, BoxRow, format_boxes
 from edge_align.data.faces import Tally
 from edge_align.data.moved_pictures import set_aside
 from edge_align.data.pictures import DataSet, Picture
@@ -47,10 +47,10 @@ def write_frames(videos: Sequence[Path], out: Path, options: ClipOptions, tally:
         rows = []
         for name, jpeg, boxes in _chosen(path, options, tally):
             write_atomically(folder / name, jpeg)
-            rows += [",".join((name, *box)) for box in boxes]
+            rows += [(name, *box) for box in boxes]
         if rows:
             write_atomically(folder / _SOURCE_FILE, os.fsencode(path.resolve()))
-            write_atomically(folder / BOXES_FILE, "\n".join(["image,left,top,width,height", *rows, ""]).encode())
+            write_atomically(folder / BOXES_FILE, format_boxes(rows))
 
 
 class FrameStore:

@@ -3,7 +3,7 @@
 import csv
 import io
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -54,6 +54,11 @@ class BoxRow:
             return float(re.sub(r"\s(?=\d{3}\b)", "", field).replace(",", ".").replace("\N{MINUS SIGN}", "-"))
         except ValueError:
             return float("nan")
+
+
+def format_boxes(rows: Iterable[Sequence[str]]) -> bytes:
+    """Return a `boxes.csv`. Each row is a picture's name and four numbers, none of which may need quoting."""
+    return "".join(f"{','.join(row)}\n" for row in (_COLUMNS, *rows)).encode()
 
 
 def read_boxes(path: Path) -> list[BoxRow]:

@@ -19,8 +19,8 @@ from edge_align.data.annotations.formats import may_hold_annotations, parse_anno
 from edge_align.data.annotations.locating import is_file, labelme_picture, landmark_names
 from edge_align.data.annotations.records import Document, marks_of, visibility_of
 from edge_align.data.images import IMAGE_SUFFIXES
-from edge_align.data.journal import Journal
-from edge_align.data.ledger import Entry, Ledger, Seen, content_digest
+from edge_align.data.journal import Journal, content_digest
+from edge_align.data.ledger import Entry, Ledger, Seen
 from edge_align.data.merging import changed, distance, moved, pair_up, same
 from edge_align.data.pts import face_suffix, format_pts, pts_by_stem
 from edge_align.errors import EdgeAlignError

@@ -45,13 +45,17 @@ class Record:
     faces: list[Written]
 
 
+def content_digest(content: bytes | memoryview) -> str:
+    return hashlib.sha256(content).hexdigest()[:16]
+
+
 def points_digest(points: np.ndarray) -> str:
     """Hash the parsed points of a `.pts`, so that saving the file with other line endings is not a correction."""
-    return hashlib.sha256(points.astype("<f4").tobytes()).hexdigest()[:16]
+    return content_digest(points.astype("<f4").tobytes())
 
 
 def pixel_digest(image: np.ndarray) -> str:
-    return hashlib.sha256(image.data).hexdigest()[:16]
+    return content_digest(image.data)
 
 
 def file_digest(path: Path) -> str:

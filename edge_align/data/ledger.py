@@ -1,6 +1,5 @@
 """`labels.ledger`, the record in a label folder of what an editor's files held when they were last read or written."""
 
-import hashlib
 import json
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
@@ -58,10 +57,6 @@ class Ledger:
     def save(self, folder: Path) -> None:
         text = json.dumps(self, default=lambda it: it.round(3).ravel().tolist() if type(it) is np.ndarray else vars(it))
         write_atomically(folder / LEDGER_FILE, text.encode())
-
-
-def content_digest(content: bytes) -> str:
-    return hashlib.sha256(content).hexdigest()[:16]
 
 
 def _marks(values: list[float]) -> np.ndarray:

@@ -1,12 +1,11 @@
 """The folder that `align` writes into. It replaces and deletes only files that are still as it wrote them."""
 
-import hashlib
 import json
 import threading
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
-from edge_align.data.journal import Journal, json_lines
+from edge_align.data.journal import Journal, content_digest, json_lines
 from edge_align.data.pictures import DataSet, Picture
 from edge_align.data.pts import pts_by_stem
 from edge_align.errors import EdgeAlignError
@@ -78,7 +77,7 @@ class OutputFolder:
             self._ours -= {self._entry(path, old[path]) for path in ours if old[path] != new.get(path)}
 
     def _entry(self, path: Path, content: bytes) -> tuple[str, str]:
-        return path.relative_to(self._root).as_posix(), hashlib.sha256(content).hexdigest()[:16]
+        return path.relative_to(self._root).as_posix(), content_digest(content)
 
     def _record(self, entry: tuple[str, str]) -> None:
         make_folder(self._root)

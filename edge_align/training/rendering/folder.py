@@ -10,6 +10,8 @@ from zipfile import BadZipFile
 import cv2
 import numpy as np
 
+from edge_align.data.boxes import BOXES_FILE, format_boxes
+from edge_align.data.npz import NPZ_FILE
 from edge_align.errors import EdgeAlignError
 from edge_align.files import make_folder, read_bytes, unfinished_path
 from edge_align.parallel import in_threads
@@ -89,14 +91,14 @@ def write_renders(renderer: Renderer, out: Path, count: int, seed: int, quality:
     try:
         for name, each in zip(names, renderer.renders(count, seed), strict=True):
             (scratch / name).write_bytes(cv2.imencode(".jpg", each.image, options)[1].tobytes())
-            rows.append(",".join([name, *(f"{value:.1f}" for value in each.box)]))
+            rows.append([name, *(f"{value:.1f}" for value in each.box)])
             labels.append(each.labels)
-        (scratch / "boxes.csv").write_text("\n".join(["image,left,top,width,height", *rows, ""]))
+        (scratch / BOXES_FILE).write_bytes(format_boxes(rows))
         arrays: dict[str, Any] = {
             name: np.array(column, bool if name == "hidden" else np.float32)
             for name, column in zip(Labels._fields, zip(*labels, strict=True), strict=True)
         }
-        np.savez_compressed(scratch / "labels.npz", image=names, **arrays)
+        np.savez_compressed(scratch / NPZ_FILE, image=names, **arrays)
         scratch.rename(out)
     finally:
         shutil.rmtree(scratch, ignore_errors=True)

@@ -42,11 +42,10 @@ def train_cascade(
     inputs = __version__, settings, seed, initialiser and initialiser.checksum
     checkpoint = Checkpoint(saved, _digest(examples, inputs)) if saved else None
     stages, priors = _restore(checkpoint)
-    with threadpool_limits(1, "blas"):
-        examples = with_imputed_points(examples, scheme)
-    cascade = replace(_untrained(examples, scheme), stages=stages, initialiser=initialiser)
     # BLAS sums in another order for another number of threads.
     with threadpool_limits(1, "blas"):
+        examples = with_imputed_points(examples, scheme)
+        cascade = replace(_untrained(examples, scheme), stages=stages, initialiser=initialiser)
         for index, each in enumerate(progress(settings.stages[len(stages) :], "Training"), len(stages)):
             # Without new samples now and then, later stages would only meet faces that earlier ones have overfitted.
             if index % settings.stages_per_draw == 0:
