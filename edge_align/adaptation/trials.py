@@ -77,7 +77,8 @@ def adapt_students(
     if not trial.gained:
         if not (report.detector_adapted or kept or report.rotation != parent.card.rotation):
             raise nothing_learnt(parent, report)
-        card = replace(file.card, method="Its parent's weights, unchanged.")
+        card = replace(file.card, training_data=parent.card.training_data, teacher=parent.card.teacher)
+        card = replace(card, method="Its parent's weights, unchanged.")
         file = ModelFile(parent.changed({Tag.CARD: card.to_bytes()}), parent.library)
         report.error_after, trial.answers.predicted[1] = report.error_before, trial.answers.predicted[0]
     report.denoises, report.picture = bool(file.section(Tag.DENOISE)), str(out.with_suffix(".before-after.jpg"))

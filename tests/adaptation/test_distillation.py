@@ -2,6 +2,7 @@ import os
 import shutil
 import subprocess
 import sys
+from dataclasses import replace
 
 import cv2
 import numpy as np
@@ -132,6 +133,15 @@ def test_if_nothing_gets_better_it_fails_and_leaves_the_output_alone(labelled, r
     message = refused("distill", labelled, "--student", "ert", "--keep-detector", "--out", "my.eam")
     assert "got no better" in message and "only 14 faces" in message
     assert [path.read_bytes() for path in tmp_path.iterdir()] == [b"an earlier model"]
+
+
+def test_a_student_that_keeps_its_parents_weights_keeps_its_training_data(labelled, ert, monkeypatch, tmp_path):
+    monkeypatch.setattr(students, "adapt_leaves", lambda cascade, priors, *_: (cascade, priors))
+    parent, out = tmp_path / "sideways.eam", tmp_path / "my.eam"
+    parent.write_bytes(ert.file.changed({Tag.CARD: replace(ert.card, rotation=90).to_bytes()}))
+    assert not edge_align.distill(labelled, parent, out=out, rotate=0, keep_detector=True).student_adapted
+    card = edge_align.load(out).card
+    assert (card.training_data, card.teacher, card.rotation) == (ert.card.training_data, ert.card.teacher, 0)
 
 
 def test_with_few_validation_faces_it_claims_nothing(labelled, cli):
