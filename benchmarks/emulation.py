@@ -47,6 +47,7 @@ def find_launcher(target: Target, notes: list[str]) -> Launcher:
     if target.system == "web":
         return Launcher()
     if board:
+        notes += [f"QEMU has no {target.cpu}, so its code runs on a {cpu}."] * (target.cpu != cpu)
         prefix = [program, "-M", board, *_NO_DEVICES, "-semihosting"]
     else:
         cpu = cpu if target.cpu == TARGETS[target.name].cpu else target.cpu

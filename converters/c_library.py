@@ -7,11 +7,12 @@ from tempfile import TemporaryDirectory
 import numpy as np
 
 from edge_align.converters.cutting import chosen_landmarks, cut_card
+from edge_align.converters.export_folder import write_package
 from edge_align.converters.packages import android, apple, bare_metal, linux, web, windows
-from edge_align.converters.packages.parts import Files, Package, Parts
+from edge_align.converters.packages.parts import Parts
 from edge_align.converters.toolchain import Toolchain
 from edge_align.errors import EdgeAlignError
-from edge_align.files import PathLike, check_output, write_together
+from edge_align.files import PathLike
 from edge_align.kernels.layout import Engine, Tag
 from edge_align.runtime import loading
 from edge_align.runtime.aligner import KernelAligner
@@ -39,6 +40,7 @@ class ExportReport:
     workspace_bytes: int
     terms: tuple[str, ...]
     rotation: int
+    kept: list[str]  # The examples that the user has edited.
 
 
 def _deployable(model: PathLike) -> ModelFile:
@@ -68,19 +70,22 @@ def export_c(
     aligner, changes = loading.load_aligner(KernelAligner(file)), dict[int, bytes]()
     finder = loading.load_detector(loading.detector_for(aligner, detector))
     if landmarks is not None:
-        kept = np.array(chosen_landmarks(file, landmarks), "<u2")
-        changes = {Tag.CARD: cut_card(file.card).to_bytes(), Tag.SUBSET: kept.tobytes()}
+        subset = np.array(chosen_landmarks(file, landmarks), "<u2")
+        changes = {Tag.CARD: cut_card(file.card).to_bytes(), Tag.SUBSET: subset.tobytes()}
     eyes_file = loading.load_eyes(eyes, aligner, finder)
     models = {"model.eam": file.deployed(changes | file.carrying(eyes_file)), "detector.eam": finder.file.deployed()}
     package, used = _PACKAGES[target.system], [each for each in (file, eyes_file, finder.file) if each]
+    notice = {"NOTICE": _notice([each.card for each in used])}
     with TemporaryDirectory() as scratch:
-        files = package.build(Parts(toolchain, Path(scratch), models, embed, file.card.kind, out))
-    files["NOTICE"] = _notice([each.card for each in used])
-    _write(package, files, out, [model_path(model), model_path(detector or DEFAULT_DETECTOR)])
-    sizes = {name: len(content) for name, content in sorted(files.items()) if not name.startswith(linux.PYTHON)}
+        files = package.build(Parts(toolchain, Path(scratch), models, embed, file.card.kind, out, notice)) | notice
+    inputs = [model_path(model), model_path(detector or DEFAULT_DETECTOR)]
+    kept = write_package(files, package.examples, target, out, inputs)
+    sizes = {name: len(files[name]) for name in sorted(files.keys() - kept) if not name.startswith(linux.PYTHON)}
     terms = tuple(dict.fromkeys(term for each in used for term in each.card.terms))
     workspace = max(each.workspace_size for each in used[:-1])
-    return ExportReport(str(out), target.name, target.cpu, target.triple, sizes, workspace, terms, file.card.rotation)
+    return ExportReport(
+        str(out), target.name, target.cpu, target.triple, sizes, workspace, terms, file.card.rotation, kept
+    )
 
 
 def _notice(cards: list[Card]) -> bytes:
@@ -90,18 +95,3 @@ def _notice(cards: list[Card]) -> bytes:
         lines += ["", card.name, *(f"  Trained on: {each}" for each in card.training_data)]
         lines += [f"  Terms: {each}" for each in card.terms]
     return "\n".join([*lines, ""]).encode()
-
-
-def _write(package: Package, files: Files, out: Path, inputs: list[Path]) -> None:
-    exported_before = (out / package.mark).exists()
-    for name in files:
-        check_output(out / name, inputs)
-        if (out / name).exists() and not exported_before:
-            raise EdgeAlignError(
-                f"{out / name} exists, and is not from an earlier export for this system. Choose another --out."
-            )
-    outdated = set(package.outdated(out) if exported_before else ()) - {out / name for name in files}
-    names = [name for name in files if not (name in package.examples and (out / name).exists())]
-    write_together({out / name: files[name] for name in sorted(names, key=lambda name: name != package.mark)})
-    for path in outdated:
-        path.unlink(missing_ok=True)

@@ -26,10 +26,11 @@ class Toolchain:
 
     def link_shared(self, library: Path, member: Path) -> None:
         """With no other library. The file's name is its SONAME."""
+        pages = "max-page-size=65536"  # A Raspberry Pi 5's kernel has 16 KB pages, under a 32-bit system too.
         if self.compiler[: len(_ZIG)] == _ZIG:  # Its linker alone, which needs no writable cache.
-            zig("ld.lld", "-shared", f"-soname={library.name}", "-z", "max-page-size=65536", member, "-o", library)
+            zig("ld.lld", "-shared", f"-soname={library.name}", "-z", pages, member, "-o", library)
         else:
-            self.compile("-shared", "-nostdlib", f"-Wl,-soname,{library.name}", member, "-o", library)
+            self.compile("-shared", "-nostdlib", f"-Wl,-soname,{library.name},-z,{pages}", member, "-o", library)
 
     def archive(self, library: Path, *members: Path) -> None:
         run_tool([*self.archiver, "rcsD", library, *members])

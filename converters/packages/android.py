@@ -2,6 +2,7 @@
 
 import io
 import shutil
+import subprocess
 import zipfile
 
 from edge_align.compiler.dispatch import DISPATCHES
@@ -38,11 +39,12 @@ def _build(parts: Parts) -> Files:
         abi, *flags = _ABIS[target.triple.partition("-")[0]]
         contents[f"jni/{abi}/{_LIBRARY}"] = _jni_library(parts, target, flags)
     for_the_ndk = {STATIC_LIBRARY: parts.archive(parts.kernels())} | templates(C_FILES, HEADER) | parts.models
-    return {_ARCHIVE: _zipped(contents)} | templates(_SOURCES, "FaceAnalyzer.java") | for_the_ndk
+    return {_ARCHIVE: _zipped(contents | parts.notice)} | templates(_SOURCES, "FaceAnalyzer.java") | for_the_ndk
 
 
 def _classes(parts: Parts) -> bytes:
-    if shutil.which("javac") is None:
+    # macOS has a javac that only says where to get one.
+    if shutil.which("javac") is None or subprocess.run(["javac", "-version"], capture_output=True).returncode:
         raise EdgeAlignError("javac is not on the PATH. Install a JDK (Debian's default-jdk), or add Android Studio's.")
     folder = parts.path("classes")
     run_tool(["javac", "--release", "8", "-d", folder, _SOURCES / "FaceTracker.java"])
@@ -95,4 +97,4 @@ def _zipped(files: Files) -> bytes:
     return buffer.getvalue()
 
 
-PACKAGE = Package(_build, _ARCHIVE, ("FaceAnalyzer.java",))
+PACKAGE = Package(_build, ("FaceAnalyzer.java",))

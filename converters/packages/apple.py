@@ -2,7 +2,6 @@
 
 import plistlib
 import struct
-from pathlib import Path
 
 from edge_align.compiler.targets import Target
 from edge_align.converters.packages.parts import (
@@ -61,9 +60,4 @@ def _universal(archives: Files) -> bytes:
     return header + b"".join(archives.values())
 
 
-def _outdated(out: Path) -> list[Path]:
-    """The other platform's libraries, which hold an earlier model."""
-    return list(out.glob(f"{_FRAMEWORK}/*/{STATIC_LIBRARY}"))
-
-
-PACKAGE = Package(_build, f"{_FRAMEWORK}/Info.plist", ("Camera.swift",), _outdated)
+PACKAGE = Package(_build, ("Camera.swift", "Package.swift"))

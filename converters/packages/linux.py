@@ -1,7 +1,6 @@
 """Static and shared libraries for C and C++, and a Python package that needs only NumPy."""
 
 import re
-from pathlib import Path
 
 from edge_align.converters.board_package import board_package
 from edge_align.converters.packages.parts import (
@@ -19,6 +18,7 @@ from edge_align.runtime.loading import DEFAULT_DETECTOR, DEFAULT_MODEL, bundled_
 
 SONAME = f"{SHARED_LIBRARY}.1"  # Raise it when a built program would no longer work, as when a struct grows.
 PYTHON = "python/edge_align"
+PACKAGE_FILES = ("edge_align.pc", "edge_align-config.cmake")
 
 
 def shared_library(parts: Parts) -> bytes:
@@ -43,8 +43,8 @@ def _build(parts: Parts) -> Files:
     return files | parts.models | templates(C_FILES) | templates(TEMPLATES / "linux", FOLDER=folder)
 
 
-def _outdated(out: Path) -> list[Path]:
-    return [out / MODEL_LIBRARY, *(out / PYTHON / f"models/{name}.eam" for name in bundled_names())]
+def optional_files() -> list[str]:
+    return [MODEL_LIBRARY, *(f"{PYTHON}/models/{name}.eam" for name in bundled_names())]
 
 
-PACKAGE = Package(_build, "edge_align.pc", ("example.c", "camera.c"), _outdated)
+PACKAGE = Package(_build, ("example.c", "camera.c"))

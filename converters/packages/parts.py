@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from tempfile import mkdtemp
 from typing import NamedTuple
@@ -27,6 +27,7 @@ class Parts:
     embed: bool = False  # Whether to add them as linkable bytes, where the package has that choice.
     kind: str = ""  # The model's.
     out: Path = Path()  # Where the package will lie.
+    notice: Files = field(default_factory=dict)  # The models' terms, for an archive that is copied alone.
 
     @property
     def target(self) -> Target:
@@ -57,9 +58,7 @@ class Parts:
 
 class Package(NamedTuple):
     build: Callable[[Parts], Files]
-    mark: str  # A file by which a folder is known as an earlier export.
-    examples: tuple[str, ...]  # They are there to be edited, so a later export leaves them alone.
-    outdated: Callable[[Path], list[Path]] = lambda _: []  # What an earlier export may have left that this one lacks.
+    examples: tuple[str, ...]  # They are there to be edited, and a later export keeps the edits.
 
 
 def templates(folder: Path, *patterns: str, **values: str) -> Files:

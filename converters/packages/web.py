@@ -13,4 +13,4 @@ def code(parts: Parts) -> Files:
     return {_MODULE: out.read_bytes()} | templates(TEMPLATES / "web")
 
 
-PACKAGE = Package(lambda parts: code(parts) | parts.models, _MODULE, ("index.html",))
+PACKAGE = Package(lambda parts: code(parts) | parts.models, ("index.html", "package.json"))

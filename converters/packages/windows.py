@@ -6,7 +6,7 @@ from pathlib import Path
 from edge_align.compiler.dispatch import DISPATCHES
 from edge_align.converters.packages.parts import C_FILES, TEMPLATES, Files, Package, Parts, templates
 from edge_align.converters.toolchain import zig
-from edge_align.kernels.signatures import PUBLIC
+from edge_align.kernels.signatures import BACK_ENDS, PUBLIC
 
 DLL, IMPORT_LIBRARY, _MODEL_LIBRARY = "edge_align.dll", "edge_align.lib", "edge_align_model.lib"
 
@@ -21,7 +21,7 @@ def link(parts: Parts, out: Path, system_calls: Iterable[str], *arguments: str |
 
 
 def libraries(parts: Parts) -> Files:
-    dll, exports = parts.path(DLL), (f"-export:{name}" for name in PUBLIC)
+    dll, exports = parts.path(DLL), (f"-export:{name}" for name in PUBLIC | BACK_ENDS)
     link(parts, dll, [DISPATCHES["windows"].query], "-dll", "-noentry", *exports, parts.kernels())
     return {name: dll.with_name(name).read_bytes() for name in (DLL, IMPORT_LIBRARY)}
 
@@ -31,4 +31,4 @@ def _build(parts: Parts) -> Files:
     return libraries(parts) | embedded | parts.models | templates(C_FILES)
 
 
-PACKAGE = Package(_build, DLL, ("example.c",), lambda out: [out / _MODEL_LIBRARY])
+PACKAGE = Package(_build, ("example.c",))

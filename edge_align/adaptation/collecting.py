@@ -23,6 +23,7 @@ from edge_align.runtime.frames import as_complex, as_points
 from edge_align.runtime.model_file import ModelFile
 from edge_align.training.examples import Example, Shrinking, make_example
 from edge_align.training.labelled_data import LabelledData
+from edge_align.training.provenance import terms_of
 
 _MOST_OWN_COPIES = 5  # Of a person's label, for one of the teacher's.
 
@@ -139,7 +140,8 @@ def collect(
     """Label every picture, and split off a validation set. Without `landmarks`, any number will do."""
 
     def work(data_set: int, opened: OpenPicture) -> list[LabelledFace]:
-        labels = labels_of(opened)
+        source = data_sets[data_set].source
+        labels = [replace(each, terms=terms_of(source, opened.picture, each)) for each in labels_of(opened)]
         for label in labels:
             check_landmarks(opened, label, landmarks or len(label.points))
         rotation = opened.finder.rotation

@@ -13,11 +13,11 @@ from edge_align.adaptation.frame_storage import part_of_clip
 from edge_align.data.detection import Finder
 from edge_align.data.pictures import Picture, find_pictures
 from edge_align.errors import EdgeAlignError
+from edge_align.runtime.finding import WEAK_STRICTNESS
 from edge_align.runtime.settings import Settings
 
 _ROTATIONS = (0, 90, 180, 270)
 _PICTURES, _VIDEOS, _FRAMES_A_VIDEO, _FRAME_STRIDE = 24, 4, 8, 30
-_WEAK_STRICTNESS = -2.5
 _CLEARLY_BETTER = 2.0  # How many times the usual one's score another rotation must reach.
 
 
@@ -47,7 +47,7 @@ def find_rotation(images: Iterator[np.ndarray], finder: Finder, usual: int = 0) 
     scores = np.zeros(len(_ROTATIONS))
     for image in images:
         for index, rotation in enumerate(_ROTATIONS):
-            found = detector.detect(image, smallest_face=smallest_face, rotation=rotation, strictness=_WEAK_STRICTNESS)
+            found = detector.detect(image, smallest_face=smallest_face, rotation=rotation, strictness=WEAK_STRICTNESS)
             best = max((each.score for each in found), default=0)
             scores[index] += best**4  # Weak detections occur in any rotation.
             if index == 0 and best > 0.9:

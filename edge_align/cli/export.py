@@ -44,6 +44,7 @@ def export(
         files = output.table(*([f"  {name}", f"{size:,} bytes"] for name, size in built.files.items()))
         lines = [f"Wrote {built.out} for {built.triple} ({built.cpu}):", *files]
         lines += ["  python/"] * (toolchain.target.system == "linux")
+        lines += [f"Kept, as they may hold your edits: {', '.join(built.kept)}."] * bool(built.kept)
         lines.append(f"The model needs {built.workspace_bytes:,} bytes of workspace.")
         lines += [f"It is for a rotated camera: set the tracker's rotation to {built.rotation}."] * bool(built.rotation)
         output.show(built, json, *lines, *(f"The model's terms: {terms}" for terms in built.terms))

@@ -29,7 +29,7 @@ def generate(bitcode: bytes, target: Target) -> bytes:
     else:
         kernels = _linked(bitcode, machine, body)
     kernels.verify()
-    exported = signatures.PUBLIC | (signatures.BACK_ENDS if target.system == "linux" else {})
+    exported = signatures.PUBLIC | (signatures.BACK_ENDS if target.system in ("linux", "windows") else {})
     exported |= signatures.DESKTOP if target.in_process else {}
     for function in kernels.functions:
         if not function.is_declaration and function.name not in exported:

@@ -26,7 +26,7 @@ PUBLIC: Signatures = {
     "ea_track": (int32, Tracker, *_IMAGE, int64, Face, _POINTS, uint32, Pointer[uint32]),
 }
 
-# For the TFLite and ONNX back ends. A library for Linux has them too, as a board's Python may load it.
+# For the TFLite and ONNX back ends. The libraries for Linux and Windows have them too, as Python may load those.
 BACK_ENDS: Signatures = {
     "ea_crop": (int32, *_IMAGE, Pointer[Frame], int32, Pointer[uint16]),
     "ea_describe": (int32, _POINTS, int32, Pointer[Frame], float64, int32, Settings, Face),

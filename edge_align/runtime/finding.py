@@ -27,7 +27,7 @@ from edge_align.runtime.pixels import ImageDescriptor, describe_image
 from edge_align.runtime.settings import Settings
 
 _SMALL_FACE_PIXELS, _SMALL_FACE_SHARE = 24, 1 / 60  # The share is of the image's shorter side.
-_MAX_STRICTNESS, _WEAK_STRICTNESS = 10, -2.5
+_MAX_STRICTNESS, WEAK_STRICTNESS = 10, -2.5
 
 
 class FaceDetector(Protocol):
@@ -51,7 +51,7 @@ def search(
         stricter = min(settings.strictness + 1, _MAX_STRICTNESS)
         found = detector.detect_in(image, replace(settings, smallest_face=smallest, strictness=stricter))
     if not found and accept_weak:
-        weak = detector.detect_in(image, replace(settings, strictness=_WEAK_STRICTNESS))
+        weak = detector.detect_in(image, replace(settings, strictness=WEAK_STRICTNESS))
         found = sorted(weak, key=lambda each: -each.score)[:1]
     return found
 

@@ -16,6 +16,7 @@ from edge_align.adaptation.teacher import find_teacher
 from edge_align.data.boxes import read_boxes
 from edge_align.data.images import read_image, write_image
 from edge_align.data.pts import format_pts, read_pts
+from edge_align.data.terms import TERMS_AFLW
 from edge_align.kernels.layout import Tag
 from edge_align.runtime.loading import model_path, open_file
 from edge_align.training.trees.settings import cascade_settings
@@ -82,6 +83,12 @@ def test_a_plugged_in_teachers_terms_are_inherited_and_a_holdout_scores_both(cam
     assert report.learnt_from + len(report.doubtful) == 20
     assert report.tally.scored_against_model == report.scored
     assert Teacher.terms in edge_align.load(tmp_path / "my.eam").card.terms
+
+
+def test_a_data_sets_own_terms_reach_the_card(labelled, tmp_path):
+    folder = shutil.copytree(labelled, tmp_path / "aflw")
+    edge_align.distill(folder, out=tmp_path / "my.eam", whole_network=False)
+    assert TERMS_AFLW in edge_align.load(tmp_path / "my.eam").card.terms
 
 
 @pytest.mark.slow

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from elftools.elf.elffile import ELFFile
 from packaging.requirements import Requirement
 
 import edge_align
@@ -202,6 +203,34 @@ def test_export_loses_nothing_and_says_what_is_missing(cli, refused, tmp_path, m
     monkeypatch.setitem(sys.modules, "ziglang", None)
     assert "pip install ziglang" in refused("export", "ert", "--target", "aarch64", "--out", "new")
     assert not (tmp_path / "new").exists()
+
+
+def test_exporting_again_updates_only_its_own_unedited_files(cli, refused, tmp_path):
+    web = ["export", "ert", "--target", "wasm", "--out"]
+    cli(*web, "web")
+    (tmp_path / "web/package.json").write_text("mine")
+    assert cli(*web, "web", "--json").json["kept"] == cli(*web, "web", "--json").json["kept"] == ["package.json"]
+    assert (tmp_path / "web/package.json").read_text() == "mine"
+    assert "holds an export for wasm" in refused("export", "ert", "--out", "web")
+    shutil.copytree(tmp_path / "web", tmp_path / "site", ignore=shutil.ignore_patterns(".*"))
+    assert "not from an earlier export" in refused(*web, "site")
+
+
+def test_a_folder_from_before_manifests_is_exported_into(cli, tmp_path):
+    cli("export", "ert", "--out", "out", "--embed")
+    for name in (".edge-align-export.json", "NOTICE"):
+        (tmp_path / "out" / name).unlink()
+    (tmp_path / "out/camera.c").write_text("perhaps edited")
+    assert cli("export", "lbf", "--out", "out", "--json").json["kept"] == ["camera.c"]
+    assert not [*tmp_path.glob("out/*model.a"), *tmp_path.glob("out/python/edge_align/models/ert.eam")]
+
+
+@pytest.mark.parametrize("cc", ["arm-linux-gnueabihf-gcc", "zig"])
+def test_a_32_bit_library_suits_16_kb_pages(need, tmp_path, cc):
+    need("arm-linux-gnueabihf-gcc")
+    export_c("ert", find_toolchain("cortex-a9", cc=cc), tmp_path)
+    with (tmp_path / "libedge_align.so").open("rb") as stream:
+        assert min(each["p_align"] for each in ELFFile(stream).iter_segments("PT_LOAD")) >= 16384
 
 
 def test_the_boards_package_loads_whichever_model_was_exported_last(cli, slim, face, tmp_path):

@@ -36,8 +36,8 @@ for command in (
     r"export D:\my.eam --target cortex-a9 --out D:\board",
 ):
     assert not app(command.split(), standalone_mode=False)
-import ctypes
-assert ctypes.CDLL(r"D:\library\edge_align.dll").ea_open(None, None, 0) == 1
+exported = edge_align.load(library=r"D:\library\edge_align.dll")
+assert (exported.align(image, found[0].box) == points[-1]).all()
 """
 
 

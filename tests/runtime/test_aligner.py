@@ -112,9 +112,10 @@ def test_16_bit_grey_of_any_depth_gives_the_points_of_its_top_8_bits(aligner, fa
 
 
 @pytest.mark.parametrize(("floor", "gain"), [(29_000, 1), (7_900, 3), (65_000, 2)])
-def test_a_narrow_band_of_16_bits_with_stuck_pixels_is_read_in_full(face, floor, gain):
+def test_a_narrow_band_of_16_bits_with_stuck_pixels_and_a_border_is_read_in_full(face, floor, gain):
     thermal, (expected,) = floor + gain * face.image.astype(np.uint16), edge_align.find_faces(face.image)
     thermal[4, 4::20], thermal[-5, 4::20] = 0, 65535
+    thermal[-15:-8], thermal[:, :7] = 0, 0
     (found,) = edge_align.find_faces(thermal)
     assert share_of_eyes(found.points, expected.points) < 0.015
     assert np.corrcoef(found.crop(thermal).ravel(), found.crop(face.image).ravel())[0, 1] > 0.999

@@ -22,7 +22,7 @@
 
 #include "edge_align.h"
 
-enum { BUFFERS = 4, MOST_FACES = 4, MOST_RESTARTS = 10, PIPE_MICROSECONDS = 33333 };
+enum { BUFFERS = 4, MOST_FACES = 4, MOST_FAILURES = 100, PIPE_MICROSECONDS = 33333 };
 
 static const struct format {
     const char *name;
@@ -129,12 +129,12 @@ static int try_buffer(unsigned long request, struct v4l2_buffer *buffer, uint32_
     return done;
 }
 
-static void start_streaming(uint32_t buffers) {
+static int start_streaming(uint32_t buffers) {
     struct v4l2_buffer buffer;
     struct v4l2_plane plane;
     for (uint32_t index = 0; index < buffers; index++)
         check(try_buffer(VIDIOC_QBUF, &buffer, index, &plane), "queueing a buffer", NULL);
-    ask(VIDIOC_STREAMON, &buffer_type, "starting the camera");
+    return try_to(VIDIOC_STREAMON, &buffer_type);
 }
 
 static void read_camera(void) {
@@ -147,7 +147,8 @@ static void read_camera(void) {
     int stride = set_format(format->fourcc);
     if (!stride && planar && format->split_fourcc) stride = set_format(format->split_fourcc);
     check(stride, "the camera", "does not give that format");
-    size_t luma_size = (size_t)stride * (size_t)height;
+    /* The last row may lack its padding. */
+    size_t luma_size = (size_t)stride * (size_t)(height - 1) + (size_t)(width * format->pixel_bytes);
 
     struct v4l2_requestbuffers request;
     memset(&request, 0, sizeof request);
@@ -165,23 +166,23 @@ static void read_camera(void) {
         check(mapped[index] != MAP_FAILED, "mapping a buffer", NULL);
         check(plane.length >= luma_size, "a buffer", "is smaller than a frame");
     }
-    start_streaming(request.count);
+    check(start_streaming(request.count), "starting the camera", NULL);
 
-    for (int restarts = 0;;) {
+    for (int failures = 0;; failures++) {
+        check(failures < MOST_FAILURES, "the camera", "has stopped giving whole frames");
         if (!try_buffer(VIDIOC_DQBUF, &buffer, 0, &plane)) {
             /* EIO is a passing loss of signal. It may have cost a buffer, and only a restart gets them all back. */
-            check(errno == EIO && ++restarts <= MOST_RESTARTS, "the camera went away", NULL);
+            check(errno == EIO || (errno == EINVAL && failures), "the camera went away", NULL);
             usleep(100000);
             ask(VIDIOC_STREAMOFF, &buffer_type, "stopping the camera");
-            start_streaming(request.count);
+            start_streaming(request.count); /* If it fails, so does the next dequeue, with EINVAL. */
             continue;
         }
         int whole = plane.bytesused >= plane.data_offset + luma_size && !(buffer.flags & V4L2_BUF_FLAG_ERROR);
         int64_t taken = (int64_t)buffer.timestamp.tv_sec * 1000000 + buffer.timestamp.tv_usec;
         if (whole) memcpy(luma, mapped[buffer.index] + plane.data_offset, luma_size);
         check(try_buffer(VIDIOC_QBUF, &buffer, buffer.index, &plane), "the camera went away", NULL);
-        if (whole) track(luma, stride, taken);
-        restarts = 0;
+        if (whole) track(luma, stride, taken), failures = -1;
     }
 }
 

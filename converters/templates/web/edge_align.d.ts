@@ -33,7 +33,7 @@ export interface Options {
   region?: Box;
   /** fx, fy, cx, cy. Without them, pose is from the line of sight. */
   camera?: [number, number, number, number];
-  /** These three default to the files beside the module. Give a URL or the bytes. */
+  /** These three default to the files beside the module. Give a URL, the bytes, or in Node a path. */
   wasm?: URL | string | ArrayBuffer | ArrayBufferView;
   model?: URL | string | ArrayBuffer | ArrayBufferView;
   detector?: URL | string | ArrayBuffer | ArrayBufferView;
@@ -72,6 +72,8 @@ export class FaceTracker {
   reset(): void;
   /** Searches a whole picture at once. It leaves tracking as it is. */
   detect(image: Image): { box: Box; score: number }[];
-  /** The landmarks of the face in a box from `detect`. */
+  /** The face in a box from `detect`, with an id of 0. */
+  measure(image: Image, box: Box): Face;
+  /** Its landmarks alone, which is quicker. */
   align(image: Image, box: Box): Float32Array;
 }

@@ -12,9 +12,9 @@ const NODE_FILES = "node:fs/promises"; // By a variable, so that bundlers do not
 
 async function read(source) {
   if (source instanceof ArrayBuffer || ArrayBuffer.isView(source)) return bytesOf(source);
-  if (source.protocol === "file:") {
+  if (source.protocol === "file:" || (typeof location === "undefined" && !/^(https?|data|blob):/.test(source))) {
     const files = await import(/* webpackIgnore: true */ /* @vite-ignore */ NODE_FILES);
-    return files.readFile(source);
+    return files.readFile(/^file:/.test(source) ? new URL(source) : source);
   }
   const response = await fetch(source);
   if (!response.ok) throw new Error(`${source} cannot be fetched (HTTP ${response.status}).`);
@@ -76,11 +76,23 @@ export class FaceTracker {
     });
   }
 
-  align(image, [left, top, width, height]) {
-    const pixels = this.#copyIn(image), buffers = [this.#workspace, this.#workspaceBytes, this.#points];
-    this.#floats(this.#scratch, 4).set([left, top, width, height]);
-    this.#check(this.#library.ea_align(this.#model, ...pixels, this.#scratch, ...buffers, this.#landmarks));
+  measure(image, box) {
+    const buffers = [this.#workspace, this.#workspaceBytes, this.#points, this.#landmarks, this.#faces];
+    this.#check(this.#library.ea_measure(this.#model, ...this.#copyIn(image), this.#box(box), this.#settings, ...buffers));
+    return this.#face(0);
+  }
+
+  align(image, box) {
+    const rotated = this.#words(this.#settings, SETTINGS_WORDS)[WHOLE_SETTINGS.rotation];
+    if (rotated) return this.measure(image, box).points; // ea_align takes no settings.
+    const buffers = [this.#workspace, this.#workspaceBytes, this.#points, this.#landmarks];
+    this.#check(this.#library.ea_align(this.#model, ...this.#copyIn(image), this.#box(box), ...buffers));
     return this.#floats(this.#points, 2 * this.#landmarks).slice();
+  }
+
+  #box([left, top, width, height]) {
+    this.#floats(this.#scratch, 4).set([left, top, width, height]);
+    return this.#scratch;
   }
 
   #face(index) {
@@ -122,7 +134,7 @@ export class FaceTracker {
   // The frame goes after everything else, so that a larger one needs only more memory.
   #copyIn({ data, width, height, format = "rgba", stride }) {
     if (!ArrayBuffer.isView(data)) throw new TypeError("an image has data, width and height, as an ImageData does.");
-    if (!Object.hasOwn(FORMATS, format)) throw new TypeError(`${format} is not one of ${Object.keys(FORMATS).join(", ")}.`);
+    if (!Array.isArray(FORMATS[format])) throw new TypeError(`${format} is not one of ${Object.keys(FORMATS).join(", ")}.`);
     const [code, pixelBytes] = FORMATS[format];
     stride ??= width * pixelBytes;
     const size = stride * (height - 1) + width * pixelBytes;

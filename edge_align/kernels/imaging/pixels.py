@@ -67,7 +67,8 @@ def choose_window(image: Image) -> int32:
             at = int32(start + 2 * int32((2 * column + 1) * (image.width - 1) >> _GRID_BITS + 1))
             # Two neighbours must agree, so that a stuck pixel does not count.
             left, right = deep_value(image.pixels, at), deep_value(image.pixels, int32(at + neighbour))
-            low, high = min(low, max(left, right)), max(high, min(left, right))
+            if min(left, right):  # Zeros are a border or a header, far below a thermal scene.
+                low, high = min(low, max(left, right)), max(high, min(left, right))
     low, shift = int32(low if 2 * low > high else 0), int32(0)  # True black is kept where that costs one bit at most.
     while high - (low & -16 << shift) >> shift > 255:  # Black moves in coarse steps, so that noise seldom moves it.
         shift = int32(shift + 1)

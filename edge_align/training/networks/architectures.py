@@ -14,6 +14,7 @@ class Architecture:
     width: float
     layers: list[Layer] = field(default_factory=list)
     summary: int = 0  # The 1 x 1 tensor that summarises the whole crop.
+    components: int = 79  # Of the shape model, at most.
 
     def add(
         self, channels: int, kernel: tuple[int, int], stride: int = 1, source: int | None = None, skip: int = 0

@@ -20,16 +20,16 @@ from edge_align.training.networks.convnet import ConvNetwork
 
 SUMMARY_GAIN = CENTROID_GAIN = 0.1  # These let the dense layer share the other layers' learning rate.
 _OFFSETS = {"log_error": -3.0, "visibility": 1.5, "in_view": 1.5}  # What a head outputs before training, if not 0.
-_MOST_SHAPE_COLUMNS, _COLUMN_BLOCK = 79, 16
+_COLUMN_BLOCK = 16
 _LOST_ERROR = 0.6
 _CLOSE = 0.122  # Landmarks that are nearer than this in the mean shape form a pair.
 
 
-def head_columns(landmarks: int, visibility: bool = False, eye: bool = False) -> dict[str, slice]:
+def head_columns(landmarks: int, components: int, visibility: bool = False, eye: bool = False) -> dict[str, slice]:
     """Lay out the heads of a new network's dense layer. The "shape" head grows to fill the last block of columns."""
     others = {"visibility": max(VISIBILITY_OUTPUTS) + 1} if visibility else {"in_view": 1} if eye else {}
     others["log_error"] = 1  # The file format keeps this one last.
-    shape = min(_MOST_SHAPE_COLUMNS, 2 * landmarks)
+    shape = min(components, 2 * landmarks)
     widths = {"shape": shape + -(shape + sum(others.values())) % _COLUMN_BLOCK, **others}
     ends = pairwise(accumulate(widths.values(), initial=0))
     return {name: slice(*each) for name, each in zip(widths, ends, strict=True)}

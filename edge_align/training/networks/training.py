@@ -24,7 +24,12 @@ from edge_align.training.checkpoint import Checkpoint, read_safetensors
 from edge_align.training.examples import Example
 from edge_align.training.eye_samples import EyeSampler
 from edge_align.training.networks import dinov2, dsn
-from edge_align.training.networks.architectures import eye_architecture, medium_architecture, slim_architecture
+from edge_align.training.networks.architectures import (
+    Architecture,
+    eye_architecture,
+    medium_architecture,
+    slim_architecture,
+)
 from edge_align.training.networks.base import LandmarkNetwork
 from edge_align.training.networks.dan import Dan
 from edge_align.training.networks.fitting import Schedule, choose_device, fit
@@ -113,9 +118,10 @@ def build_network(
     zoom = max(round(float(np.median(abs(as_points(shapes)).max((1, 2)))) / 1.15 - 0.02, 1), 1)
     context = NETWORK_SETTINGS[kind].context * zoom
     if kind in _SLIM_ARCHITECTURES:
-        columns = head_columns(len(mean), visibility, kind == EYES)
+        architecture = _SLIM_ARCHITECTURES[kind](width)
+        columns = head_columns(len(mean), architecture.components, visibility, kind == EYES)
         basis = shape_model.with_similarity(mean, shapes, columns["shape"].stop)
-        return SlimNetwork(_SLIM_ARCHITECTURES[kind](width), mean, basis, context, columns)
+        return SlimNetwork(architecture, mean, basis, context, columns)
     if kind == "dinov2":
         return dinov2.Dinov2(mean, context, visibility)
     if kind == "dan":
@@ -130,7 +136,8 @@ def build_network(
 
 def _with_visibility(trained: SlimNetwork, shapes: np.ndarray) -> SlimNetwork:
     """Keep the convolutions and heatmaps. The dense layer starts afresh, with a shape model that has the new poses."""
-    mean, columns = as_complex(trained.mean.numpy()), head_columns(len(trained.mean), visibility=True)
+    mean = as_complex(trained.mean.numpy())
+    columns = head_columns(len(mean), min(trained.columns["shape"].stop, Architecture.components), visibility=True)
     basis = shape_model.with_similarity(mean, shapes, columns["shape"].stop)
     network = SlimNetwork(trained.architecture, mean, basis, trained.context, columns)
     network.body.load_state_dict(trained.body.state_dict())

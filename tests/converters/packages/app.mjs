@@ -17,6 +17,7 @@ for (let at = 0; at < all.length / size; at++) {
 }
 
 const plain = await FaceTracker.create(), found = plain.detect(frame(0));
+const turned = await FaceTracker.create({ rotation: 180, model: "node_modules/edge-align/model.eam" });
 const mistakes = [
   () => FaceTracker.create({ mostfaces: 1 }),
   () => FaceTracker.create({ interval: 1.5 }),
@@ -27,4 +28,4 @@ const mistakes = [
   () => plain.align(frame(0), [0, 0, NaN, 9]),
 ];
 const refusals = await Promise.all(mistakes.map((call) => Promise.resolve().then(call).catch((error) => error.message)));
-console.log(JSON.stringify([found, [...plain.align(frame(0), found[0].box)], refusals]));
+console.log(JSON.stringify([found, [plain, turned].map((each) => [...each.align(frame(0), found[0].box)]), refusals]));

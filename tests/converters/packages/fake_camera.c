@@ -24,7 +24,7 @@ void *__wrap_mmap(void *at, size_t size, int access, int flags, int file, off_t 
 static int fail(int why) { return errno = why, -1; }
 
 static void describe(struct v4l2_buffer *buffer) {
-    struct v4l2_plane plane = {.bytesused = SIZE, .length = SIZE, .m.mem_offset = 4096 * buffer->index, .data_offset = OFFSET};
+    struct v4l2_plane plane = {.bytesused = SIZE - 64, .length = SIZE, .m.mem_offset = 4096 * buffer->index, .data_offset = OFFSET};
     if (PLANAR) buffer->m.planes[0] = plane, buffer->length = 2;
     else buffer->length = buffer->bytesused = SIZE, buffer->m.offset = plane.m.mem_offset;
 }

@@ -35,7 +35,7 @@ def test_the_example_tracks_from_flash_in_128_kb(need, exported, frames, slim, t
         for at, frame in enumerate(small)
         for face in tracker.update(frame, at * 0.033333)
     ]
-    assert [[*map(int, line.split()[1::2])] for line in printed.splitlines()[1:]] == expected != []
+    assert [[*map(int, line.split()[1::2])] for line in printed.splitlines()] == expected != []
 
     with (tmp_path / "app.elf").open("rb") as stream:
         sections = [(each["sh_flags"] & 3, each["sh_size"]) for each in ELFFile(stream).iter_sections()]

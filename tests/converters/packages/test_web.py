@@ -45,7 +45,9 @@ def test_node_tracks_detects_and_aligns_as_python_does(app, frames, tracked, sli
     assert sorted((*each["box"], each["score"]) for each in found) == sorted(
         (*each.box, each.score) for each in expected
     )
-    np.testing.assert_array_equal(points, slim.align(frames[0], found[0]["box"]).ravel())
+    np.testing.assert_array_equal(points[0], slim.align(frames[0], found[0]["box"]).ravel())
+    turned = slim.measure(frames[0], found[0]["box"], rotation=180, eyes=True)
+    np.testing.assert_array_equal(points[1], turned.points.ravel())
     causes = (
         "not a setting",
         "not a setting",

@@ -8,7 +8,7 @@ from edge_align.runtime.binding import desktop_library
 from edge_align.runtime.cropping import crop_by_kernel
 from edge_align.runtime.frames import as_complex, as_points, box_frame
 from edge_align.runtime.pixels import describe_image
-from edge_align.training.networks.architectures import slim_architecture
+from edge_align.training.networks.architectures import Architecture, slim_architecture
 from edge_align.training.networks.deployed import run_layers
 from edge_align.training.networks.folding import channel_ranges, fold, unfold
 from edge_align.training.networks.slim import SlimNetwork, head_columns
@@ -32,7 +32,10 @@ def test_the_kernels_compute_the_heads_that_pytorch_trained(slim, face):
 
 @pytest.mark.parametrize(("landmarks", "outputs"), [(2, 16), (5, 16), (8, 32), (68, 80), (400, 80)])
 def test_the_heads_fill_whole_blocks_and_the_error_is_last(landmarks, outputs):
-    assert head_columns(landmarks) == {"shape": slice(0, outputs - 1), "log_error": slice(outputs - 1, outputs)}
+    assert head_columns(landmarks, Architecture.components) == {
+        "shape": slice(0, outputs - 1),
+        "log_error": slice(outputs - 1, outputs),
+    }
 
 
 def test_a_further_head_goes_through_folding_by_its_name(face):

@@ -1,4 +1,5 @@
 // Add this to an app whose Info.plist has NSCameraUsageDescription, and keep a Camera for as long as it should run.
+// A sandboxed Mac app also needs the entitlement com.apple.security.device.camera.
 import AVFoundation
 import EdgeAlign
 

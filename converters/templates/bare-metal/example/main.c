@@ -5,7 +5,7 @@
 enum { WIDTH = 320, HEIGHT = 240, FRAME_MICROSECONDS = 33333 };
 
 static uint8_t frame[WIDTH * HEIGHT];
-static uint32_t tracker[112 * 1024 / 4]; /* At least ea_tracker_size, which main prints. */
+static uint32_t tracker[@TRACKER_BYTES@ / 4]; /* ea_tracker_size, for these models and one face. */
 static float points[2 * 68];
 
 static void print(const char *label, int32_t number) {
@@ -38,8 +38,6 @@ int main(void) {
     check(2 * ea_landmark_count(&model) > sizeof points / sizeof *points ? "there is no room for the points" : 0);
     ea_default_settings(&settings);
     settings.most_faces = 1;
-    print("tracker bytes ", (int32_t)ea_tracker_size(&model, &detector, &settings));
-    host_print("\n");
     check_status(ea_tracker_start(tracker, sizeof tracker, &model, &detector, &settings));
 
     int camera = host_open("frames.raw");
