@@ -63,6 +63,7 @@ def _in_each_format(colour: np.ndarray) -> dict[str, np.ndarray]:
     grey, alpha = to_grey(colour), cv2.cvtColor(colour, cv2.COLOR_BGR2BGRA)
     planar, paired = np.vstack([grey, grey[::2]]), np.dstack([grey, grey])
     images = {"grey": grey} | dict.fromkeys(("nv12", "nv21", "i420"), planar) | dict.fromkeys(("yuyv", "uyvy"), paired)
+    images["grey16"] = grey.astype(np.uint16) << 2
     return images | dict.fromkeys(("rgb", "bgr"), colour) | dict.fromkeys(("rgba", "bgra"), alpha)
 
 

@@ -47,6 +47,7 @@ def describe_image(image: np.ndarray, pixel_format: str | None) -> ImageDescript
     height, width = shape[:2]
     channels = shape[2] if len(shape) == 3 else 1
     name = _USUAL.get(channels, "") if pixel_format is None else str(pixel_format).lower().replace("gray", "grey")
+    name = "grey" if name == "grey16" and image.itemsize == 2 else name
     if _CHANNELS.get(name) != channels:
         raise EdgeAlignError(_mismatch(shape, pixel_format, name))
     code, step = _CODES[name], channels

@@ -86,7 +86,7 @@ def test_a_plugged_in_teachers_terms_are_inherited_and_a_holdout_scores_both(cam
 
 
 def test_a_data_sets_own_terms_reach_the_card(labelled, tmp_path):
-    folder = shutil.copytree(labelled, tmp_path / "aflw")
+    folder = shutil.copytree(labelled.parent, tmp_path / "aflw") / "labels"
     edge_align.distill(folder, out=tmp_path / "my.eam", whole_network=False)
     assert TERMS_AFLW in edge_align.load(tmp_path / "my.eam").card.terms
 

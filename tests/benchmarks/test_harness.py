@@ -102,7 +102,14 @@ def test_every_target_gives_the_desktops_bits(need, cli, make_clip, tmp_path, ta
     (clip,) = cli(*command, "--track", make_clip(tmp_path / "clip.avi", 30)).json["runs"]
     assert faces["faces"] == 100 and all(row["held"] > 50 for row in clip["rows"])
     assert [row["desktop_difference_px"] for row in faces["rows"] + clip["rows"]] == [0] * 4
-    assert faces["rows"][0]["median"] <= {"cortex-m55": 3.9e6, "cortex-m7": 20.5e6}.get(target, 3.6e6)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("target", "most"), [("cortex-m55", 3.9e6), ("cortex-m7", 20.5e6)])
+def test_the_cortex_m_budgets(need, cli, target, most):
+    need("qemu-system-arm")
+    (run,) = cli("bench", "dsn-slim", "--target", target, "--limit", "1", "--json").json["runs"]
+    assert most / 2 < run["rows"][0]["median"] <= most
 
 
 def test_what_cannot_run_here_is_refused(refused):

@@ -41,7 +41,7 @@ def instructions_on(need, slim, face, tmp_path):
     [
         (GCC, "libedge_align.so"),
         (GCC, "libedge_align.a", "-static"),
-        pytest.param(("zig", "libedge_align.a", "-O2", "-static"), marks=pytest.mark.slow),
+        pytest.param(("zig", "libedge_align.a", "-O2", "-static", "-s"), marks=pytest.mark.slow),
     ],
     ids=["glibc", "static glibc", "static musl"],
 )

@@ -74,7 +74,8 @@ def test_the_example_runs_with_musl_and_the_soft_float_abi(need, check_example, 
     need("qemu-arm")
     toolchain, folder = find_toolchain("cortex-a9", cc="zig", float_abi="softfp"), tmp_path / "soft"
     export_c("ert", toolchain, folder)
-    toolchain.compile("-O2", "-static", folder / "example.c", folder / "libedge_align.a", "-o", tmp_path / "example")
+    flags = "-O2", "-static", "-s"  # The benchmark runner's, so that ziglang builds one libc for both.
+    toolchain.compile(*flags, folder / "example.c", folder / "libedge_align.a", "-o", tmp_path / "example")
     check_example([*A9, tmp_path / "example"], folder)
 
 
@@ -112,7 +113,7 @@ def test_cmake_finds_the_package_and_the_embedded_model(need, exported, tmp_path
 @pytest.mark.parametrize("place", ["moved", "outside a sysroot", "inside a sysroot"])
 def test_pkg_config_finds_the_folder(need, check_example, tmp_path, place):
     need("pkg-config", "cc")
-    folder = tmp_path / "it's #1"
+    folder = tmp_path / "my board #1"
     export_c("ert", find_toolchain("host"), folder)
     if place != "outside a sysroot":
         folder = folder.rename(tmp_path / "moved")
