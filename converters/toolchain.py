@@ -21,13 +21,19 @@ class Toolchain:
     compiler: tuple[str, ...]
     archiver: tuple[str, ...]
 
+    @property
+    def is_zig(self) -> bool:
+        return self.compiler[: len(_ZIG)] == _ZIG
+
     def compile(self, *arguments: str | Path) -> None:
-        run_tool([*self.compiler, *arguments])
+        # From any other folder, ziglang would spend a minute building its libc again.
+        words = (each.absolute() if isinstance(each, Path) else each for each in arguments)
+        run_tool([*self.compiler, *words], folder=sys.prefix if self.is_zig else None)
 
     def link_shared(self, library: Path, member: Path) -> None:
         """With no other library. The file's name is its SONAME."""
         pages = "max-page-size=65536"  # A Raspberry Pi 5's kernel has 16 KB pages, under a 32-bit system too.
-        if self.compiler[: len(_ZIG)] == _ZIG:  # Its linker alone, which needs no writable cache.
+        if self.is_zig:  # Its linker alone, which needs no writable cache.
             zig("ld.lld", "-shared", f"-soname={library.name}", "-z", pages, member, "-o", library)
         else:
             self.compile("-shared", "-nostdlib", f"-Wl,-soname,{library.name},-z,{pages}", member, "-o", library)
@@ -45,9 +51,9 @@ class Toolchain:
         raise EdgeAlignError(f"no C++ compiler is known to go with {self.compiler[0]}. Name a gcc or clang with --cc.")
 
 
-def run_tool(command: list[str | Path], stdin: str = "") -> str:
+def run_tool(command: list[str | Path], stdin: str = "", folder: str | None = None) -> str:
     try:
-        done = subprocess.run(command, input=stdin, capture_output=True, text=True, errors="replace")
+        done = subprocess.run(command, input=stdin, cwd=folder, capture_output=True, text=True, errors="replace")
     except OSError as error:
         raise EdgeAlignError(f"{command[0]} cannot be run: {error.strerror}. Install it, or check --cc.") from None
     if done.returncode:
