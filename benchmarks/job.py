@@ -21,6 +21,7 @@ from edge_align.benchmarks.subjects import RUNTIME_NAMES
 from edge_align.converters.board_package import board_package
 from edge_align.converters.packages.linux import shared_library
 from edge_align.converters.packages.parts import Parts
+from edge_align.converters.toolchain import Toolchain
 from edge_align.data.schemes import IBUG_68
 from edge_align.errors import EdgeAlignError
 from edge_align.files import write_atomically
@@ -80,8 +81,8 @@ def write_job(folder: Path, plan: Plan) -> None:
         commands.append(runner(model_file, faces_file, *rounds))
 
     def python_runner(subject: str, environment: Sequence[str] = ()) -> Runner:
-        if not plan.native:
-            _write_python_package(folder)
+        if not plan.native and not (folder / "edge_align").exists():
+            _write_python_package(folder, plan.toolchain)
         return lambda *words: [*environment, *plan.python, "-m", "edge_align.benchmarks.python_runner", subject, *words]
 
     @cache
@@ -98,8 +99,7 @@ def write_job(folder: Path, plan: Plan) -> None:
         (folder / TRACKING_DETECTOR).write_bytes(plan.detector.file.deployed())
     environment = []
     if plan.native and plan.request.cpu and plan.toolchain:  # Python must run the kernels built for that CPU too.
-        with TemporaryDirectory() as scratch:
-            (folder / SHARED_LIBRARY).write_bytes(shared_library(Parts(plan.toolchain, Path(scratch), {})))
+        (folder / SHARED_LIBRARY).write_bytes(_shared_library(plan.toolchain))
         environment = ["env", f"EDGE_ALIGN_LIBRARY={SHARED_LIBRARY}"]
 
     for index, (name, suffix, content, aligner, on_kernels) in enumerate(plan.models):
@@ -116,6 +116,10 @@ def write_job(folder: Path, plan: Plan) -> None:
             reference |= {f"desktop{run}": desktop for run in range(first, len(commands))}
         if suffix == ".tflite":
             add(replace(entry, interface=NETWORK_ALONE, answers=False), python_runner("network"), file)
+        for precision, graph in plan.ncnn_graphs(name).items() if on_kernels else ():
+            (folder / (file := f"model{index}-{precision}.ncnn")).write_bytes(graph)
+            alone = Entry(name, f"ncnn {precision}, one pass alone", "", len(graph), answers=False)
+            add(alone, python_runner("ncnn"), file)
 
     for name, interface, subject, model, file in (
         (MEDIAPIPE_NAME, NETWORK_ALONE, "network", plan.mediapipe_model, "mesh.tflite"),
@@ -151,10 +155,17 @@ def _write_faces(path: Path, plan: Plan) -> tuple[int, dict[str, np.ndarray]]:
     return len(truths), {"truth": np.array(truths)} if labelled else {}
 
 
-def _write_python_package(folder: Path) -> None:
-    """Write the NumPy-only package and the runner beside the script, where `python -m` finds them."""
+def _shared_library(toolchain: Toolchain) -> bytes:
+    with TemporaryDirectory() as scratch:
+        return shared_library(Parts(toolchain, Path(scratch), {}))
+
+
+def _write_python_package(folder: Path, toolchain: Toolchain | None) -> None:
+    """Write the package as `export` does, and the runner, beside the script, where `python -m` finds them."""
     runner = (Path(__file__).with_name(name) for name in ("__init__.py", "protocol.py", "python_runner.py"))
-    for name, content in (board_package() | {f"benchmarks/{path.name}": path.read_bytes() for path in runner}).items():
+    files = board_package() | {f"benchmarks/{path.name}": path.read_bytes() for path in runner}
+    files |= {SHARED_LIBRARY: _shared_library(toolchain)} if toolchain else {}
+    for name, content in files.items():
         write_atomically(folder / "edge_align" / name, content)
 
 

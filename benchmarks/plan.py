@@ -10,13 +10,16 @@ from edge_align.benchmarks import building
 from edge_align.benchmarks.cycles import CycleModel, find_cycle_model
 from edge_align.benchmarks.emulation import Launcher, emulated_python, find_launcher
 from edge_align.benchmarks.faces import FaceChoice
+from edge_align.benchmarks.ncnn_model import to_ncnn
 from edge_align.benchmarks.subjects import DLIB_MODEL, KERNELS, deploy, mediapipe_mesh
 from edge_align.compiler.targets import find_target
+from edge_align.converters.network_file import read_network
 from edge_align.converters.toolchain import Toolchain, find_toolchain
 from edge_align.data.faces import Tally
 from edge_align.errors import EdgeAlignError
+from edge_align.kernels.layout import Engine
 from edge_align.runtime.detector import Detector
-from edge_align.runtime.loading import detector_for, load, load_detector
+from edge_align.runtime.loading import detector_for, load, load_detector, open_file
 
 
 @dataclass(frozen=True)
@@ -26,6 +29,7 @@ class Peers:
     mediapipe: bool | None = None  # None: where it is installed, on this machine.
     mediapipe_model: Path | None = None
     yunet_model: Path | None = None
+    ncnn: bool = False
 
 
 NO_PEERS = Peers(dlib=False, mediapipe=False)
@@ -81,6 +85,8 @@ class Plan:
         if not (aligning or self.detector or self.faces.frame):
             self.faces = replace(self.faces, frame=(640, 480))
         peers = request.peers
+        if peers.ncnn and self.native and importlib.util.find_spec("ncnn") is None:
+            raise EdgeAlignError("measuring ncnn needs its package. Run `pip install --no-deps ncnn`.")
         asked = bool(peers.mediapipe or peers.mediapipe_model)
         wanted = peers.mediapipe is not False and (asked or (self.native and aligning))
         self.mediapipe_model = mediapipe_mesh(peers.mediapipe_model, asked) if wanted else None
@@ -91,7 +97,7 @@ class Plan:
         except EdgeAlignError as error:
             request.notes.append(f"Estimates of time are left out: {error}")
         self.python = [sys.executable, "-P"] if self.native else [request.python]  # The target's interpreter.
-        if self.mediapipe_model or peers.yunet_model or not on_kernels:
+        if self.mediapipe_model or peers.yunet_model or peers.ncnn or not on_kernels:
             if self.target.system != "linux":
                 raise EdgeAlignError(f"only our kernels are measured on {self.target.name}. Leave out other runtimes.")
             if self.launcher.emulates:
@@ -106,6 +112,12 @@ class Plan:
         self.dlib_model, asked = peers.dlib_model or DLIB_MODEL, bool(peers.dlib or peers.dlib_model)
         wanted = peers.dlib is not False and (asked or (here and aligning and self.target.system == "linux"))
         self.dlib_interfaces = self._dlib_interfaces(asked) if wanted else []
+
+    def ncnn_graphs(self, model: str) -> dict[str, bytes]:
+        """A slim network in both precisions, as either may be ncnn's faster."""
+        if not self.request.peers.ncnn or (file := open_file(model)).engine != Engine.NETWORK:
+            return {}
+        return {name: to_ncnn(read_network(file), name == "int8") for name in ("int8", "float")}
 
     def _dlib_interfaces(self, asked: bool) -> list[str]:
         interfaces = ["Python"] if self.native and importlib.util.find_spec("dlib") else []

@@ -8,8 +8,10 @@ import os
 import re
 import sys
 import time
+import zipfile
 from collections.abc import Callable
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -82,6 +84,26 @@ def _open_network(model: str) -> Subject:
     return Subject(interpreter.invoke, feed, None)
 
 
+def open_ncnn(model: str) -> Subject:
+    """Run a file from `to_ncnn` on noise, as its cost does not depend on the pixels."""
+    import ncnn
+
+    network = ncnn.Net()
+    network.opt.num_threads = 1
+    with zipfile.ZipFile(model) as archive, TemporaryDirectory() as scratch:
+        side, last = archive.comment.decode().split()
+        if network.load_param(archive.extract("param", scratch)) or network.load_model(archive.extract("bin", scratch)):
+            raise EdgeAlignError(f"this ncnn cannot read {model}.")
+    noise = ncnn.Mat(np.random.default_rng(0).standard_normal((1, int(side), int(side)), np.float32)).clone()
+
+    def run(crop: Any) -> Any:
+        with network.create_extractor() as extractor:
+            extractor.input("t0", crop)
+            return extractor.extract(last)[1]
+
+    return Subject(run, lambda image, box: (noise,), None)
+
+
 def dlib_rectangle(box: Any) -> Any:
     import dlib
 
@@ -95,7 +117,8 @@ def dlib_points(shape: Any) -> list[tuple[int, int]]:
 def main(name: str, model: str, faces: str, rounds: str, mark: str = "") -> None:
     # Under emulation, the counter notes the instructions so far at this system call.
     now = os.getppid if mark else time.perf_counter_ns
-    open_subject = {"edge-align": _open_ours, "dlib": _open_dlib, "network": _open_network, "yunet": _open_yunet}[name]
+    peers = {"dlib": _open_dlib, "network": _open_network, "yunet": _open_yunet, "ncnn": open_ncnn}
+    open_subject = peers.get(name, _open_ours)
     start = now()
     subject = open_subject(model)
     lines, answers, call = [f"load {now() - start}"], [], subject.call

@@ -40,6 +40,7 @@ def bench(
         bool | None, Option(help="Measure MediaPipe's mesh too. Default: if installed, on this machine.")
     ] = None,
     mediapipe_model: Annotated[Path | None, Option(help="MediaPipe's face_landmark.tflite.")] = None,
+    ncnn: Annotated[bool, Option("--ncnn", help="Measure slim networks on ncnn too.")] = False,
     track: Annotated[Path | None, Option(help="Measure the whole tracking loop on this clip.")] = None,
     detector: Annotated[str | None, Option(help="The detector for --track.")] = None,
     eyes: options.Eyes = None,
@@ -85,7 +86,7 @@ def bench(
         target_name = target.value if target else board.target() if board else "host"
         if mhz and (board or bundle or target_name in ("host", "windows", "wasm")):
             raise BadParameter("--mhz is for an emulated --target. A real machine is timed at its own clock.")
-        peers = Peers(dlib, dlib_model, mediapipe, mediapipe_model, yunet_model)
+        peers = Peers(dlib, dlib_model, mediapipe, mediapipe_model, yunet_model, ncnn)
         models, backends = models or [DEFAULT_MODEL], [each.value for each in backend or [Backend.KERNELS]]
         build = target_name, cpu, cc, float_abi
         request = Request(models, *build, faces, peers, backends, detector, options.eyes(eyes), python, root, mhz)
