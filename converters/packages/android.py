@@ -4,6 +4,7 @@ import io
 import shutil
 import subprocess
 import zipfile
+from pathlib import Path
 
 from edge_align.compiler.dispatch import DISPATCHES
 from edge_align.compiler.targets import Target
@@ -27,7 +28,8 @@ _ABIS = {
     "armv7": ("armeabi-v7a", "-target", "arm-linux-eabi", "-mcpu=cortex_a9"),
     "x86_64": ("x86_64", "-target", "x86_64-linux-none"),
 }
-_PAGE_BYTES = 16384
+_C_FLAGS = ("-O2", "-fPIC", "-ffreestanding", "-fno-unwind-tables", f"-I{C_FILES}")
+_LINKER_FLAGS = ("-s", "-Bsymbolic", "-zmax-page-size=16384", "-znow", "--hash-style=both", "--build-id")
 
 
 def _build(parts: Parts) -> Files:
@@ -53,41 +55,18 @@ def _classes(parts: Parts) -> bytes:
 
 
 def _jni_library(parts: Parts, target: Target, flags: list[str]) -> bytes:
-    glue, out, needed = parts.path("jni.o"), parts.path(_LIBRARY), []
-    zig(
-        "cc",
-        *flags,
-        "-O2",
-        "-fPIC",
-        "-ffreestanding",
-        "-fno-unwind-tables",
-        f"-I{C_FILES}",
-        "-c",
-        _SOURCES / "jni.c",
-        "-o",
-        glue,
-    )
+    def compiled(source: Path) -> Path:
+        zig("cc", *flags, *_C_FLAGS, "-c", source, "-o", out := parts.path(f"{source.stem}.o"))
+        return out
+
+    inputs, library = [compiled(_SOURCES / "jni.c"), parts.kernels(target)], parts.path(_LIBRARY)
     if target.dispatch:
         # Android looks for a symbol only in the libraries that are named as needed, so a stand-in names its libc.
         source = parts.file("libc.c", f"void {DISPATCHES[target.dispatch].query}(void) {{}}".encode())
-        zig("cc", *flags, "-O2", "-fPIC", "-ffreestanding", "-c", source, "-o", stub := parts.path("libc.o"))
-        needed.append(parts.path("libc.so"))
-        zig("ld.lld", "-shared", "-soname=libc.so", stub, "-o", needed[0])
-    layout = "-z", f"max-page-size={_PAGE_BYTES}", "-z", "noexecstack", "-z", "now", "--hash-style=both", "--build-id"
-    zig(
-        "ld.lld",
-        "-shared",
-        "-s",
-        "-Bsymbolic",
-        f"-soname={_LIBRARY}",
-        *layout,
-        glue,
-        parts.kernels(target),
-        *needed,
-        "-o",
-        out,
-    )
-    return out.read_bytes()
+        inputs.append(parts.path("libc.so"))
+        zig("ld.lld", "-shared", "-soname=libc.so", compiled(source), "-o", inputs[-1])
+    zig("ld.lld", "-shared", f"-soname={_LIBRARY}", *_LINKER_FLAGS, *inputs, "-o", library)
+    return library.read_bytes()
 
 
 def _zipped(files: Files) -> bytes:
