@@ -95,8 +95,11 @@ def _in_eight_bits(image: np.ndarray) -> np.ndarray:
     """Scale an image to its own range. Cameras put 10 or 12 bits in a 16-bit file, whose top byte is nearly black."""
     pixels = np.nan_to_num(image.astype(np.float32), copy=False, posinf=0, neginf=0)
     filtered = cv2.medianBlur(pixels, 3)  # Hot and dead pixels must not set the scale.
-    low, high = float(filtered.min()), float(filtered.max())
-    low = low if low > high / 2 else min(low, 0)  # A thermal camera's values lie far above 0.
+    high = float(filtered.max())
+    # A thermal camera's values lie far above 0, except in a black border and the pixels that are blended with it.
+    inside = cv2.erode((filtered > 0).view(np.uint8), np.ones((5, 5), np.uint8)).view(bool)
+    low = float(filtered.min(where=inside, initial=high))
+    low = low if high / 2 < low < high else min(float(filtered.min()), 0)
     span = min(float(pixels.max()) - low, 1.25 * (high - low)) or 1
     pixels -= low
     pixels *= 1 / span

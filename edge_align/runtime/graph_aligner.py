@@ -72,19 +72,19 @@ class Convention:
 
 
 class GraphAligner(Aligner):
-    def __init__(self, card: Card, checksum: int, convention: Convention, side: int) -> None:
+    def __init__(self, card: Card, checksum: int, convention: Convention, side: int, library: Library | None) -> None:
+        """`library` is an exported one, to use in place of the desktop's."""
         self._kept = list(convention.kept or range(len(convention.mean)))
         super().__init__(card, checksum, self._kept)
         if side % layout.CROP_BLOCK or not 0 < side <= layout.MAX_CROP_SIDE:
             raise ValueError(f"its crop is {side} pixels a side")
         self.convention, self.side, self._mean = convention, side, as_complex(convention.mean)
-        self.exported: Library | None = None  # To use in place of the desktop's.
-        self._compiles = has_compiler()
+        self._exported, self._has_kernels = library, bool(library) or has_compiler()
         self._initialiser: GraphAligner | None = None
 
     @property
     def library(self) -> Library:
-        return self.exported or desktop_library()
+        return self._exported or desktop_library()
 
     def start_from(self, initialiser: "GraphAligner") -> None:
         """A quick network then fits the frame, in place of all but one of this graph's runs."""
@@ -131,7 +131,7 @@ class GraphAligner(Aligner):
         context, mirror = self.convention.context, self.convention.mirror
         if self._initialiser:
             centre, x_axis = map(complex, fit_frame(self._mean, self._initialiser._shape(pixels, centre, x_axis)[0]))
-        cropping = partial(crop_by_kernel, self.library) if self.exported or self._compiles else crop_by_numpy
+        cropping = partial(crop_by_kernel, self.library) if self._has_kernels else crop_by_numpy
         for left in reversed(range(self.convention.passes)):
             crop = cropping(pixels, centre, x_axis * context, self.side)
             found, visibility = self.infer(crop)

@@ -59,9 +59,7 @@ def load(model: PathLike | None = None, library: PathLike | None = None) -> Alig
     library = board_library_path() if library is None else library
     exported = None if library is None else exported_library(Path(library))
     if path.suffix.lower() in GRAPH_SUFFIXES:
-        aligner = open_graph(read_model(path), path.suffix, str(path))
-        aligner.exported = exported
-        return aligner
+        return open_graph(read_model(path), path.suffix, str(path), exported)
     file = ModelFile.read(path, exported or desktop_library())
     if file.engine != Engine.ONNX:
         return Detector(file) if file.engine == Engine.DETECTOR else KernelAligner(file)
@@ -69,7 +67,8 @@ def load(model: PathLike | None = None, library: PathLike | None = None) -> Alig
         raise EdgeAlignError(f"{model} runs on ONNX Runtime, not on an exported library. Load a student there.")
     from edge_align.runtime.onnx_backend import OnnxAligner
 
-    return OnnxAligner(file.section(Tag.GRAPH), file.origin, file.card, file.checksum, file.section(Tag.INITIALISER))
+    graph, initialiser = file.section(Tag.GRAPH), file.section(Tag.INITIALISER)
+    return OnnxAligner(graph, file.origin, card=file.card, adler=file.checksum, initialiser=initialiser)
 
 
 def load_aligner(model: PathLike | Aligner | None, library: PathLike | None = None) -> Aligner:
@@ -128,12 +127,12 @@ def _open_eyes(path: Path, version: tuple[int, ...], library: Library) -> ModelF
     return file
 
 
-def open_graph(content: bytes, suffix: str, origin: str) -> GraphAligner:
+def open_graph(content: bytes, suffix: str, origin: str, library: Library | None = None) -> GraphAligner:
     """A file that `export` wrote for another runtime."""
     from edge_align.runtime.onnx_backend import OnnxAligner
     from edge_align.runtime.tflite_backend import TfliteAligner
 
-    return (OnnxAligner if suffix.lower() == ".onnx" else TfliteAligner)(content, origin)
+    return (OnnxAligner if suffix.lower() == ".onnx" else TfliteAligner)(content, origin, library)
 
 
 def open_file(model: PathLike) -> ModelFile:

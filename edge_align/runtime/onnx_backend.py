@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from edge_align.errors import EdgeAlignError, needing
+from edge_align.runtime.binding import Library
 from edge_align.runtime.card import Card
 from edge_align.runtime.frames import as_complex
 from edge_align.runtime.graph_aligner import Answer, Convention, GraphAligner, refuse_detector
@@ -39,10 +40,11 @@ def open_session(graph: bytes) -> Any:
 
 class OnnxAligner(GraphAligner):
     def __init__(
-        self, graph: bytes, origin: str, card: Card | None = None, adler: int | None = None, initialiser: bytes = b""
-    ) -> None:
+        self, graph: bytes, origin: str, library: Library | None = None,
+        card: Card | None = None, adler: int | None = None, initialiser: bytes = b"",
+    ) -> None:  # fmt: skip
         """`initialiser` is the graph of a quick network that frames each face for this one."""
-        self._arguments = graph, origin, card, adler, initialiser
+        self._arguments = graph, origin, library, card, adler, initialiser
         try:
             self._session = open_session(graph)
             metadata = self._session.get_modelmeta().custom_metadata_map
@@ -54,6 +56,7 @@ class OnnxAligner(GraphAligner):
                 zlib.adler32(graph) if adler is None else adler,
                 Convention.from_json(metadata[METADATA_KEY]),
                 int(self._session.get_inputs()[0].shape[-1]),
+                library,
             )
         except EdgeAlignError:
             raise

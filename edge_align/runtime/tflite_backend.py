@@ -16,6 +16,7 @@ import numpy as np
 
 from edge_align.errors import EdgeAlignError, needing
 from edge_align.kernels.layout import INPUT_SIGMAS
+from edge_align.runtime.binding import Library
 from edge_align.runtime.card import Card
 from edge_align.runtime.decoder import Decoder
 from edge_align.runtime.graph_aligner import Answer, Convention, GraphAligner, refuse_detector
@@ -65,8 +66,8 @@ class TfliteGraph:
 
 
 class TfliteAligner(GraphAligner):
-    def __init__(self, content: bytes, origin: str) -> None:
-        self._content, self._origin = content, origin
+    def __init__(self, content: bytes, origin: str, library: Library | None = None) -> None:
+        self._arguments = content, origin, library
         try:
             with zipfile.ZipFile(io.BytesIO(content)) as attached:
                 card = Card.from_bytes(attached.read(CARD_FILE))
@@ -78,7 +79,7 @@ class TfliteAligner(GraphAligner):
                     raise ValueError("its checksum does not match")
             self._decoder = Decoder(convention.context, convention.mean.astype(np.float32), *arrays)
             self.graph = TfliteGraph(content)
-            super().__init__(card, zlib.adler32(content), convention, int(self.graph.input["shape"][1]))
+            super().__init__(card, zlib.adler32(content), convention, int(self.graph.input["shape"][1]), library)
         except EdgeAlignError:
             raise
         except (zipfile.BadZipFile, zlib.error, ValueError, KeyError, TypeError, RuntimeError) as error:
@@ -87,7 +88,7 @@ class TfliteAligner(GraphAligner):
             ) from None
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return TfliteAligner, (self._content, self._origin)
+        return TfliteAligner, self._arguments
 
     def infer(self, crop: np.ndarray) -> Answer:
         return Answer(self._decoder.points(*self.graph.run(crop))[0])

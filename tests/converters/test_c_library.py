@@ -1,3 +1,4 @@
+import copy
 import os
 import shlex
 import shutil
@@ -13,6 +14,7 @@ from packaging.requirements import Requirement
 
 import edge_align
 from edge_align.converters.c_library import export_c
+from edge_align.converters.graph_export import export_graph
 from edge_align.converters.toolchain import find_toolchain
 
 ROOT = Path(__file__).parents[2]
@@ -131,6 +133,12 @@ def test_python_runs_an_exported_library(exported, ert, face):
     np.testing.assert_array_equal(aligner.align(face.colour, face.box), ert.align(face.colour, face.box))
     with pytest.raises(edge_align.EdgeAlignError, match="for this machine"):
         edge_align.load("ert", library=exported("cortex-a9") / "libedge_align.so")
+
+
+def test_a_copy_of_an_exported_graph_keeps_its_library(exported, tmp_path):
+    export_graph("dsn-slim", "tflite", tmp_path / "my.tflite", int8=False)
+    copied = copy.deepcopy(edge_align.load(tmp_path / "my.tflite", library=exported("host") / "libedge_align.so"))
+    assert copied.library is not edge_align.load().library
 
 
 @pytest.mark.parametrize("route", ["exported folder", "pip"])

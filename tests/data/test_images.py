@@ -82,6 +82,12 @@ def test_a_small_face_in_a_deep_frame_keeps_its_contrast(tmp_path, face, gain, f
     assert read.std() > 12 and np.corrcoef(read.ravel(), small.ravel())[0, 1] > 0.97
 
 
+def test_a_black_border_does_not_flatten_a_thermal_picture(tmp_path, face):
+    thermal = np.pad(29_500 + 3 * face.image.astype(np.uint16), 20)
+    write_image(tmp_path / "deep.tiff", cv2.blur(thermal, (3, 3)))
+    assert read_image(tmp_path / "deep.tiff")[25:-25, 25:-25].std() > 0.7 * face.image.std()
+
+
 def test_xml_as_dlib_writes_it_is_read_but_a_rotation_that_it_ignores_is_named(tmp_path, photo):
     for name, orientation in (("Zoë.jpg", 1), ("rotated.jpg", 3)):
         exif = Image.Exif()
