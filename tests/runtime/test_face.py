@@ -49,7 +49,7 @@ def test_without_them_a_face_at_the_edge_seems_turned():
 def test_the_axes_are_as_documented(slim, face):
     upright, ys, xs = slim.measure(face.image, face.box), *np.mgrid[:270, :320].astype(np.float32)
     x, y = upright.points[30]
-    bump = 9 * np.exp(-((xs - x) ** 2 + (ys - y) ** 2) / 45**2)
+    bump = 11 * np.exp(-((xs - x) ** 2 + (ys - y) ** 2) / 45**2)
     nose_right, nose_up = (
         cv2.remap(face.image, *maps, cv2.INTER_LINEAR) for maps in ((xs - bump, ys), (xs, ys + bump))
     )

@@ -28,19 +28,19 @@ class HeadPoint(NamedTuple):
     inner_weights: Vector3  # The same without the jaw's two points.
 
 
-# An average head, in millimetres: x right, y down, z away. Mirrored pairs that expressions move little.
+# ICT-FaceKit's average head, in millimetres: x right, y down, z away. Mirrored pairs that expressions move little.
 _HALF_HEAD = {
-    (0, 16): (77, -16, 68),
-    (17, 26): (60, -32, 18),
-    (21, 22): (12, -37, -14),
-    (27, 27): (0, -21, -14),
-    (30, 30): (0, 16, -41),
-    (31, 35): (16, 26, -18),
-    (33, 33): (0, 31, -24),
-    (36, 45): (45, -19, 10),
-    (39, 42): (20, -18, 4),
-    (48, 54): (29, 52, 6),
-    (51, 51): (0, 46, -19),
+    (0, 16): (75, -15, 73),
+    (17, 26): (58, -34, 17),
+    (21, 22): (12, -41, -11),
+    (27, 27): (0, -20, -11),
+    (30, 30): (0, 14, -35),
+    (31, 35): (13, 29, -13),
+    (33, 33): (0, 30, -20),
+    (36, 45): (45, -17, 10),
+    (39, 42): (18, -15, 4),
+    (48, 54): (25, 53, -6),
+    (51, 51): (0, 43, -22),
 }
 AVERAGE_HEAD = {
     index: (side * x, y, z) for pair, (x, y, z) in _HALF_HEAD.items() for index, side in zip(pair, (-1, 1), strict=True)
@@ -51,7 +51,7 @@ _INNER_WEIGHTS = np.pad(np.linalg.pinv(_CENTRED[2:] - _CENTRED[2:].mean(0)).T, (
 _TABLE = np.column_stack([list(AVERAGE_HEAD), _CENTRED, np.linalg.pinv(_CENTRED).T, _INNER_WEIGHTS])
 head_points = constant_table(_TABLE.astype("<f4").tobytes(), HeadPoint)
 # The jaw steadies a frontal pose, but slides along the silhouette as the head turns. It fades out between these sines.
-_JAW_FADES = 0.25, 0.55
+_JAW_FADES = 0.3, 0.7
 
 
 @kernel
