@@ -19,13 +19,16 @@ def main(
     yaw: Annotated[float, typer.Option(min=0, max=110, help="The largest yaw, in degrees.")] = 95,
     quality: Annotated[int, typer.Option(min=1, max=100, help="The JPEG quality.")] = 90,
     validation: Annotated[bool, typer.Option("--validation", help="Render only the held-out portraits.")] = False,
+    portraits: Annotated[bool, typer.Option("--portraits", help="Label the portraits, and render nothing.")] = False,
 ) -> None:
     """Render labelled training faces from portraits and a 3D head."""
     try:
-        write_renders(Renderer(open_data, size, yaw, validation), out, count, seed, quality)
+        renderer = Renderer(open_data, size, yaw, validation)
+        faces = renderer.photographs(seed) if portraits else renderer.renders(count, seed)
+        written = write_renders(faces, out, seed, quality)
     except (EdgeAlignError, OSError) as error:
         sys.exit(f"error: {error}")
-    print(f"Wrote {count:,} renders to {out}.")
+    print(f"Wrote {written:,} faces to {out}.")
 
 
 if __name__ == "__main__":

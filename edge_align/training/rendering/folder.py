@@ -17,7 +17,7 @@ from edge_align.files import make_folder, read_bytes, unfinished_path
 from edge_align.parallel import in_threads
 from edge_align.training.rendering.head import Head
 from edge_align.training.rendering.portrait import Person, person_from
-from edge_align.training.rendering.scene import Labels, Render, random_pose, render
+from edge_align.training.rendering.scene import Labels, Render, as_photographed, random_pose, render
 
 _VALIDATION_STRIDE = 20
 _FEWEST_VISIBLE = 17
@@ -53,6 +53,11 @@ class Renderer:
 
         return chain.from_iterable(in_threads(of_person, range(len(order))))
 
+    def photographs(self, seed: int) -> Iterator[Render]:
+        """Yield each portrait as it is, with its points placed as on the renders."""
+        random = np.random.default_rng(seed)
+        return (as_photographed(_read(path), points, random) for path, points in self.portraits)
+
     def sequence(self, portrait: int, poses: Iterable[Sequence[float]]) -> list[Render]:
         """Render one person in each pose, with the same expression, clothes, light and background."""
         (path, points), scene = self.portraits[portrait], _read(self.scenes[portrait % len(self.scenes)])
@@ -79,17 +84,21 @@ def _read(path: Path) -> np.ndarray:
     return image
 
 
-def write_renders(renderer: Renderer, out: Path, count: int, seed: int, quality: int) -> None:
-    """Write JPEGs, `boxes.csv` and `labels.npz` into a new folder, which appears only once it is complete."""
+def write_renders(renders: Iterable[Render], out: Path, seed: int, quality: int) -> int:
+    """Write JPEGs, `boxes.csv` and `labels.npz` into a new folder, which appears only once it is complete.
+
+    Returns the number of faces. `seed` goes into their names, so that folders can be merged.
+    """
     if out.exists():
         raise EdgeAlignError(f"{out} already exists. Remove it, or name a new folder.")
-    scratch, names = unfinished_path(out, "renders"), [f"{seed}-{index:06}.jpg" for index in range(count)]
+    scratch = unfinished_path(out, "renders")
     options = cv2.IMWRITE_JPEG_QUALITY, quality, cv2.IMWRITE_JPEG_OPTIMIZE, 1
     rows, labels = [], []
     shutil.rmtree(scratch, ignore_errors=True)
     make_folder(scratch)
     try:
-        for name, each in zip(names, renderer.renders(count, seed), strict=True):
+        for index, each in enumerate(renders):
+            name = f"{seed}-{index:06}.jpg"
             (scratch / name).write_bytes(cv2.imencode(".jpg", each.image, options)[1].tobytes())
             rows.append([name, *(f"{value:.1f}" for value in each.box)])
             labels.append(each.labels)
@@ -98,7 +107,8 @@ def write_renders(renderer: Renderer, out: Path, count: int, seed: int, quality:
             name: np.array(column, bool if name == "hidden" else np.float32)
             for name, column in zip(Labels._fields, zip(*labels, strict=True), strict=True)
         }
-        np.savez_compressed(scratch / NPZ_FILE, image=names, **arrays)
+        np.savez_compressed(scratch / NPZ_FILE, image=[row[0] for row in rows], **arrays)
         scratch.rename(out)
     finally:
         shutil.rmtree(scratch, ignore_errors=True)
+    return len(rows)

@@ -6,6 +6,7 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from edge_align.training.compiling import loop
+from edge_align.training.rendering.convention import evenly_spaced, with_ibug_lips
 from edge_align.training.rendering.rasteriser import ramp, vertex_normals
 
 IDENTITIES = 50
@@ -26,8 +27,6 @@ _JAW_PATHS = [
     ((0.0, -7.7, 10.1), (0.0, -6.9, 10.9)),
 ]
 _JAW_STEPS = 16
-# Points that move part of the way to a neighbour: iBUG lines up the lips' points under the peaks of the Cupid's bow.
-_ADJUSTMENTS = (([61, 63, 65, 67], [62, 62, 66, 66], 1 / 3), ([56, 58], [57, 57], 1 / 4))
 SKULL_CENTRE = np.array([0, 5, 0.5])
 # The scalp's grid, in degrees from the crown and from straight ahead.
 POLAR, AZIMUTH = np.meshgrid(np.linspace(0, 150, 26), np.linspace(-180, 180, 49), indexing="ij")
@@ -42,7 +41,6 @@ class Head:
             self._basis = np.concatenate([file["identity"], file["expression"]])
             self._steps = np.r_[file["identity_step"], file["expression_step"]]
             triangles = file["triangles"].astype(np.uint32)
-        self.landmark_basis = self._basis[:, self.landmarks] * self._steps[:, None, None]
         self.triangles = triangles[triangles.max(1) < BODY_END]
         self.skin_triangles = triangles[triangles.max(1) < SKIN_END]
         self.eye_triangles = [
@@ -58,6 +56,10 @@ class Head:
         polar, azimuth = np.radians(POLAR), np.radians(AZIMUTH)
         self.rays = np.dstack([np.sin(polar) * np.sin(azimuth), np.cos(polar), np.sin(polar) * np.cos(azimuth)])
         self._scalp = self._surface(SKULL_CENTRE, self.rays)
+        # The file's jaw landmarks lie on the cheeks, and a portrait's on its outline.
+        outline = self.points(self.neutral, vertex_normals(self.neutral, self.triangles), np.array([0, 0, 200]))[:17]
+        self.landmarks[:17] = KDTree(self.neutral[:SKIN_END]).query(outline)[1]
+        self.landmark_basis = self._basis[:, self.landmarks] * self._steps[:, None, None]
 
     def _mark_regions(self) -> None:
         (x, y, z), index = self.neutral[:BODY_END].T, np.arange(BODY_END)
@@ -109,11 +111,8 @@ class Head:
         weights = np.maximum(1 - abs(np.arange(_JAW_STEPS) - slide[:, None]), 0)
         points = np.r_[(weights[..., None] * paths).sum(1), vertices[self.landmarks[17:]]]
         for half in (points[:9], points[8:17]):  # iBUG spaces each half of the jaw evenly in the picture.
-            arc = np.r_[0, np.linalg.norm(np.cross(np.diff(half, axis=0), sight[8, 0]), axis=1).cumsum()]
-            half[:] = np.transpose([np.interp(np.linspace(0, arc[-1], 9), arc, axis) for axis in half.T])
-        for moved, towards, share in _ADJUSTMENTS:
-            points[moved] += share * (points[towards] - points[moved])
-        return points
+            half[:] = evenly_spaced(half, sight[8, 0])
+        return with_ibug_lips(points)
 
 
 def _interpolate(values: np.ndarray, vertices: np.ndarray, weights: np.ndarray) -> np.ndarray:

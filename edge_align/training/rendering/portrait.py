@@ -7,6 +7,7 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from edge_align.training.compiling import loop
+from edge_align.training.rendering.convention import corrected_picks
 from edge_align.training.rendering.head import BODY_END, IDENTITIES, Head
 
 _FIT_WEIGHTS = np.r_[np.full(17, 0.4), np.full(10, 0.5), np.ones(9), np.full(32, 1.5)]
@@ -49,11 +50,7 @@ def fit_head(head: Head, points: np.ndarray) -> tuple[np.ndarray, np.ndarray, np
 
 def person_from(head: Head, portrait: np.ndarray, points: np.ndarray) -> Person:
     """Take a grey portrait and its (70, 3) points: 68 landmarks and the irises, in pixels, with z away."""
-    # iBUG's brows run a little below the picks, which follow the upper edge.
-    points = points.copy()
-    points[17:27] += (
-        0.025 * (points[8] - points[27]) * np.array([0.2, 0.6, 0.8, 0.8, 0.8, 0.8, 0.8, 0.8, 0.6, 0.2])[:, None]
-    )
+    points = corrected_picks(points)
     weights, matrix, shift = fit_head(head, points[:68] * (1, -1, -1))
     scale, image = float(np.linalg.norm(matrix[0])), portrait.astype(np.float32) / 255
 

@@ -7,7 +7,9 @@ import numpy as np
 import pytest
 
 import edge_align
+from edge_align.data.faces import Tally
 from edge_align.errors import EdgeAlignError
+from edge_align.training.labelled_data import LabelledData
 from edge_align.training.rendering import props
 from edge_align.training.rendering.face import rotation_matrix
 from edge_align.training.rendering.folder import Renderer, write_renders
@@ -100,6 +102,19 @@ def test_the_command_writes_a_labelled_folder(shared_data, tmp_path):
     assert {name: labels[name].shape[1:] for name in shapes} == shapes
 
 
+def test_portraits_are_labelled_as_renders_are(shared_data, tmp_path):
+    renderer = Renderer(shared_data / "open", validation=True)
+    del renderer.portraits[12:]
+    assert write_renders(renderer.photographs(0), tmp_path / "out", 0, 95) == 12
+    data = LabelledData([tmp_path / "out"], Tally())
+    assert not data.terms  # No detector had to find a box.
+    ours, given = np.load(tmp_path / "out/labels.npz")["points"], np.array([each for _, each in renderer.portraits])
+    assert np.linalg.norm(ours - given[:, :68, :2], axis=2)[:, 30:48].mean() < 0.3
+    # The given jaw starts well below the eyes, and iBUG's level with them.
+    below = [(each[:, [0, 16], 1] - each[:, [36, 45], 1]).mean() for each in (ours, given)]
+    assert abs(below[0]) < 0.6 * below[1]
+
+
 def test_renders_do_not_depend_on_the_number_of_threads(renderer, monkeypatch):
     def images(threads):
         monkeypatch.setenv("NUMBA_NUM_THREADS", threads)
@@ -112,10 +127,10 @@ def test_a_failure_leaves_no_folder(renderer, monkeypatch, tmp_path):
     (tmp_path / "broken.jpg").write_text("text")
     monkeypatch.setattr(renderer, "scenes", [tmp_path / "broken.jpg"])
     with pytest.raises(EdgeAlignError, match=r"broken\.jpg is not a picture"):
-        write_renders(renderer, tmp_path / "out", 2, 0, 90)
+        write_renders(renderer.renders(2, 0), tmp_path / "out", 0, 90)
     assert [path.name for path in tmp_path.iterdir()] == ["broken.jpg"]
     with pytest.raises(EdgeAlignError, match="already exists"):
-        write_renders(renderer, tmp_path, 2, 0, 90)
+        write_renders(renderer.renders(2, 0), tmp_path, 0, 90)
 
 
 def test_a_folder_without_the_head_is_refused(tmp_path):
