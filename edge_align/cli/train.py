@@ -7,8 +7,8 @@ from edge_align.cli import options, output
 from edge_align.cli.output import plural
 
 Kind = Literal[
-    "ert", "lbf", "dsn-trees", "dsn-slim", "dsn-medium", "dan", "dinov2", "dsn", "dsn-stn", "dsn-cascade",
-    "detector", "eyes",
+    "ert", "lbf", "dsn-trees", "dsn-nano", "dsn-slim", "dsn-medium", "dan", "dinov2", "dsn", "dsn-stn",
+    "dsn-cascade", "detector", "eyes",
 ]  # fmt: skip
 
 

@@ -1,8 +1,8 @@
 """Augmented samples of labelled faces, for every landmark model."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import astuple, dataclass, field
-from typing import NamedTuple
+from dataclasses import astuple, dataclass, field, replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -36,6 +36,18 @@ class Augmentation:
     nearest: bool = False  # Bilinear sampling is the more exact, but removes some of the camera's noise.
     accessories: Accessories = field(default_factory=Accessories)
     sensors: Sensors = field(default_factory=Sensors)
+
+    def scaled(self, factor: float) -> "Augmentation":
+        """Return settings in which each effect is `factor` times as common. The frames' usual jitter stays."""
+
+        def scale(settings: Any, names: str = "") -> Any:
+            return replace(
+                settings, **{each: factor * getattr(settings, each) for each in names.split() or vars(settings)}
+            )
+
+        geometric = scale(self.geometric, "wide warped cropped stretch")
+        photometric = scale(self.photometric, "occluded unevenly_lit shadowed blurred noisy")
+        return Augmentation(geometric, photometric, self.nearest, scale(self.accessories), scale(self.sensors))
 
 
 @dataclass(frozen=True)

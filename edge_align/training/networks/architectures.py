@@ -44,6 +44,19 @@ class Architecture:
         return self.add(channels, (1, 1), source=fine, skip=self.add(channels, (1, 1), source=coarse))
 
 
+def nano_architecture(width: float = 1.0) -> Architecture:
+    """At width 1 it fills a quarter of a megabyte and 1 M Cortex-A9 instructions."""
+    network = Architecture(64, width, components=31)
+    network.add(16, (8, 8), 4), network.residual(16)
+    network.downsample(32)
+    fine = network.residual(32)
+    network.downsample(64)
+    coarse = network.residual(64)
+    network.summarise(48)
+    network.merge(32, coarse, fine)
+    return network
+
+
 def slim_architecture(width: float = 1.0) -> Architecture:
     """At width 1 it fills half a megabyte and 3.5 M Cortex-A9 instructions."""
     network = Architecture(64, width)

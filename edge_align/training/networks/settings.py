@@ -26,6 +26,9 @@ class NetworkSettings:
     passes: int = 1  # How often the runtime applies it, each time in the frame of the last result.
     optimiser: str = "muon"
     rate: float = 0.007
+    ends_mildly: bool = (
+        False  # Whether the last steps are augmented less. A small network then fits plain faces better.
+    )
 
 
 @dataclass(frozen=True)
@@ -62,6 +65,7 @@ _student = partial(
     sensors=Sensors(tone_curves=0.015, inverted=0.005, infrared=0.015, thermal=0.01, low_light=0.04),
 )
 _SLIM = _student(replace(_IN_ANY_POSE, tracked=0.15, shift=0.12, wide=0.12, tight=0.06))
+_NANO = _student(replace(_SLIM.geometric, shift=0.09, warped=0.25))
 _MEDIUM = _student(replace(_IN_ANY_POSE, tracked=0.55, shift=0.06, wide=0.2))
 _DAN = Augmentation(replace(GEOMETRIC, tracked=0.7, wide=0.15), PHOTOMETRIC)
 _TEACHER = Augmentation(
@@ -88,7 +92,8 @@ _EYES = Augmentation(
 
 NETWORK_SETTINGS = {
     "eyes": NetworkSettings(1_000_000, 256, _EYES, 1.0, 180, rate=0.01),
-    "dsn-slim": NetworkSettings(1_000_000, 128, _SLIM, 1.3, 96),
+    "dsn-nano": NetworkSettings(1_000_000, 128, _NANO, 1.3, 96, ends_mildly=True),
+    "dsn-slim": NetworkSettings(1_000_000, 128, _SLIM, 1.3, 96, ends_mildly=True),
     "dsn-medium": NetworkSettings(1_000_000, 96, _MEDIUM, 1.25, 144, passes=2),
     "dan": NetworkSettings(250_000, 32, _DAN, 1.25, 176, width=0.5, passes=2, rate=0.003),
     "dinov2": NetworkSettings(250_000, 32, _TEACHER, 1.5, 200, passes=2, rate=0.0015),

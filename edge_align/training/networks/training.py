@@ -19,7 +19,7 @@ from edge_align.runtime.frames import as_complex, as_points
 from edge_align.runtime.loading import open_file
 from edge_align.runtime.model_file import ModelFile
 from edge_align.training import shape_model
-from edge_align.training.augmentation.faces import CropFormat, FaceSampler
+from edge_align.training.augmentation.faces import Augmentation, CropFormat, FaceBatch, FaceSampler
 from edge_align.training.checkpoint import Checkpoint, read_safetensors
 from edge_align.training.examples import Example
 from edge_align.training.eye_samples import EyeSampler
@@ -28,6 +28,7 @@ from edge_align.training.networks.architectures import (
     Architecture,
     eye_architecture,
     medium_architecture,
+    nano_architecture,
     slim_architecture,
 )
 from edge_align.training.networks.base import LandmarkNetwork
@@ -39,8 +40,14 @@ from edge_align.training.networks.settings import NETWORK_SETTINGS, PUBLISHED_SE
 from edge_align.training.networks.slim import SlimNetwork, head_columns
 from edge_align.training.provenance import with_parent
 
-_SLIM_ARCHITECTURES = {"dsn-slim": slim_architecture, "dsn-medium": medium_architecture, EYES: eye_architecture}
+_SLIM_ARCHITECTURES = {
+    "dsn-nano": nano_architecture,
+    "dsn-slim": slim_architecture,
+    "dsn-medium": medium_architecture,
+    EYES: eye_architecture,
+}
 _MOST_PRIOR_SAMPLES = 6000
+_MILD_STEPS, _MILD_FACTOR = 0.06, 0.35  # The share of a run that ends it mildly, and how much of each effect is left.
 
 
 def train_network(
@@ -78,9 +85,12 @@ def train_network(
     # A large crop has no use for fractions of a grey level, and bytes reach a GPU sooner.
     crop = CropFormat(network.side, network.context, np.float32 if isinstance(network, SlimNetwork) else np.uint8)
     sampler = eyes or FaceSampler(examples, scheme, as_complex(network.mean.numpy()), crop)
-    draw = partial(sampler.draw, settings.augmentation)
+    mild_from = schedule.steps * (1 - _MILD_STEPS * settings.ends_mildly)
+    draw = partial(_draw, sampler, settings.augmentation, mild_from)
     if isinstance(network, SlimNetwork) and start:
-        network.reset_norm_statistics(torch.from_numpy(draw(256, (seed,)).pixels[:, None]))
+        network.reset_norm_statistics(
+            torch.from_numpy(sampler.draw(settings.augmentation, 256, (seed,)).pixels[:, None])
+        )
 
     labels = zlib.crc32(np.array([example.points for example in examples]).tobytes())
     run = f"{card.kind} of width {width:g} by {optimiser} with seed {seed}, on {len(examples):,} faces ({labels:08x})"
@@ -91,6 +101,11 @@ def train_network(
     method += f"width {width:g}, seed {seed}."
     method += " The widths and augmentation are the published ones." * options.published
     return _to_model(network, sampler, settings, replace(card, method=method), samples, seed)
+
+
+def _draw(sampler: FaceSampler, how: Augmentation, mild_from: float, count: int, seed: Sequence[int]) -> FaceBatch:
+    """`seed` ends with the step's number."""
+    return sampler.draw(how.scaled(_MILD_FACTOR) if seed[-1] >= mild_from else how, count, seed)
 
 
 def _to_model(

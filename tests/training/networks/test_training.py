@@ -11,6 +11,7 @@ from edge_align.converters.network_file import read_network, write_network
 from edge_align.data.images import read_image
 from edge_align.runtime.onnx_backend import OnnxAligner
 from edge_align.training import checkpoint
+from edge_align.training.augmentation.faces import FaceSampler
 from edge_align.training.networks import training
 from edge_align.training.networks.optimisers import Optimiser
 from edge_align.training.networks.settings import NETWORK_SETTINGS, PUBLISHED_SETTINGS, NetworkOptions
@@ -41,6 +42,21 @@ def test_a_slim_network_learns_shapes_that_are_not_faces_and_goes_on_from_its_fi
     assert cli(*command[:-1], "0.0003", "--start", "first.eam", "--rate", "1e-4", "--out", "second.eam").status == 0
     assert error_left("second.eam") < 0.25
     assert edge_align.load("second.eam").card.parent == edge_align.load("first.eam").identity
+
+
+def test_a_run_ends_with_milder_augmentation(houses, cli, monkeypatch):
+    shares, draw = {}, FaceSampler.draw
+
+    def recording(self, how, count, seed):
+        shares[seed[1:]] = how.photometric.occluded
+        return draw(self, how, count, seed)
+
+    monkeypatch.setattr(FaceSampler, "draw", recording)
+    command = ["train", "dsn-nano", houses / "train", "--width", "0.25", "--effort", "0.0002", "--batch", "4"]
+    assert cli(*command, "--out", "my.eam").status == 0
+    assert (
+        shares[0,] == shares[40,] == shares[()] > 2 * shares[49,] > 0
+    )  # Calibration has no step, and sees every effect.
 
 
 def test_an_initialiser_leaves_a_dan_one_run_and_passes_on_its_terms(houses, cli, refused, monkeypatch):
