@@ -63,21 +63,23 @@ def _refit(
 ) -> tuple[DetectorStage, np.ndarray]:
     """Use the weakest prior under which the logits on the training data drift no more than is allowed."""
 
-    def near_threshold(index: int) -> tuple[np.ndarray, np.ndarray]:
+    def at_stake(index: int) -> tuple[np.ndarray, np.ndarray]:
+        """Every face counts, however high it scores now, or lowering a look-alike could take it down too."""
         batch = draw(_BATCH, (seed, index))
         features = cell_features(file, settings.tag, batch.pixels)
         signs = (batch.labels == POSITIVE) * 1.0 - (batch.labels == NEGATIVE)
-        near = (signs != 0) & (signs * (features @ stage.head[:, 0]) < settings.margin + 2)
-        return features[near], signs[near]
+        kept = (signs > 0) | (signs < 0) & (features @ stage.head[:, 0] > -settings.margin - 2)
+        return features[kept], signs[kept]
 
-    features, signs = map(np.concatenate, zip(*in_threads(near_threshold, range(settings.batches)), strict=True))
+    features, signs = map(np.concatenate, zip(*in_threads(at_stake, range(settings.batches)), strict=True))
     logits = features @ stage.head[:, 0]
     for strength in 0.03 * 2.0 ** np.arange(16):
         change = _fit_hinge(features, signs, logits, settings.margin, settings.batches * _BATCH * strength * gram)
         mean = gram[-1] @ change  # The last feature is the constant 1.
         deviation = max(change @ gram @ change - mean**2, 0) ** 0.5
         if deviation - settings.most_fall <= mean <= settings.most_rise - deviation:
-            updated = with_new_camera(gram, features) if len(features) else gram
+            near = features[signs * logits < settings.margin + 2]
+            updated = with_new_camera(gram, near) if len(near) else gram
             return replace(stage, head=stage.head + np.outer(change, (1, 0, 0, 0))), updated
     return stage, gram
 

@@ -7,6 +7,7 @@ from edge_align.kernels.landmarks.alignment import assess, eye_distance, find_la
 from edge_align.kernels.landmarks.eyes import refine_eyes
 from edge_align.kernels.landmarks.shapes import BOX_TO_FRAME_CENTRE, box_of
 from edge_align.kernels.primitives.decorators import kernel, separate_kernel
+from edge_align.kernels.primitives.functions import to_float32
 from edge_align.kernels.primitives.geometry import length, perpendicular, point, scaled, squared
 from edge_align.kernels.records import Detection, Frame, Track, Tracker
 from edge_align.kernels.tracking import tracks
@@ -20,6 +21,9 @@ _CONFIDENT, _DRIFTED = 0.7, 0.3
 _KEEP_IF_DRIFTED, SURELY_NO_FACE, _SURELY_A_FACE = -1.5, -3.0, 2.0
 _SAME_PERSON = 0.6  # A similarity to the track's template. About 1 in 100 strangers reach it.
 _OCCLUDED, _GRADUAL = 0.42, 0.7  # What a partly hidden face still reaches: with its template, and with the last frame.
+_LEAST_IN_VIEW = 0.6  # _GRADUAL falls no further with occlusion, so that a cut to a masked stranger still shows.
+_JAW_OUTPUTS = 17  # The first of the visibility head.
+_INNER_OUTPUTS = max(layout.VISIBILITY_OUTPUTS) + 1 - _JAW_OUTPUTS
 _MAX_EXTRAPOLATION_SECONDS = 0.1
 _CROWD_MARGIN = 2.6  # Faces crowd each other if they would overlap at this many times their size.
 _IN_PLACE, _MOVED_OFF = 0.3, 0.4  # Distances from where the landmark model started, in the face's frame.
@@ -76,6 +80,15 @@ def leniency(tracker: Tracker) -> float32:
 
 
 @kernel
+def share_in_view(tracker: Tracker) -> float32:
+    """Of the current face, without its jaw. It is 1 for a model with no visibility head, whose logits are NaN."""
+    hidden = int32(0)
+    for index in range(int32(_INNER_OUTPUTS)):
+        hidden = int32(hidden + (tracker.estimate.heads.visibility[_JAW_OUTPUTS + index] < float32(0)))
+    return float32(1) - to_float32(hidden) / float32(_INNER_OUTPUTS)
+
+
+@kernel
 def learn_appearance(tracker: Tracker, track: Track, to_template: float32, may_be_occluded: bool) -> None:
     """Update the track's descriptors from the current face, whose similarity to the template is `to_template`."""
     blend(track.template, tracker.descriptor, int32(3 if may_be_occluded else 12))
@@ -105,8 +118,11 @@ def follow(tracker: Tracker, image: Image, slot: int32, seconds: float32) -> boo
     factor = leniency(tracker) if in_place and not crowded else float32(1)
     changed = to_template < float32(_SAME_PERSON) * factor
     # A hand or a turn of the head changes a face in part and step by step, and a cut changes it all at once.
-    if changed and to_template > float32(_OCCLUDED) * factor and in_place and not crowded:
-        changed = similarity(tracker, track, track.last_descriptor) < float32(_GRADUAL) * factor
+    if changed and in_place and not crowded:
+        in_view = share_in_view(tracker)
+        if to_template > float32(_OCCLUDED) * min(factor, in_view):
+            gradual = float32(_GRADUAL) * min(factor, max(in_view, float32(_LEAST_IN_VIEW)))
+            changed = similarity(tracker, track, track.last_descriptor) < gradual
     # A changed face with low confidence that has not moved is more likely behind a hand than a stranger's.
     if changed and (confident or crowded or not in_place):
         lose(track)
