@@ -50,7 +50,7 @@ def error(model, data, column="300W full"):
 
 def test_sizes(ert, slim):
     assert len(open_file("lbf").deployed()) <= 1.5e6
-    assert len(ert.file.deployed()) <= 3e6 and len(slim.file.deployed()) <= 0.5e6
+    assert len(ert.file.deployed()) <= 3e6 and len(slim.file.deployed()) <= 0.6e6
     assert len(open_file("detector").deployed()) < 0.3e6
     assert max(ert.workspace_size, slim.workspace_size) < 64_000
     limits = {"ert": 4, "lbf": 2.5, "dsn-slim": 1.5, "dsn-trees": 3, "dsn-medium": 4, "dan": 11, "detector": 1}

@@ -10,7 +10,7 @@ from edge_align.benchmarks.study.plan import DOMAINS, LARGE_DOMAINS, POOL
 from edge_align.data.faces import OpenPicture, Tally, each_picture
 from edge_align.data.pictures import find_pictures
 from edge_align.errors import EdgeAlignError
-from edge_align.runtime.loading import DEFAULT_TEACHER
+from edge_align.runtime.loading import DEFAULT_TEACHER, model_path
 from edge_align.training.examples import FOR_TREES, Example, Shrinking, make_example
 from edge_align.training.labelled_data import LabelledData
 
@@ -40,7 +40,7 @@ class StudyFaces:
             labels = [label for label in opened.labels if not label.uncertain]
             return [make_example(opened.image, label.some_box, label.points, how) for label in labels]
 
-        label_folder(self.data / UNLABELLED[domain], self._labels / domain, find_teacher(DEFAULT_TEACHER))
+        label_folder(self.data / UNLABELLED[domain], self._labels / domain, find_teacher(model_path(DEFAULT_TEACHER)))
         pictures = each_picture([find_pictures(self._labels / domain)], work, Tally(), f"Reading {domain}")
         return [faces for _, faces in pictures]
 

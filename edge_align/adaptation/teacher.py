@@ -20,7 +20,7 @@ from edge_align.data.video.frame import upright
 from edge_align.errors import EdgeAlignError
 from edge_align.files import PathLike
 from edge_align.runtime.aligner import Aligner
-from edge_align.runtime.loading import load_aligner
+from edge_align.runtime.loading import DEFAULT_MODEL, load_aligner
 
 _LIMIT = 2.0  # Of the uncertainty. A label above it is not learnt from until a user corrects it.
 _SURE = 0.9  # Most faces in ordinary light are under it.
@@ -28,6 +28,8 @@ _HANDICAP = 1.2  # On the negative's uncertainty, as a second try gives a non-fa
 
 # On something that is no face, a model's answer follows the box, so moving the box exposes it.
 _BOX_SHIFT = 0.05
+# The bundled `dan` has not learnt profiles. It marks a head that is turned further as if it were at this yaw.
+_FRONTAL_TEACHER, _MOST_YAW = "dan", 45
 
 
 class Aligns(Protocol):
@@ -42,6 +44,7 @@ class Teacher:
     scheme: str | None  # Unknown for a plug-in.
     aligner: Aligner | None = None  # The model itself, if it is one of ours.
     rotation: int = 0  # What sets the pictures upright.
+    for_profiles: Aligner | None = None  # It labels the heads that are turned too far for `model`.
 
     def label(self, image: np.ndarray, box: np.ndarray) -> Label:
         """Where the teacher is unsure, it is asked about the negative too, which on some sensors looks more usual."""
@@ -49,6 +52,10 @@ class Teacher:
             view = Upright(self.rotation, image.shape)
             label = replace(self, rotation=0).label(upright(image, self.rotation), view.box(box))
             return replace(label, points=view.back(label.points), box=box)
+        if self.for_profiles:
+            face = self.for_profiles.measure(image, box)
+            if abs(face.pose.yaw) > _MOST_YAW and face.confidence > 0.5:
+                return replace(self, model=self.for_profiles, for_profiles=None).label(image, box)
         points, uncertainty = self._ask_twice(image, box)
         if uncertainty > _SURE:
             with suppress(EdgeAlignError):  # A plug-in may refuse a negative.
@@ -100,7 +107,9 @@ def find_teacher(teacher: PathLike | Aligns) -> Teacher:
     else:
         model = load_aligner(teacher) if isinstance(teacher, str | os.PathLike) else teacher
     if isinstance(model, Aligner):
-        return Teacher(model, model.identity, model.card.terms, model.card.scheme, model)
+        helper = load_aligner(DEFAULT_MODEL) if teacher == _FRONTAL_TEACHER else None
+        all_terms = tuple(dict.fromkeys(model.card.terms + (helper.card.terms if helper else ())))
+        return Teacher(model, model.identity, all_terms, model.card.scheme, model, for_profiles=helper)
     if not callable(getattr(model, "align", None)):
         raise EdgeAlignError(f"the teacher {name} has no method align(image, box).")
     terms = getattr(model, "terms", f"The terms of its teacher, {name}, apply to it.")

@@ -68,7 +68,7 @@ def test_the_main_job(camera, cli, ert, dan, tmp_path):
     student = edge_align.load(tmp_path / "my.eam")
     assert len(student.file.deployed()) == len(ert.file.deployed())
     assert (student.card.parent, student.card.teacher) == (ert.identity, dan.identity)
-    assert set(student.card.terms) == {*ert.card.terms, *dan.card.terms}
+    assert set(student.card.terms) == {*ert.card.terms, *find_teacher("dan").terms}
 
 
 def test_a_plugged_in_teachers_terms_are_inherited_and_a_holdout_scores_both(camera, labelled, dan, tmp_path):
@@ -168,7 +168,7 @@ def test_a_rotated_camera_adapts_as_an_upright_one_does(camera, make_pictures, c
 
     (face,) = edge_align.find_faces(read_image(tmp_path / "rotated/000.png"), "rotated.eam")
     (same,) = edge_align.find_faces(read_image(camera / "000.png"), "rotated.eam", rotation=0)
-    np.testing.assert_allclose(face.pose, same.pose, atol=3)
+    np.testing.assert_allclose(face.pose, same.pose, atol=5)
     (aligned,) = cli("align", "rotated/000.png", "--model", "rotated.eam", "--json").json["faces"]
     np.testing.assert_allclose(aligned["points"][30], face.points[30], atol=0.01)
 

@@ -15,6 +15,7 @@ from edge_align.data.images import read_image, write_image
 from edge_align.data.pictures import find_pictures
 from edge_align.data.pts import format_pts, read_pts
 from edge_align.files import write_atomically
+from edge_align.runtime.loading import DEFAULT_TEACHER
 
 
 @pytest.fixture
@@ -273,3 +274,15 @@ def test_a_swap_that_nothing_can_decide_is_refused(stage, ert, tmp_path):
     with pytest.raises(EdgeAlignError, match="exchanged names"):
         label_folder(tmp_path, tmp_path, find_teacher(ert))
     assert [(tmp_path / f"00{index}.pts").read_bytes() for index in range(2)] == corrected
+
+
+def test_profiles_are_not_labelled_as_half_turned(shared_data, dan):
+    folder = shared_data / "aflw/test"
+    pictures = [each for each in find_pictures(folder).pictures if abs(each.npz_rows[0].pose().yaw) > 60]
+    default, alone, errors = find_teacher(DEFAULT_TEACHER), find_teacher(dan), []
+    for opened in map(OpenPicture, pictures[::8]):
+        (truth,) = opened.labels
+        found = (each.label(opened.image, truth.box).points for each in (default, alone))
+        errors.append([np.nanmean(np.linalg.norm(each - truth.points, axis=1)) for each in found])
+    assert np.divide(*np.mean(errors, 0)) < 0.7
+    assert set(default.terms) > set(alone.terms)

@@ -169,9 +169,11 @@ def test_the_exported_detector_finds_what_ours_does(face, cli, refused):
         assert f"detector.refinement.{kind}" in cli("export", "detector", "--out", f"detector.{kind}").out
         assert "use its .eam" in refused("info", f"detector.{kind}")
     exec(example_with("faces_in_tile"), names := {})
-    _, centre, size = max(names["faces_in_tile"](face.image, 130 + 110j, 120), key=lambda each: each[0])
+    found = names["faces_in_tile"](face.image, 130 + 110j, 120)  # A box for each proposal, where we refine only one.
+    boxes = np.array([(centre.real - size / 2, centre.imag - size / 2, size, size) for _, centre, size in found])
     (ours,) = edge_align.load("detector").detect(face.image)
-    np.testing.assert_allclose((centre.real - size / 2, centre.imag - size / 2, size, size), ours.box, atol=6)
+    gaps = abs(boxes - ours.box).max(1)
+    assert gaps.min() < 6 and gaps.max() < 15
 
     crop = cv2.resize(face.image, (96, 96)).astype(np.float32)
     names["proposal"].setInput(crop[None, None])

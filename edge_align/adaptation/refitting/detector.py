@@ -28,9 +28,9 @@ class _Settings(NamedTuple):
     most_rise: float
 
 
-# Most faces score far above the threshold, so a fall costs less than a rise.
-_PROPOSAL = _Settings(Tag.PROPOSAL_NETWORK, 8, 1.0, 0.5, 0.6)
-_REFINEMENT = _Settings(Tag.REFINEMENT_NETWORK, 32, 2.5, 2.0, 0.8)
+# Profiles score near the threshold, so even a small fall of the proposals loses them.
+_PROPOSAL = _Settings(Tag.PROPOSAL_NETWORK, 8, 1.0, 0.25, 0.6)
+_REFINEMENT = _Settings(Tag.REFINEMENT_NETWORK, 32, 2.5, 1.0, 0.8)
 _PHOTOMETRIC = Photometric(unevenly_lit=0.1, shadowed=0.05, blurred=0.05, noisy=0.05, gamma=0.15)
 _BATCH, _ROUNDS = 256, 6
 _FALSE_POSITIVE_WEIGHT = 3.0  # It comes back in every frame, where a missed face gets more chances.

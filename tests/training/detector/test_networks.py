@@ -41,7 +41,7 @@ def test_the_trainers_tone_curve_is_the_kernels(face):
     differences = []
     for shadow in range(4, 20, 2):  # Over half of the face, where the curve matters most.
         image = face.image // np.where(np.arange(face.image.shape[1]) < 155, shadow, 1).astype(np.uint8)
-        (((left, top, size, _), score),) = Detector(file).detect(image)
+        (left, top, size, _), score = max(Detector(file).detect(image, strictness=-2), key=lambda each: each.score)
         centre, reach = complex(left + size / 2, top + size / 2), size * REFINEMENT_SIDE / REFINEMENT_FACE_SIZE / 2
         crop = crop_by_kernel(file.library, describe_image(image, None), centre, complex(reach), REFINEMENT_SIDE)[None]
         features = cell_features(file, Tag.REFINEMENT_NETWORK, np.concatenate([tone_curve(crop), crop]))
