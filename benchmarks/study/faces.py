@@ -40,6 +40,7 @@ class StudyFaces:
             labels = [label for label in opened.labels if not label.uncertain]
             return [make_example(opened.image, label.some_box, label.points, how) for label in labels]
 
+        # Named by its path, `dan` labels profiles too, with no help from a student.
         label_folder(self.data / UNLABELLED[domain], self._labels / domain, find_teacher(model_path(DEFAULT_TEACHER)))
         pictures = each_picture([find_pictures(self._labels / domain)], work, Tally(), f"Reading {domain}")
         return [faces for _, faces in pictures]

@@ -26,9 +26,7 @@ class NetworkSettings:
     passes: int = 1  # How often the runtime applies it, each time in the frame of the last result.
     optimiser: str = "muon"
     rate: float = 0.007
-    ends_mildly: bool = (
-        False  # Whether the last steps are augmented less. A small network then fits plain faces better.
-    )
+    ends_mildly: bool = False  # Less augmentation in the last steps lets a small network fit plain faces better.
 
 
 @dataclass(frozen=True)
