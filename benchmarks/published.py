@@ -28,7 +28,7 @@ from edge_align.training.allocator import keep_freed_memory
 from edge_align.training.networks.settings import NetworkOptions, checkpoint_path
 from edge_align.training.training import train_model
 
-FIRST_EFFORTS = {"dsn": 1.4, "dsn-stn": 0.7, "dsn-cascade": 0.35}
+FIRST_EFFORTS = {"dsn": 4, "dsn-stn": 2, "dsn-cascade": 2}
 _LEAST_GAIN = 0.01  # Of the validation error, for twice the samples.
 _VALIDATION_ONE_IN, _TIMED_FACES, _ROLLS = 12, 30, (15, 30, 45, 60, 75, 90)
 _CREDIT = (

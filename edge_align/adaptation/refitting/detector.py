@@ -63,12 +63,15 @@ def _refit(
 ) -> tuple[DetectorStage, np.ndarray]:
     """Use the weakest prior under which the logits on the training data drift no more than is allowed."""
 
+    def is_near(features: np.ndarray, signs: np.ndarray) -> np.ndarray:
+        return (signs != 0) & (signs * (features @ stage.head[:, 0]) < settings.margin + 2)
+
     def at_stake(index: int) -> tuple[np.ndarray, np.ndarray]:
         """Every face counts, however high it scores now, or lowering a look-alike could take it down too."""
         batch = draw(_BATCH, (seed, index))
         features = cell_features(file, settings.tag, batch.pixels)
         signs = (batch.labels == POSITIVE) * 1.0 - (batch.labels == NEGATIVE)
-        kept = (signs > 0) | (signs < 0) & (features @ stage.head[:, 0] > -settings.margin - 2)
+        kept = (signs > 0) | is_near(features, signs)
         return features[kept], signs[kept]
 
     features, signs = map(np.concatenate, zip(*in_threads(at_stake, range(settings.batches)), strict=True))
@@ -78,7 +81,7 @@ def _refit(
         mean = gram[-1] @ change  # The last feature is the constant 1.
         deviation = max(change @ gram @ change - mean**2, 0) ** 0.5
         if deviation - settings.most_fall <= mean <= settings.most_rise - deviation:
-            near = features[signs * logits < settings.margin + 2]
+            near = features[is_near(features, signs)]
             updated = with_new_camera(gram, near) if len(near) else gram
             return replace(stage, head=stage.head + np.outer(change, (1, 0, 0, 0))), updated
     return stage, gram

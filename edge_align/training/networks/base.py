@@ -23,6 +23,8 @@ class Network(nn.Module, ABC):
 
     losses: dict[str, Loss]  # For each head.
     hidden_layers: tuple[str, ...] = ()  # The submodules whose matrices Muon trains. Adam trains the rest.
+    # Submodules with few weights on many pixels, which soon settle. Their gradients are worked out only now and then.
+    early_layers: tuple[str, ...] = ()
     rate_shares: Mapping[str, float] = {}  # The submodules that Adam trains more slowly, and their shares of the rate.
 
     @abstractmethod

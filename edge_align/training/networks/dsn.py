@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import cast
 
 import numpy as np
@@ -46,6 +47,9 @@ class DsnConfig:
     vgg: tuple[int, ...]  # Each of the transformer's five stages, and then its dense layers.
     heatmap_weight: float  # The weight of an auxiliary loss on the third block, which exports leave out.
     local_jitter: tuple[float, float, float]  # The jitter of local crops in training: degrees, pixels, log of scale.
+    batch_norm: bool = False  # After each wide convolution. Exports fold it into the weights.
+    early_blocks: int = 0  # How many blocks of a DSN, and stages of the VGG16, count as `early_layers`.
+    frames_eyes: bool = True  # Whether the transformer learns the eyes' frame, or the whole shape's.
 
     def scaled(self, width: float) -> "DsnConfig":
         def scale(channels: Sequence[int]) -> tuple[int, ...]:
@@ -64,6 +68,9 @@ TAPERED = DsnConfig(
     vgg=(2, 4, 8, 24, 48, 96),
     heatmap_weight=0.03,
     local_jitter=(7, 14, 0.07),  # About what the whole-face network leaves.
+    batch_norm=True,
+    early_blocks=2,
+    frames_eyes=False,  # A turned head's eyes lie close together, so their frame would cut off its chin.
 )
 
 
@@ -81,12 +88,14 @@ def _standardised(crops: Tensor) -> Tensor:
 
 @torch.no_grad()
 def _convolution(
-    inputs: int, outputs: int, kernel: tuple[int, int], stride: int = 1, padding: int = 0
+    inputs: int, outputs: int, kernel: tuple[int, int], stride: int = 1, padding: int = 0, batch_norm: bool = False
 ) -> list[nn.Module]:
-    """Return a convolution and its ReLU, with He's initialisation, which a deep stack without batch norm needs."""
+    """Return a convolution and its ReLU, with He's initialisation, which a deep stack without skips needs."""
     layer = NarrowConv2d(inputs, outputs, kernel, stride, padding)
     nn.init.kaiming_normal_(layer.weight, nonlinearity="relu")
     nn.init.zeros_(layer.bias)  # type: ignore[arg-type]
+    if batch_norm and inputs > _NARROW:
+        return [layer, nn.BatchNorm2d(outputs), nn.ReLU(inplace=True)]
     if stride == 1 and outputs <= _NARROW:
         # Channels beyond the input's copy it with the other sign, and the bias keeps most values above the ReLU's knee.
         layer.weight.mul_(0.1)
@@ -112,22 +121,23 @@ class Regressor(Network):
     """Maps a crop of the square [-reach, reach] of a frame to points in that frame, through a PCA of `shapes`."""
 
     def __init__(
-        self, shapes: np.ndarray, channels: _Channels, reach: float, heatmap_weight: float, dropout: float = 0
+        self, shapes: np.ndarray, channels: _Channels, reach: float, config: DsnConfig, dropout: float = 0
     ) -> None:
         super().__init__()
-        blocks, inputs = [], 1
+        blocks, inputs, convolution = [], 1, partial(_convolution, batch_norm=config.batch_norm)
         for kernel, (within, after) in zip(_KERNELS, channels, strict=True):
-            layers = _convolution(inputs, within, (kernel, 1)) + _convolution(within, within, (1, kernel))
-            layers += _convolution(within, after, (kernel, kernel), 2)
+            layers = convolution(inputs, within, (kernel, 1)) + convolution(within, within, (1, kernel))
+            layers += convolution(within, after, (kernel, kernel), 2)
             blocks.append(nn.Sequential(*layers, nn.InstanceNorm2d(after), _ChannelsLast()))
             inputs = after
-        last = [layer for kernel in ((3, 1), (1, 3)) * 2 for layer in _convolution(inputs, inputs, kernel)]
+        last = [layer for kernel in ((3, 1), (1, 3)) * 2 for layer in convolution(inputs, inputs, kernel)]
         self.body = nn.Sequential(*blocks, nn.Sequential(nn.Dropout(dropout), *last))
         self.head = _near_zero(nn.Conv2d(inputs, 4 + COMPONENTS, 2))
         mean = mean_shape(shapes)
         self.shape_layer = geometry.ShapeLayer(mean, principal_components(mean, shapes, COMPONENTS))
         self.heatmaps = nn.Conv2d(channels[_HEATMAP_BLOCK - 1][1], len(mean), 1)
-        self.reach, self.heatmap_weight = reach, heatmap_weight
+        self.reach, self.heatmap_weight = reach, config.heatmap_weight
+        self.early_layers = tuple(f"body.{index}" for index in range(config.early_blocks))
         self.losses = {"points": self._points_loss, "heatmaps": self._heatmaps_loss}
 
     def forward(self, crops: Tensor) -> Tensor:
@@ -160,7 +170,7 @@ class Dsn(LandmarkNetwork):
     def __init__(self, shapes: np.ndarray, context: float, config: DsnConfig) -> None:
         super().__init__()
         self.set_input(mean_shape(shapes), SIDE, context)
-        self.regressor = Regressor(shapes, config.whole, context, config.heatmap_weight)
+        self.regressor = Regressor(shapes, config.whole, context, config)
         self.losses = self.regressor.losses
 
     def heads(self, inputs: Tensor) -> Tensors:
@@ -190,7 +200,7 @@ class _Compound(LandmarkNetwork):
 
 
 class DsnWithTransformer(_Compound):
-    """A VGG16 finds the affine map that rotates, scales and centres the eyes, or the whole shape if it has none."""
+    """A VGG16 finds the affine map that rotates, scales and centres the eyes, or the whole shape."""
 
     hidden_layers = ("body", "regressor.body")
 
@@ -198,15 +208,18 @@ class DsnWithTransformer(_Compound):
         super().__init__(shapes, context)
         layers: list[nn.Module] = []
         inputs, (*stages, hidden) = 1, config.vgg
-        for channels, depth in zip(stages, _VGG16_DEPTHS, strict=True):
+        for stage, (channels, depth) in enumerate(zip(stages, _VGG16_DEPTHS, strict=True)):
+            if stage == config.early_blocks:
+                self.early_layers = tuple(f"body.{index}" for index in range(len(layers)))
             for _ in range(depth):
-                layers += _convolution(inputs, channels, (3, 3), padding=1)
+                layers += _convolution(inputs, channels, (3, 3), padding=1, batch_norm=config.batch_norm)
                 inputs = channels
             layers.append(nn.MaxPool2d(2))
         dense = nn.Linear(49 * inputs, hidden), nn.ReLU(), nn.Linear(hidden, hidden), nn.ReLU()
         self.body, self.head = nn.Sequential(*layers, nn.Flatten(), *dense), _near_zero(nn.Linear(hidden, 6))
-        self.regressor = Regressor(shapes, config.whole, context, config.heatmap_weight, dropout=0.05)
-        self.anchors = [index for eye in scheme.eyes or [range(len(self.mean))] for index in eye]
+        self.regressor = Regressor(shapes, config.whole, context, config, dropout=0.05)
+        eyes = [index for eye in scheme.eyes or () for index in eye]
+        self.anchors = eyes if eyes and config.frames_eyes else list(range(len(self.mean)))
 
     def transform(self, inputs: Tensor) -> Tensor:
         """Return the (batch, 3, 2) x axis, y axis and centre of the upright frame."""
@@ -235,7 +248,7 @@ class DsnCascade(_Compound):
     def __init__(self, shapes: np.ndarray, groups: Sequence[Sequence[int]], context: float, config: DsnConfig) -> None:
         super().__init__(shapes, context)
         self.groups, self.jitter = [list(group) for group in groups], config.local_jitter
-        self.regressor = Regressor(shapes, config.whole, context, config.heatmap_weight)
+        self.regressor = Regressor(shapes, config.whole, context, config)
         mean = mean_shape(shapes)
         x_axes = fit_frame(mean, shapes)[1]
         # A part's frame is at its centre, rotated as the whole is, and as large as the part.
@@ -244,7 +257,7 @@ class DsnCascade(_Compound):
         self.locals = nn.ModuleList()
         for group, size in zip(self.groups, sizes, strict=True):
             part = (shapes[:, group] - shapes[:, group].mean(1, keepdims=True)) / (size * x_axes[:, None])
-            self.locals.append(Regressor(part, config.local, context, config.heatmap_weight))
+            self.locals.append(Regressor(part, config.local, context, config))
         self.hidden_layers = ("regressor.body", *(f"locals.{index}.body" for index in range(len(self.locals))))
 
     def share_early_blocks(self) -> None:

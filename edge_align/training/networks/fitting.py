@@ -18,6 +18,9 @@ from edge_align.training.networks.optimisers import Optimiser
 
 _OPTIMISER = "optimiser."  # The prefix of its state in a checkpoint.
 _WARM_UP = 200  # Steps.
+_EARLY_STEPS, _EARLY_INTERVAL = 600, 10  # Early layers learn in each of the first steps, and then in one of so many.
+_ENDING = 0.06  # The share of the steps, at the end, that may have samples of their own.
+Draw = Callable[[int, Sequence[int]], NamedTuple]
 
 
 @dataclass(frozen=True)
@@ -51,26 +54,28 @@ def choose_device(name: str | None) -> torch.device:
 
 def fit(
     network: Network,
-    draw: Callable[[int, Sequence[int]], NamedTuple],
+    draw: Draw,
     schedule: Schedule,
     seed: int,
     device: torch.device,
     checkpoint: Checkpoint | None = None,
+    draw_ending: Draw | None = None,
 ) -> None:
     """Train `network`, and leave it on the CPU in evaluation mode.
 
     `draw(count, seed)` returns arrays: (count, side, side) `pixels`, and the targets that the losses read by name.
+    `draw_ending` takes its place in the last steps.
     Each step's samples and dropout follow from the seed and its number, so a resumed run equals an unbroken one.
     """
     network.to(device).train()
     _freeze(network, schedule.frozen)
     optimiser = Optimiser(network, schedule.optimiser, schedule.weight_decay)
     first = _restore(checkpoint, network, optimiser) if checkpoint else 0
-    steps, on_gpu = range(first, schedule.steps), device.type == "cuda"
+    steps, on_gpu, early = range(first, schedule.steps), device.type == "cuda", _early_parameters(network)
     batches: DataLoader = DataLoader(
         steps,  # type: ignore[arg-type]
         batch_size=None,
-        collate_fn=partial(_batch, draw, schedule.batch, seed),
+        collate_fn=partial(_batch, draw, draw_ending or draw, schedule, seed),
         num_workers=thread_count() - 1 if on_gpu else 0,  # A GPU learns faster than one core can augment.
         pin_memory=on_gpu,
     )
@@ -79,6 +84,8 @@ def fit(
         targets = {name: each.to(device, non_blocking=True) for name, each in batch.items()}
         inputs = targets.pop("pixels")[:, None].float()
         network.zero_grad()
+        for each in early:
+            each.requires_grad_(step < _EARLY_STEPS or step % _EARLY_INTERVAL == 0)
         loss = network.loss(inputs, targets, step / schedule.steps)
         if not loss.isfinite():
             raise EdgeAlignError(f"training diverged at step {step:,}. Try a lower --rate.")
@@ -90,14 +97,27 @@ def fit(
     network.cpu().eval()
 
 
-def _batch(draw: Callable[[int, Sequence[int]], NamedTuple], count: int, seed: int, step: Any) -> Tensors:
-    return {name: torch.from_numpy(each) for name, each in draw(count, (seed, step))._asdict().items()}
+def _batch(draw: Draw, draw_ending: Draw, schedule: Schedule, seed: int, step: Any) -> Tensors:
+    batch = (draw if step < schedule.steps * (1 - _ENDING) else draw_ending)(schedule.batch, (seed, step))
+    return {name: torch.from_numpy(each) for name, each in batch._asdict().items()}
+
+
+def _early_parameters(network: Network) -> list[torch.Tensor]:
+    """Return those of every part's `early_layers`, unless nothing else learns."""
+    parts = (part for part in network.modules() if isinstance(part, Network))
+    early = {each for part in parts for name in part.early_layers for each in part.get_submodule(name).parameters()}
+    learning = {each for each in network.parameters() if each.requires_grad}
+    return list(early & learning) if learning - early else []
 
 
 def _restore(checkpoint: Checkpoint, network: Network, optimiser: Optimiser) -> int:
     """Load the saved state, if there is any, and return the number of steps that are done."""
     arrays, step = checkpoint.load()
     if tensors := {key: torch.tensor(value) for key, value in arrays.items()}:
+        if network.state_dict().keys() - tensors.keys():
+            raise EdgeAlignError(
+                "the checkpoint is of a network with other layers. Choose another --out to start afresh."
+            )
         network.load_state_dict({key: tensors.pop(key) for key in network.state_dict()})
         optimiser.restore({key.removeprefix(_OPTIMISER): value for key, value in tensors.items()})
     return step

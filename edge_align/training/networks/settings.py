@@ -95,11 +95,11 @@ NETWORK_SETTINGS = {
     "dsn-medium": NetworkSettings(1_000_000, 96, _MEDIUM, 1.25, 144, passes=2),
     "dan": NetworkSettings(250_000, 32, _DAN, 1.25, 176, width=0.5, passes=2, rate=0.003),
     "dinov2": NetworkSettings(250_000, 32, _TEACHER, 1.5, 200, passes=2, rate=0.0015),
-    "dsn": NetworkSettings(250_000, 24, _UPRIGHT, _DSN_CONTEXT, 176, rate=0.002),
-    "dsn-stn": NetworkSettings(250_000, 24, _ROLLED, _DSN_CONTEXT, 176, rate=0.001),
-    "dsn-cascade": NetworkSettings(250_000, 24, _UPRIGHT, _DSN_CONTEXT, 176, rate=0.002),
+    "dsn": NetworkSettings(250_000, 48, _UPRIGHT, _DSN_CONTEXT, 176, rate=0.003, ends_mildly=True),
+    "dsn-stn": NetworkSettings(250_000, 48, _ROLLED, _DSN_CONTEXT, 176, rate=0.002, ends_mildly=True),
+    "dsn-cascade": NetworkSettings(250_000, 48, _UPRIGHT, _DSN_CONTEXT, 176, rate=0.003, ends_mildly=True),
 }
 PUBLISHED_SETTINGS = {
-    kind: replace(NETWORK_SETTINGS[kind], batch=16, augmentation=_PUBLISHED, width=width, optimiser="ranger")
+    kind: NetworkSettings(250_000, 16, _PUBLISHED, _DSN_CONTEXT, 176, width, optimiser="ranger")
     for kind, width in (("dsn", 1), ("dsn-stn", 1), ("dsn-cascade", 0.3))
 }

@@ -19,7 +19,7 @@ from edge_align.runtime.frames import as_complex, as_points
 from edge_align.runtime.loading import open_file
 from edge_align.runtime.model_file import ModelFile
 from edge_align.training import shape_model
-from edge_align.training.augmentation.faces import Augmentation, CropFormat, FaceBatch, FaceSampler
+from edge_align.training.augmentation.faces import CropFormat, FaceSampler
 from edge_align.training.checkpoint import Checkpoint, read_safetensors
 from edge_align.training.examples import Example
 from edge_align.training.eye_samples import EyeSampler
@@ -47,7 +47,7 @@ _SLIM_ARCHITECTURES = {
     EYES: eye_architecture,
 }
 _MOST_PRIOR_SAMPLES = 6000
-_MILD_STEPS, _MILD_FACTOR = 0.06, 0.35  # The share of a run that ends it mildly, and how much of each effect is left.
+_MILD_FACTOR = 0.35  # How much of each effect is left in a run that ends mildly.
 
 
 def train_network(
@@ -85,27 +85,20 @@ def train_network(
     # A large crop has no use for fractions of a grey level, and bytes reach a GPU sooner.
     crop = CropFormat(network.side, network.context, np.float32 if isinstance(network, SlimNetwork) else np.uint8)
     sampler = eyes or FaceSampler(examples, scheme, as_complex(network.mean.numpy()), crop)
-    mild_from = schedule.steps * (1 - _MILD_STEPS * settings.ends_mildly)
-    draw = partial(_draw, sampler, settings.augmentation, mild_from)
+    draw = partial(sampler.draw, settings.augmentation)
+    draw_ending = partial(sampler.draw, settings.augmentation.scaled(_MILD_FACTOR)) if settings.ends_mildly else None
     if isinstance(network, SlimNetwork) and start:
-        network.reset_norm_statistics(
-            torch.from_numpy(sampler.draw(settings.augmentation, 256, (seed,)).pixels[:, None])
-        )
+        network.reset_norm_statistics(torch.from_numpy(draw(256, (seed,)).pixels[:, None]))
 
     labels = zlib.crc32(np.array([example.points for example in examples]).tobytes())
     run = f"{card.kind} of width {width:g} by {optimiser} with seed {seed}, on {len(examples):,} faces ({labels:08x})"
     run += ", as published" * options.published + f", in batches of {options.batch}" * bool(options.batch)
     run += "".join(f", from {each}" for each in options.start) + "".join(f", {each} frozen" for each in options.freeze)
-    fit(network, draw, schedule, seed, device, Checkpoint(saved, run, strict=True))
+    fit(network, draw, schedule, seed, device, Checkpoint(saved, run, strict=True), draw_ending)
     method = f"Trained on {samples:,} samples in batches of {schedule.batch} by {optimiser} at a rate of {rate:g}; "
     method += f"width {width:g}, seed {seed}."
     method += " The widths and augmentation are the published ones." * options.published
     return _to_model(network, sampler, settings, replace(card, method=method), samples, seed)
-
-
-def _draw(sampler: FaceSampler, how: Augmentation, mild_from: float, count: int, seed: Sequence[int]) -> FaceBatch:
-    """`seed` ends with the step's number."""
-    return sampler.draw(how.scaled(_MILD_FACTOR) if seed[-1] >= mild_from else how, count, seed)
 
 
 def _to_model(

@@ -37,7 +37,7 @@ def test_each_published_kinds_loss_leads_to_its_answer(unseen_houses, kind):
 def test_the_dsn_has_the_published_shapes():
     shapes = as_complex(np.random.default_rng(0).normal(size=(40, 68, 2)))
     regressor, tensor, sizes = (
-        dsn.Regressor(shapes, dsn.PUBLISHED.whole, 1.6, 0).eval().to("meta"),
+        dsn.Regressor(shapes, dsn.PUBLISHED.whole, 1.6, dsn.PUBLISHED).eval().to("meta"),
         torch.empty(1, 1, 224, 224, device="meta"),
         [],
     )

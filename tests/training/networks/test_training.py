@@ -29,7 +29,7 @@ def small_batches(monkeypatch):
 @pytest.fixture(scope="module")
 def trained_dsn(houses):
     return train_model(
-        "dsn", [houses / "train"], houses / "dsn.eam", 0.01, options=NetworkOptions(rate=0.004)
+        "dsn", [houses / "train"], houses / "dsn.eam", 0.01, options=NetworkOptions(rate=0.004, batch=24)
     ).checkpoint
 
 
@@ -80,8 +80,8 @@ def test_an_initialiser_leaves_a_dan_one_run_and_passes_on_its_terms(houses, cli
         ("dsn-medium", "--width 0.06 --effort 0.003", 0.35),
         ("dan", "--width 0.06 --effort 0.008", 0.35),
         ("dsn", "--start START --effort 0.0002 --rate 1e-4", 0.65),
-        ("dsn-stn", "--start START --effort 0.002", 0.65),
-        ("dsn-cascade", "--start START --freeze regressor --effort 0.008 --rate 0.004", 0.75),
+        ("dsn-stn", "--start START --effort 0.001 --batch 12", 0.65),
+        ("dsn-cascade", "--start START --freeze regressor --effort 0.008 --batch 24 --rate 0.004", 0.75),
     ],
 )
 def test_every_kind_trains_and_then_teaches_without_pytorch(
