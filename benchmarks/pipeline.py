@@ -16,6 +16,7 @@ import typer
 from sklearn.metrics import roc_auc_score
 
 from edge_align import Aligner, Detector, Face, Tracker, find_faces
+from edge_align.benchmarks.eyes import aspect_ratios
 from edge_align.benchmarks.faces import Sample, errors, labelled
 from edge_align.benchmarks.subjects import STUDENTS
 from edge_align.data.boxes import same_face
@@ -80,9 +81,7 @@ def confidence_quality(aligner: Aligner, faces: Sequence[Sample]) -> tuple[float
 
 def eye_correlation(aligner: Aligner, faces: Sequence[Sample]) -> float:
     """Return the correlation of the eyes' mean openness with that of the true points."""
-    eyes = np.array([face.points[36:48] for face in faces]).reshape(-1, 2, 6, 2)
-    spans = np.linalg.norm(eyes[:, :, [1, 2, 0]] - eyes[:, :, [5, 4, 3]], axis=3)
-    truth = ((spans[..., 0] + spans[..., 1]) / (2 * spans[..., 2])).mean(1)
+    truth = aspect_ratios(np.array([face.points for face in faces])).mean(1)
     measured = [np.mean(aligner.measure(face.image, face.box).openness[:2]) for face in faces]
     return float(np.corrcoef(truth, measured)[0, 1])
 

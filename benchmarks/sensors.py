@@ -17,6 +17,7 @@ import edge_align
 from edge_align.benchmarks.faces import Sample, labelled
 from edge_align.benchmarks.pipeline import given_errors
 from edge_align.benchmarks.report import markdown_table
+from edge_align.data.boxes import BOXES_FILE, format_boxes
 from edge_align.data.images import write_image
 from edge_align.data.pts import format_pts
 from edge_align.runtime.loading import DEFAULT_MODEL, DEFAULT_TEACHER
@@ -54,13 +55,12 @@ def through(sensor: str, faces: list[Sample]) -> list[Sample]:
 
 
 def write_folder(faces: list[Sample], true_labels: int, folder: Path) -> None:
-    rows = ["image,left,top,width,height"]
     for index, face in enumerate(faces):
         write_image(folder / f"{index:03}.png", face.image)
-        rows.append(",".join([f"{index:03}.png", *map(str, face.box.tolist())]))
         if index < true_labels:
             (folder / f"{index:03}.pts").write_text(format_pts(face.points))
-    (folder / "boxes.csv").write_text("\n".join(rows) + "\n")
+    rows = ((f"{index:03}.png", *map(str, face.box.tolist())) for index, face in enumerate(faces))
+    (folder / BOXES_FILE).write_bytes(format_boxes(rows))
 
 
 def main(data: Path, teacher: str = DEFAULT_TEACHER, student: str = DEFAULT_MODEL) -> None:

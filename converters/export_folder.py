@@ -11,7 +11,6 @@ from contextlib import suppress
 from pathlib import Path
 
 from edge_align.compiler.targets import TARGETS, Target
-from edge_align.converters.packages import linux
 from edge_align.converters.packages.parts import Files
 from edge_align.errors import EdgeAlignError
 from edge_align.files import check_output, write_together
@@ -21,7 +20,7 @@ _MANIFEST = ".edge-align-export.json"
 
 def write_package(files: Files, examples: Collection[str], target: Target, out: Path, inputs: list[Path]) -> list[str]:
     """Return the `examples` that were kept because the user has edited them."""
-    earlier = _earlier_files(out, target, files, examples)
+    earlier = _earlier_files(out, target)
     for name in files:
         check_output(out / name, inputs)
         if (out / name).exists() and name not in earlier:
@@ -49,15 +48,9 @@ def _read_manifest(out: Path) -> tuple[Target, dict[str, str]] | None:
     return None
 
 
-def _earlier_files(out: Path, target: Target, files: Files, examples: Collection[str]) -> dict[str, str]:
+def _earlier_files(out: Path, target: Target) -> dict[str, str]:
     """The digest of each file that an earlier export wrote, as it was written."""
-    if manifest := _read_manifest(out):
-        before, digests = manifest
-        if before.name != target.name and not before.system == target.system == "linux":
-            raise EdgeAlignError(f"{out} holds an export for {before.name}. Choose another --out, or delete it.")
-        return digests
-    # A folder for Linux from before there were manifests. Its examples may have been edited.
-    if target.system != "linux" or not all((out / name).is_file() for name in linux.PACKAGE_FILES):
-        return {}
-    ours = (name for name in (*files, *linux.optional_files()) if name != "NOTICE" and (out / name).is_file())
-    return {name: "" if name in examples else _digest((out / name).read_bytes()) for name in ours}
+    before, digests = _read_manifest(out) or (target, {})
+    if before.name != target.name and not before.system == target.system == "linux":
+        raise EdgeAlignError(f"{out} holds an export for {before.name}. Choose another --out, or delete it.")
+    return digests

@@ -43,6 +43,8 @@ class GraphReport:
     normalisation: str | None = None
     faces: int = 0
     beside: tuple[str, ...] = ()  # The other files that were written.
+    rotation: int = 0  # Of the camera that it was adapted to.
+    detector_left_out: bool = False  # Whether the model carries one, which a graph cannot.
 
 
 def export_graph(
@@ -101,8 +103,9 @@ def export_graph(
     write_together(files)
     precision, beside = "int8" if int8 else "float", tuple(map(str, files))[1:]
     return GraphReport(
-        str(out), precision, len(files[out]), file.card.terms, tally, drift, normalisation, len(drifts), beside
-    )
+        str(out), precision, len(files[out]), file.card.terms, tally, drift, normalisation, len(drifts), beside,
+        file.card.rotation, bool(file.own_detector),
+    )  # fmt: skip
 
 
 def _graphs(file: ModelFile, kind: str, int8: bool) -> list[bytes]:

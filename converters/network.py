@@ -120,7 +120,8 @@ class SlimModel(ConvNet):
     def convention(self, kept: list[int] | None) -> Convention:
         in_view = self.decoder.heads.get("in_view")
         context, mean = self.decoder.context, self.decoder.mean
-        return Convention(context, self.passes, mean, kept=kept, in_view=in_view.start if in_view else None)
+        profiles = "visibility" in self.decoder.heads
+        return Convention(context, self.passes, mean, None, kept, in_view.start if in_view else None, profiles)
 
     def _with_head_for(self, units: list[np.ndarray]) -> Self:
         dense, summary = self.decoder.dense.copy(), units[self.summary]

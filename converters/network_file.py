@@ -60,7 +60,6 @@ def read_network(file: ModelFile) -> SlimModel:
 
 
 def _head_table(heads: dict[str, slice], outputs: int) -> bytes:
-    # Libraries that were exported before the table existed read the last output as the error.
     assert heads["log_error"] == slice(outputs - 1, outputs), "in format 1, log_error must be the last head"
     named = {name: run for name, run in heads.items() if name != "shape"}
     assert all(4 * (run.stop - run.start) == getattr(Heads, name).size for name, run in named.items())

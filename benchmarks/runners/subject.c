@@ -32,11 +32,10 @@ static ea_status track(const face_header *frame, const uint8_t *pixels, float *p
     static float tracked[MOST_FACES * 2 * EA_MAX_LANDMARKS];
     static int64_t now;
     ea_face faces[MOST_FACES];
-    uint32_t count = 0, first = 0;
+    uint32_t count = 0;
     ea_status status = ea_track(tracker, pixels, frame->width, frame->height, frame->width * frame->pixel_bytes,
                                 frame->format, now += FRAME_MICROSECONDS, faces, tracked, MOST_FACES, &count);
-    for (uint32_t i = 1; i < count; i++) first = faces[i].id < faces[first].id ? i : first;
-    for (uint32_t i = 0; i < 2 * landmark_count; i++) points[i] = count ? tracked[first * 2 * landmark_count + i] : 0;
+    for (uint32_t i = 0; i < 2 * landmark_count; i++) points[i] = count ? tracked[i] : 0;
     return status;
 }
 

@@ -18,7 +18,7 @@ BASE = "300w/train"
 COMMON, CHALLENGING, MILD_PITCH = "300w/common", "300w/challenging", "domains/pitch/test"
 TESTS = {"pitch": "domains/pitch/test-steep", "lowlight": "domains/lowlight/test", "shadow": "domains/shadow/test"}
 UNLABELLED = {domain: f"domains/{domain}/unlabelled" for domain in DOMAINS}
-VALIDATION = {domain: f"{domain}, kept back" for domain in LARGE_DOMAINS}  # Their keys in the stored errors.
+VALIDATION = {domain: f"{domain}, validation" for domain in LARGE_DOMAINS}  # Their keys in the stored errors.
 _TEST_SETS = (COMMON, CHALLENGING, MILD_PITCH, *TESTS.values())
 
 

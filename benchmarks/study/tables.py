@@ -31,7 +31,7 @@ def write_tables(scores: Scores, timings: Sequence[Run]) -> str:
     note = "Validation faces are the teacher-labelled pictures after the first 450. No base data is used."
     parts += ["## Choosing pictures", note, markdown_table(_choosing_rows(scores))]
     parts += ["## How many pictures", markdown_table(_count_rows(scores))]
-    note = "Adapting changes neither size nor speed, unless it denoises."
+    note = "These are from the study's own run. Adapting changes neither size nor speed, unless it denoises."
     parts += ["## Speed", note, markdown_table(_speed_rows(timings))]
     return "\n\n".join(parts) + "\n"
 

@@ -194,7 +194,7 @@ ea_status ea_tracker_start(void *tracker, uint32_t size, const ea_model *model, 
 /* Follows the faces into the next frame, and does a share of the search for new ones.
  *
  * microseconds  When the frame was taken, by any clock. One that repeats or goes back counts as one more step.
- * faces         Room for `capacity` >= most_faces. It gets `*count`, in no order.
+ * faces         Room for `capacity` >= most_faces. It gets `*count`, in order of id.
  * points        Room for `capacity` x ea_landmark_count(model) points; each face's follow the last's.
  *
  * Ensures: a frame of another size drops the faces so far. On failure nothing changes.

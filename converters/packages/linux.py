@@ -18,7 +18,6 @@ from edge_align.runtime.loading import DEFAULT_DETECTOR, DEFAULT_MODEL, bundled_
 
 SONAME = f"{SHARED_LIBRARY}.1"  # Raise it when a built program would no longer work, as when a struct grows.
 PYTHON = "python/edge_align"
-PACKAGE_FILES = ("edge_align.pc", "edge_align-config.cmake")
 
 
 def shared_library(parts: Parts) -> bytes:
@@ -41,10 +40,6 @@ def _build(parts: Parts) -> Files:
     # Escaped for pkg-config. It would expand a dollar sign, and end the flags at a line break.
     folder = re.sub(r"[^\w/.+-]", r"\\\g<0>", re.sub(r"[$\r\n]", "_", parts.out.absolute().as_posix()))
     return files | parts.models | templates(C_FILES) | templates(TEMPLATES / "linux", FOLDER=folder)
-
-
-def optional_files() -> list[str]:
-    return [MODEL_LIBRARY, *(f"{PYTHON}/models/{name}.eam" for name in bundled_names())]
 
 
 PACKAGE = Package(_build, ("example.c", "camera.c"))

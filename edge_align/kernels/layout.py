@@ -162,5 +162,5 @@ MESSAGES = {
     Status.BOX_OFF_IMAGE: "the box lies off the image",
     Status.BUFFER_TOO_SMALL: "the workspace or the room for the points is too small",
     Status.BAD_SETTING: "a setting is out of range",
-    Status.WRONG_KIND: "a detector was given for a landmark model, or a landmark model for a detector",
+    Status.WRONG_KIND: "a detector, landmark model or eye network was given in place of another",
 }

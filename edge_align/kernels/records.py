@@ -233,7 +233,7 @@ class Tracker(Record):
     seconds: float32  # The last plausible time between frames.
     last_id: uint32
     frames: uint32  # Of this size.
-    tiles_searched: uint32
+    tiles_searched: uint32  # Tests read it, to see that the search sleeps.
     deferrals: int32  # The frames in a row in which the search has had to wait for another run of the detector.
     thumbnail_age: int32  # In frames.
     sweep_age: int32

@@ -1,1 +1,1 @@
-"""Running models: a thin binding over the kernels, and the ONNX Runtime back end."""
+"""Running models: a thin binding over the kernels, and the ONNX Runtime and TFLite back ends."""

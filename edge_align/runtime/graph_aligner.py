@@ -41,6 +41,7 @@ class Convention:
     mirror: Sequence[int] | None = None  # If given, the last pass is averaged with that of its mirror image.
     kept: Sequence[int] | None = None  # The landmarks that callers get, if not all.
     in_view: int | None = None  # Which of the dense layer's outputs is the logit that an eye is in view.
+    profiles: bool = False  # Whether the network has learnt them, which a graph with no visibility output cannot show.
 
     def to_json(self) -> str:
         return json.dumps(
@@ -49,6 +50,7 @@ class Convention:
             | ({"mirror": list(self.mirror)} if self.mirror else {})
             | ({"kept": list(self.kept)} if self.kept else {})
             | ({} if self.in_view is None else {"in_view": self.in_view})
+            | ({"profiles": True} if self.profiles else {})
         )
 
     @classmethod
@@ -61,6 +63,7 @@ class Convention:
             np.array(stored["mean"], float),
             stored.get("mirror"),
             stored.get("kept"),
+            profiles=bool(stored.get("profiles")),
         )
         if not (0 < read.context < 1e3 and 1 <= read.passes <= layout.MAX_PASSES and read.mean.shape[1:] == (2,)):
             raise ValueError("its crop convention is out of range")
@@ -115,7 +118,8 @@ class GraphAligner(Aligner):
         frame = c_float4(centre.real, centre.imag, x_axis.real, x_axis.imag)
         ibug = self._ibug and len(points) == 68
         apart = abs(shape[45] - shape[36]) if ibug else layout.USUAL_EYE_DISTANCE * abs(x_axis)
-        apart = apart if np.isnan(visibility).any() else max(apart, layout.LEAST_EYE_DISTANCE * abs(x_axis))
+        if self.convention.profiles or not np.isnan(visibility).any():
+            apart = max(apart, layout.LEAST_EYE_DISTANCE * abs(x_axis))
         settled = self._initialiser or self.convention.passes > 1
         midpoint, power = _SETTLED_CURVE if settled else layout.SECOND_ANSWER_CURVE
         error_ratio = abs(second - shape).mean() / (midpoint * apart + 1e-9)

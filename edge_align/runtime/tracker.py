@@ -92,5 +92,4 @@ class Tracker:
             if status := self._library.ea_track(self._state, *pixels[1:], microseconds, *self._outputs):
                 raise EdgeAlignError(f"a {pixels.width} x {pixels.height} frame: {self._library.message(status)}.")
             found = zip(self._faces, self._points[: self._count[0]].copy(), strict=False)
-            faces = [read_face(face, face.id, points, self.aligner.groups, self._library) for face, points in found]
-        return sorted(faces, key=lambda face: face.id)
+            return [read_face(face, face.id, points, self.aligner.groups, self._library) for face, points in found]

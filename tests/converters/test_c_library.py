@@ -225,15 +225,6 @@ def test_exporting_again_updates_only_its_own_unedited_files(cli, refused, tmp_p
     assert "not from an earlier export" in refused(*web, "site")
 
 
-def test_a_folder_from_before_manifests_is_exported_into(cli, tmp_path):
-    cli("export", "ert", "--out", "out", "--embed")
-    for name in (".edge-align-export.json", "NOTICE"):
-        (tmp_path / "out" / name).unlink()
-    (tmp_path / "out/camera.c").write_text("perhaps edited")
-    assert cli("export", "lbf", "--out", "out", "--json").json["kept"] == ["camera.c"]
-    assert not [*tmp_path.glob("out/*model.a"), *tmp_path.glob("out/python/edge_align/models/ert.eam")]
-
-
 @pytest.mark.parametrize("cc", ["arm-linux-gnueabihf-gcc", "zig"])
 def test_a_32_bit_library_suits_16_kb_pages(need, tmp_path, cc):
     need("arm-linux-gnueabihf-gcc")

@@ -15,13 +15,17 @@ import pytest
 from ai_edge_litert.interpreter import Interpreter
 
 import edge_align
+from edge_align.benchmarks.faces import FaceChoice, chosen_faces
 from edge_align.converters.board_package import board_package
 from edge_align.converters.c_library import export_c
 from edge_align.converters.graph_export import export_graph
 from edge_align.converters.network_file import read_network, write_network
 from edge_align.converters.toolchain import find_toolchain
+from edge_align.data.faces import Tally
 from edge_align.files import write_atomically
+from edge_align.kernels.layout import Tag
 from edge_align.runtime.cropping import crop_by_numpy
+from edge_align.runtime.loading import open_file
 from edge_align.runtime.onnx_backend import open_session
 from edge_align.runtime.pixels import describe_image
 from edge_align.runtime.tflite_backend import TfliteGraph, open_interpreter
@@ -195,3 +199,22 @@ def test_the_exported_eye_network_finds_our_iris(slim, face, cli, left):
     iris = centres[left] + x_axis * (found[0, 6] @ [-1 if left else 1, 1j])
     assert abs(iris - slim.measure(face.image, face.box, eyes=True).irises[int(left)] @ [1, 1j]) < 0.5
     assert in_view > 0.5 > session.run(None, {"view": np.zeros_like(crop)[None, None]})[1]
+
+
+def test_an_export_is_as_confident_of_profiles_as_its_model(shared_data, exports, slim):
+    faces = chosen_faces(FaceChoice([shared_data / "aflw/test"], 150), Tally())
+    profiles = [face[:2] for face in faces if abs(slim.measure(*face[:2]).pose.yaw) > 70]
+    own, exported = (
+        np.mean([each.measure(*face).confidence > 0.5 for face in profiles])
+        for each in (slim, edge_align.load(exports / "float.onnx"))
+    )
+    assert len(profiles) > 10 and exported >= own - 0.1
+
+
+def test_export_says_what_a_graph_leaves_out(slim, cli):
+    carried = {Tag.CARD: replace(slim.card, rotation=90).to_bytes(), Tag.DETECTOR: open_file("detector").to_bytes()}
+    Path("my.eam").write_bytes(slim.file.changed(carried))
+    adapted, plain = (
+        cli("export", each, "--precision", "float", "--out", "my.onnx").out for each in ("my.eam", "dsn-slim")
+    )
+    assert all(words in adapted and words not in plain for words in ("90 degrees", "adapted detector"))

@@ -5,15 +5,17 @@ import pickle
 import cv2
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import edge_align
 from edge_align import Camera, EdgeAlignError, find_faces
+from edge_align.converters.network_file import read_network, write_network
 from edge_align.data.images import read_image
 from edge_align.kernels.landmarks.pose import AVERAGE_HEAD
 from edge_align.kernels.records import Face
 from edge_align.runtime.binding import desktop_library
+from edge_align.runtime.model_file import ModelFile
 from edge_align.runtime.settings import Settings
 
 WIDE = Camera.from_field_of_view(110, 1280, 720)
@@ -146,3 +148,15 @@ def test_a_turned_faces_crop_is_the_least_squares_fit_of_its_points_to_the_templ
     centre, to_edge = np.reshape(face.crop_frame, (2, 2)) @ (1, 1j)
     assert abs(face.pose.yaw) > 30
     np.testing.assert_allclose([shift + x_axis * centre, x_axis * to_edge], [55.5 + 55.5j, 56], atol=0.02)
+
+
+@settings(max_examples=20)
+@given(st.floats(-60, 60), st.booleans())
+def test_a_steep_cameras_mean_shape_is_known_for_ibugs(slim, pitch, renumbered):
+    stored, head = read_network(slim.file), np.zeros((68, 3))
+    head[list(AVERAGE_HEAD)] = list(AVERAGE_HEAD.values())
+    mean = (head @ cv2.Rodrigues(np.radians([pitch, 0, 0]))[0].T)[:: -1 if renumbered else 1, :2] / 75
+    content = write_network(
+        dataclasses.replace(stored, decoder=dataclasses.replace(stored.decoder, mean=mean)), slim.card
+    )
+    assert ModelFile(content, desktop_library()).handle.is_ibug != renumbered

@@ -157,3 +157,12 @@ def test_months_of_uptime_change_nothing(stage):
 def test_a_wrong_setting_is_named(options, cause):
     with pytest.raises(EdgeAlignError, match=cause):
         Tracker(**options)
+
+
+def test_faces_come_in_order_of_id_after_a_slot_is_used_again(stage):
+    first, second, third, away = (130 + 200j, 140, 0), (500 + 330j, 110, 0), (320 + 120j, 100, 0), (-900, 100, 0)
+    scenes = [stage(first)] * 15 + [stage(first, second)] * 15 + [stage(away, second)] * 5 + [stage(third, second)] * 60
+    found = play(Tracker("ert", most_faces=2), scenes)[-1]
+    assert ids(found) == [2, 3]
+    for face, (centre, *_) in zip(found, (second, third), strict=True):
+        assert abs(complex(*face.points.mean(0)) - centre) < 40 and abs(centre_of(face) - centre) < 40

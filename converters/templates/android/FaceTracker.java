@@ -104,7 +104,6 @@ public final class FaceTracker {
         Face[] found = new Face[count.getInt(0)];
         for (int i = 0; i < found.length; i++)
             found[i] = new Face(faces.getInt(FACE_BYTES * i), floats(faces, i, FACE_BYTES / 4), floats(points, i, 2 * landmarks));
-        Arrays.sort(found, (first, second) -> Integer.compare(first.id, second.id));
         return found;
     }
 

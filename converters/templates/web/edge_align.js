@@ -63,8 +63,7 @@ export class FaceTracker {
     const outputs = [this.#faces, this.#points, this.#mostFaces, this.#scratch];
     const microseconds = BigInt(Math.round(1000 * milliseconds));
     this.#check(this.#library.ea_track(this.#tracker, ...this.#copyIn(image), microseconds, ...outputs));
-    const faces = Array.from({ length: this.#words(this.#scratch, 1)[0] }, (_, index) => this.#face(index));
-    return faces.sort((first, second) => first.id - second.id);
+    return Array.from({ length: this.#words(this.#scratch, 1)[0] }, (_, index) => this.#face(index));
   }
 
   detect(image) {

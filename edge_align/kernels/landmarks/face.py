@@ -11,6 +11,7 @@ from edge_align.kernels.primitives.decorators import kernel, separate_kernel
 from edge_align.kernels.primitives.functions import atan2_degrees, exp, to_int32
 from edge_align.kernels.primitives.geometry import divided, length, perpendicular, point, scaled, squared
 from edge_align.kernels.primitives.pointers import constant_table, on_stack
+from edge_align.kernels.primitives.vectors import square_root
 from edge_align.kernels.records import Box, Estimate, Face, Frame, Model, Settings
 from edge_align.kernels.types import complex64, float32, int32, uint8
 
@@ -20,22 +21,34 @@ _TEMPLATE_POINTS = len(_TEMPLATE) // 2
 _template = constant_table(((_TEMPLATE + 0.5) / 56 - 1).astype("<f4").tobytes(), complex64)
 _CROP_RADIUS = 1.3  # For other schemes than iBUG's, in the face's frame.
 _HEAD_TOLERANCE = 12  # RMS, in millimetres.
+_MOST_SINE = 0.75  # Of the pitches that are tried.
 _IBUG_POINTS, _visibility_outputs = 68, constant_table(bytes(layout.VISIBILITY_OUTPUTS), uint8)
 
 
-@separate_kernel
-def marks_ibug_points(model: Model) -> bool:
-    """Whether the model has 68 points, and its mean shape matches the average head seen from the front."""
-    if model.landmarks != _IBUG_POINTS:
-        return False
+@kernel
+def matches_head(model: Model, sine: float32) -> bool:
+    """Whether the mean shape matches the average head, seen at a pitch with this sine."""
     head, marked = on_stack(complex64, HEAD_POINTS), on_stack(complex64, HEAD_POINTS)
+    cosine = square_root(float32(1) - sine * sine)
     for index in range(int32(HEAD_POINTS)):
         landmark, position, _, _ = head_points()[index]
-        head[index], marked[index] = point(position.x, position.y), point_at(mean_shape(model)[0], to_int32(landmark))
+        head[index] = point(position.x, cosine * position.y + sine * position.z)
+        marked[index] = point_at(mean_shape(model)[0], to_int32(landmark))
     frame, residual = fit_points(paired(head), paired(marked), int32(HEAD_POINTS)), float32(0)
     for index in range(int32(HEAD_POINTS)):
         residual += squared(frame.centre + frame.x_axis * head[index] - marked[index])
     return residual < float32(HEAD_POINTS * _HEAD_TOLERANCE**2) * squared(frame.x_axis)
+
+
+@separate_kernel
+def marks_ibug_points(model: Model) -> bool:
+    """Mirroring takes the yaw out of a mean shape, but a steep camera's pitch stays in it."""
+    sine = float32(-_MOST_SINE)
+    while model.landmarks == _IBUG_POINTS and sine <= float32(_MOST_SINE):
+        if matches_head(model, sine):
+            return True
+        sine += float32(_MOST_SINE / 2)
+    return False
 
 
 @kernel

@@ -81,18 +81,29 @@ def update(tracker: Tracker, image: Image, now: int64) -> None:
 
 
 @kernel
+def rank_by_id(tracker: Tracker, slot: int32) -> int32:
+    """How many live tracks have a lower id than this slot's. No two share one."""
+    rank = int32(0)
+    for index in range(tracker.slots):
+        other = track_at(tracker, index)
+        rank = int32(rank + (other.state == State.LIVE and other.id < track_at(tracker, slot).id))
+    return rank
+
+
+@kernel
 def report(tracker: Tracker, faces: Face, out: Pointer[complex64]) -> int32:
-    """Write each live track to the array `faces`, and its smoothed landmarks to `out`. Return their number."""
+    """Write the live tracks to `faces` in order of id, and their smoothed landmarks to `out`. Return their number."""
     model, points, count = tracker.model, tracks.current_points(tracker), int32(0)
     for slot in range(tracker.slots):
-        track, face = track_at(tracker, slot), advance(faces, count)
+        track = track_at(tracker, slot)
         if track.state == State.LIVE:
-            frame = Frame(track.centre.value, track.x_axis.value)
+            rank = rank_by_id(tracker, int32(slot))
+            face, frame = advance(faces, rank), Frame(track.centre.value, track.x_axis.value)
             for index in range(model.landmarks):
                 points[index] = frame.centre + frame.x_axis * tracks.landmarks_of(track)[index].value
             describe_geometry(paired(points), model.is_ibug != 0, frame, tracker.settings, face)
             describe_estimate(model, track.estimate, track.id, face)
             describe_eyes(track.estimate.eyes, tracker.settings, face)
-            write_points(model, paired(points), advance(out, count * model.output_landmarks))
+            write_points(model, paired(points), advance(out, rank * model.output_landmarks))
             count = int32(count + 1)
     return count

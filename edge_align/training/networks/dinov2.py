@@ -1,4 +1,4 @@
-"""The teacher in PyTorch: a fine-tuned DINOv2 (Oquab et al., 2023), with heatmaps and visibility on top."""
+"""A teacher in PyTorch: a fine-tuned DINOv2 (Oquab et al., 2023), with heatmaps and visibility on top."""
 
 from pathlib import Path
 

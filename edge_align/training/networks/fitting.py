@@ -31,7 +31,6 @@ class Schedule:
     rate: float
     decay: float  # The share of the run, at its end, over which the rate falls to nothing.
     frozen: tuple[str, ...] = ()  # Parts of the network that do not learn.
-    weight_decay: float = 0.03  # Of the layers that Muon trains.
 
     @property
     def steps(self) -> int:
@@ -69,7 +68,7 @@ def fit(
     """
     network.to(device).train()
     _freeze(network, schedule.frozen)
-    optimiser = Optimiser(network, schedule.optimiser, schedule.weight_decay)
+    optimiser = Optimiser(network, schedule.optimiser)
     first = _restore(checkpoint, network, optimiser) if checkpoint else 0
     steps, on_gpu, early = range(first, schedule.steps), device.type == "cuda", _early_parameters(network)
     batches: DataLoader = DataLoader(

@@ -34,7 +34,8 @@ class Muon(torch.optim.Optimizer):
 class Optimiser:
     """`muon` is Muon for the network's `hidden_layers` and Adam for the rest. `ranger` is RAdam with Lookahead."""
 
-    def __init__(self, network: Network, name: str, weight_decay: float) -> None:
+    def __init__(self, network: Network, name: str, weight_decay: float = 0.03) -> None:
+        """`weight_decay` is for the layers that Muon trains."""
         declared = {each for layer in network.hidden_layers for each in network.get_submodule(layer).parameters()}
         hidden, others = list[Tensor](), list[Tensor]()
         for each in (each for each in network.parameters() if each.requires_grad):

@@ -66,7 +66,7 @@ _SLIM = _student(replace(_IN_ANY_POSE, tracked=0.15, shift=0.12, wide=0.12, tigh
 _NANO = _student(replace(_SLIM.geometric, shift=0.09, warped=0.25))
 _MEDIUM = _student(replace(_IN_ANY_POSE, tracked=0.55, shift=0.06, wide=0.2))
 _DAN = Augmentation(replace(GEOMETRIC, tracked=0.7, wide=0.15), PHOTOMETRIC)
-_TEACHER = Augmentation(
+_DINOV2 = Augmentation(
     replace(GEOMETRIC, roll=0.3, shift=0.09, scale=0.09, tracked=0.55, tight=0.05, cropped=0.3, reflected=1),
     PHOTOMETRIC,
     accessories=Accessories(masks=0.05, sunglasses=0.03, glasses=0.03),
@@ -94,7 +94,7 @@ NETWORK_SETTINGS = {
     "dsn-slim": NetworkSettings(1_000_000, 128, _SLIM, 1.3, 96, ends_mildly=True),
     "dsn-medium": NetworkSettings(1_000_000, 96, _MEDIUM, 1.25, 144, passes=2),
     "dan": NetworkSettings(250_000, 32, _DAN, 1.25, 176, width=0.5, passes=2, rate=0.003),
-    "dinov2": NetworkSettings(250_000, 32, _TEACHER, 1.5, 200, passes=2, rate=0.0015),
+    "dinov2": NetworkSettings(250_000, 32, _DINOV2, 1.5, 200, passes=2, rate=0.0015),
     "dsn": NetworkSettings(250_000, 48, _UPRIGHT, _DSN_CONTEXT, 176, rate=0.003, ends_mildly=True),
     "dsn-stn": NetworkSettings(250_000, 48, _ROLLED, _DSN_CONTEXT, 176, rate=0.002, ends_mildly=True),
     "dsn-cascade": NetworkSettings(250_000, 48, _UPRIGHT, _DSN_CONTEXT, 176, rate=0.003, ends_mildly=True),

@@ -96,7 +96,7 @@ def train_network(
     run += "".join(f", from {each}" for each in options.start) + "".join(f", {each} frozen" for each in options.freeze)
     fit(network, draw, schedule, seed, device, Checkpoint(saved, run, strict=True), draw_ending)
     method = f"Trained on {samples:,} samples in batches of {schedule.batch} by {optimiser} at a rate of {rate:g}; "
-    method += f"width {width:g}, seed {seed}."
+    method += f"width {width:g}, " * (not start) + f"seed {seed}."
     method += " The widths and augmentation are the published ones." * options.published
     return _to_model(network, sampler, settings, replace(card, method=method), samples, seed)
 

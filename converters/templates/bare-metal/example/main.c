@@ -1,11 +1,12 @@
 /* Tracks one face with the models in flash. The host's frames.raw, of 320 x 240 grey frames, stands in for a camera. */
 #include "board.h"
 #include "edge_align.h"
+#include "tracker_size.h"
 
 enum { WIDTH = 320, HEIGHT = 240, FRAME_MICROSECONDS = 33333 };
 
 static uint8_t frame[WIDTH * HEIGHT];
-static uint32_t tracker[@TRACKER_BYTES@ / 4]; /* ea_tracker_size, for these models and one face. */
+static uint32_t tracker[TRACKER_BYTES / 4];
 static float points[2 * 68];
 
 static void print(const char *label, int32_t number) {

@@ -47,11 +47,10 @@ public final class FaceTracker {
             &state, pixels, Int32(clamping: width), Int32(clamping: height), Int32(clamping: stride),
             Int32(clamping: format), Int64(exactly: (seconds * 1e6).rounded()) ?? 0, &faces, &points,
             settings.most_faces, &count))
-        let found = (0..<Int(count)).map { index -> Face in
+        return (0..<Int(count)).map { index -> Face in
             let own = index * landmarks..<(index + 1) * landmarks
             return Face(points: own.map { SIMD2(points[2 * $0], points[2 * $0 + 1]) }, record: faces[index])
         }
-        return found.sorted { $0.id < $1.id }
     }
 }
 
