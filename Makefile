@@ -60,6 +60,8 @@ models: dev-setup
 	$(TRAIN) lbf $(DATA)/300w/train $(FACES) $(CREDIT) --effort 40 --name lbf --out build/models/lbf.eam
 	$(TRAIN) dsn-slim $(foreach repeat,1 2 3 4,$(FACES) build/pitch build/pitch) $(CREDIT) $(PITCH) $(DATA)/aflw/train $(AFLW) \
 	    build/renders $(RENDERS) --effort 15 --name dsn-slim --out build/models/dsn-slim.eam
+	$(TRAIN) dsn-nano $(foreach repeat,1 2 3 4,$(FACES) build/pitch) $(CREDIT) $(PITCH) $(AFLW) \
+	    build/renders $(RENDERS) --effort 14 --rate 0.006 --name dsn-nano --out build/models/dsn-nano.eam
 	$(TRAIN) dsn-trees $(foreach repeat,1 2 3,$(DATA)/300w/train) $(FACES) $(CREDIT) $(PITCH) $(AFLW) --effort 12 \
 	    --start build/models/dsn-slim.eam --name dsn-trees --out build/models/dsn-trees.eam
 	$(TRAIN) dsn-medium $(FACES) $(CREDIT) $(PITCH) --effort 2 --name dsn-medium --out build/models/dsn-medium.eam

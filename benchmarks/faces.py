@@ -15,6 +15,7 @@ from edge_align.data.layout_300w import test_sets
 from edge_align.data.pictures import thin_evenly
 from edge_align.data.portraits import portraits, warped_portrait
 from edge_align.data.schemes import IBUG_68
+from edge_align.data.video.frame import upright
 from edge_align.data.video.source import Video
 from edge_align.errors import EdgeAlignError
 from edge_align.evaluation.metrics import face_errors
@@ -35,6 +36,7 @@ class FaceChoice:
     frame: tuple[int, int] | None = None  # The width and height of a frame to put each face in.
     colour: bool = False
     clip: Path | None = None  # To track through, in place of faces.
+    rotation: int = 0  # What sets the clip's frames upright, as the runners track upright faces.
 
     def describe(self) -> str:
         names = self.clip.name if self.clip else ", ".join(path.resolve().name for path in self.data)
@@ -87,7 +89,8 @@ def errors(found: Sequence[Any], faces: Sequence[Any], normalisation: str = "int
 def _from_clip(clip: Path, choice: FaceChoice) -> Iterator[Sample]:
     """Yield the clip's first frames, scaled to fill the chosen size. Their boxes are placeholders."""
     for frame in islice(Video(clip.absolute()), choice.limit or CLIP_FRAMES):
-        image, own = frame.in_colour() if choice.colour else frame.pixels, frame.pixels.shape[1::-1]
+        image = upright(frame.in_colour() if choice.colour else frame.pixels, choice.rotation)
+        own = image.shape[1::-1]
         size = choice.frame or own
         step = np.divide(own, size).min()
         yield Sample(resample(image, (complex(*own) - step * complex(*size)) / 2, step, size), np.array([0, 0, 1, 1]))

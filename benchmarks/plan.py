@@ -63,17 +63,17 @@ class Plan:
         if not here and self.target.system in ("apple", "bare-metal"):
             raise EdgeAlignError(f"a job needs a shell to run it, so there is none for {self.target.name}.")
         named, eyes = dict.fromkeys(request.models), bool(request.faces.clip) and request.eyes
-        self.models = [each for model in named for each in deploy(model, request.backends, eyes)]
+        # The detector to track with, and the camera's rotation. They are the first model's, unless a detector is named.
+        first = load(request.models[0]) if request.faces.clip else None
+        self.detector = load_detector(detector_for(first, request.detector)) if first else None
+        self.models = [each for model in named for each in deploy(model, request.backends, eyes, self.detector)]
         for model in () if self.native else self.models:
             if model.suffix == ".eam" and not model.on_kernels:
                 raise EdgeAlignError(
                     f"{model.name} runs on ONNX Runtime, not in the C library. Export it to .onnx, or distil a student."
                 )
-        self.faces, on_kernels = request.faces, all(model.on_kernels for model in self.models)
-        # The detector to track with. Where none is named, it is the first model's.
-        self.detector = (
-            load_detector(detector_for(load(request.models[0]), request.detector)) if self.faces.clip else None
-        )
+        self.faces = replace(request.faces, rotation=first.card.rotation) if first else request.faces
+        on_kernels = all(model.on_kernels for model in self.models)
         if self.detector and not on_kernels:
             raise EdgeAlignError(
                 "tracking runs on our kernels alone. Name students' .eam files and no other --backend."

@@ -34,7 +34,7 @@ def our_subject(model: Any, detector: Any) -> Subject:
     if detector is None:
         return Subject(model.align)
     times, nothing = (frame * 0.033333 for frame in itertools.count(1)), np.zeros((model.landmarks, 2))
-    update = edge_align.Tracker(model, detector, eyes=model.file.own_eyes is not None).update
+    update = edge_align.Tracker(model, detector, rotation=0, eyes=model.file.own_eyes is not None).update
     return Subject(update, lambda image, box: (image, next(times)), lambda faces: faces[0].points if faces else nothing)
 
 

@@ -13,7 +13,7 @@ from edge_align.runtime.detector import Detector
 from edge_align.runtime.loading import GRAPH_SUFFIXES, load, load_eyes, model_path, open_file, open_graph
 from edge_align.runtime.model_file import ModelFile, read_model
 
-STUDENTS = ("lbf", "ert", "dsn-slim", "dsn-trees", "dsn-medium")
+STUDENTS = ("lbf", "ert", "dsn-nano", "dsn-slim", "dsn-trees", "dsn-medium")
 KERNELS = "kernels"
 RUNTIME_NAMES = {".tflite": "TFLite", ".onnx": "ONNX"}
 DLIB_MODEL = Path("/usr/share/dlib/shape_predictor_68_face_landmarks.dat")
@@ -29,10 +29,12 @@ class Deployed(NamedTuple):
     on_kernels: bool
 
 
-def deploy(model: str, backends: Sequence[str], eyes: bool | str = False) -> list[Deployed]:
+def deploy(
+    model: str, backends: Sequence[str], eyes: bool | str = False, detector: Detector | None = None
+) -> list[Deployed]:
     """Deploy a slim network on each of `backends`, and any other model on the only back end that runs it.
 
-    With `eyes`, a student carries that eye network, as its export would.
+    With `eyes`, a student carries that eye network, as its export with `detector` would.
     """
     path = model_path(model)
     if (suffix := path.suffix.lower()) in GRAPH_SUFFIXES:
@@ -40,7 +42,7 @@ def deploy(model: str, backends: Sequence[str], eyes: bool | str = False) -> lis
     file, found = open_file(model), []
     for backend in dict.fromkeys(backends if file.engine == Engine.NETWORK and not file.is_refined else [KERNELS]):
         if backend == KERNELS and eyes and file.engine in (Engine.TREES, Engine.NETWORK):
-            content = file.deployed(file.carrying(load_eyes(eyes, KernelAligner(file))))
+            content = file.deployed(file.carrying(load_eyes(eyes, KernelAligner(file), detector)))
             found.append(Deployed(model, ".eam", content, KernelAligner(ModelFile(content, file.library)), True))
         elif backend == KERNELS:
             found.append(Deployed(model, ".eam", file.deployed(), load(model), file.engine != Engine.ONNX))

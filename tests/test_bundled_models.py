@@ -13,6 +13,7 @@ from edge_align.adaptation.labelling import label_folder
 from edge_align.adaptation.teacher import find_teacher
 from edge_align.benchmarks.faces import labelled
 from edge_align.benchmarks.pipeline import given_errors
+from edge_align.benchmarks.subjects import STUDENTS
 from edge_align.converters.graph_export import export_graph
 from edge_align.evaluation.evaluating import evaluate_model
 from edge_align.runtime.loading import BUNDLED, bundled_names, open_file
@@ -51,12 +52,12 @@ def error(model, data, column="300W full"):
 def test_sizes(ert, slim):
     assert len(open_file("lbf").deployed()) <= 1.5e6
     assert len(ert.file.deployed()) <= 3e6 and len(slim.file.deployed()) <= 0.6e6
-    assert len(open_file("detector").deployed()) < 0.3e6
+    assert len(open_file("detector").deployed()) < 0.3e6 and len(open_file("dsn-nano").deployed()) <= 0.25e6
     assert max(ert.workspace_size, slim.workspace_size) < 64_000
     limits = {"ert": 4, "lbf": 2.5, "dsn-slim": 1.5, "dsn-trees": 3, "dsn-medium": 4, "dan": 11, "detector": 1}
-    for name, megabytes in limits.items():
+    for name, megabytes in (limits | {"dsn-nano": 0.5}).items():
         assert open_file(name).size <= megabytes * 1e6 and "non-commercial" in open_file(name).card.terms[0]
-    assert sum(path.stat().st_size for path in BUNDLED.glob("*.eam")) <= 24e6
+    assert sum(path.stat().st_size for path in BUNDLED.glob("*.eam")) <= 25e6
 
 
 @pytest.mark.parametrize(
@@ -106,7 +107,7 @@ def test_the_teacher_is_the_most_accurate(shared_data):
     assert error("dan", shared_data) <= min(3.59, error("dsn-medium", shared_data))
 
 
-@pytest.mark.parametrize("model", ["dsn-slim", pytest.param("dsn-medium", marks=pytest.mark.slow)])
+@pytest.mark.parametrize("model", ["dsn-nano", "dsn-slim", pytest.param("dsn-medium", marks=pytest.mark.slow)])
 def test_int8_costs_little_on_each_back_end(shared_data, tmp_path, model):
     for name in ("float.onnx", "int8.onnx", "int8.tflite"):
         export_graph(model, name.partition(".")[2], tmp_path / name, int8=name.startswith("int8"))
@@ -143,7 +144,7 @@ def test_adapting_to_shadow_gains_and_does_not_forget(
     assert error(adapted, shared_data) <= 1.045 * error(student, shared_data)
 
 
-@pytest.mark.parametrize("model", ["lbf", "ert", "dsn-slim", "dsn-trees", "dsn-medium"])
+@pytest.mark.parametrize("model", STUDENTS)
 def test_the_estimate_of_instructions_is_near_the_documented_count(model):
     table = (ROOT / "docs/performance.md").read_text().partition("| Model | `cortex-a9` |")[2]
     number, millions = re.search(rf"\| `{model}` \| ([\d.,]+)( M)?", table).groups()

@@ -30,7 +30,7 @@ from edge_align.training.shape_model import with_imputed_points
 Paths = PathLike | Sequence[PathLike]
 
 FASTEST = "fastest"
-_FASTEST_OF = (DEFAULT_MODEL, "ert", "lbf")  # The others are slower than the default.
+_FASTEST_OF = (DEFAULT_MODEL, "dsn-nano", "ert", "lbf")  # The others are slower than the default.
 
 
 def distill(

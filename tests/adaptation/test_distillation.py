@@ -260,7 +260,7 @@ def test_fastest_keeps_the_cheapest_student_that_is_close_enough(labelled, cli, 
     monkeypatch.setattr(trials, "_CLOSE_ENOUGH", margin)
     report = cli("distill", labelled, "--student", "fastest", "--keep-detector", "--out", "my.eam", "--json").json
     errors = {each["student"]: each["error"] for each in report["candidates"]}
-    assert list(errors) == ["dsn-slim", "ert", "lbf"] and report["error_after"] == errors[report["student"]]
+    assert list(errors) == ["dsn-slim", "dsn-nano", "ert", "lbf"] and report["error_after"] == errors[report["student"]]
     kept = kept or next(name for name in reversed(errors) if errors[name] <= errors["dsn-slim"])
     assert edge_align.load("my.eam").card.kind == report["student"] == kept
 

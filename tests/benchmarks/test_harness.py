@@ -2,6 +2,7 @@ import importlib.util
 import shlex
 import shutil
 import subprocess
+from dataclasses import replace
 
 import pytest
 
@@ -9,6 +10,7 @@ from edge_align.benchmarks.building import DLIB_HEADERS
 from edge_align.benchmarks.subjects import DLIB_MODEL
 from edge_align.compiler.targets import TARGETS
 from edge_align.data.images import read_image
+from edge_align.kernels.layout import Tag
 
 
 @pytest.fixture
@@ -117,6 +119,12 @@ def test_what_cannot_run_here_is_refused(refused):
     assert "needs a shell" in refused("bench", "--target", "cortex-m7", "--bundle", "job")
 
 
+def test_the_smallest_networks_budget(need, cli):
+    need("qemu-arm")
+    (run,) = cli("bench", "dsn-nano", "--target", "cortex-a9", "--no-dlib", "--limit", "1", "--json").json["runs"]
+    assert 0.5e6 < run["rows"][0]["median"] <= 1e6
+
+
 def test_baseline_aarch64_takes_fewer_instructions_than_the_a9(need, cli):
     need("qemu-arm", "qemu-aarch64")
     command = ["bench", "dsn-slim", "--no-dlib", "--limit", "1", "--json", "--target"]
@@ -196,3 +204,9 @@ def test_tracking_and_detecting_are_measured_through_python_and_c(cli, make_clip
     ]
     (run,) = cli("bench", "detector", "--limit", "2", "--json").json["runs"]
     assert "640 x 480" in run["face_source"] and [row["interface"] for row in run["rows"]] == ["Python", "C"]
+
+
+def test_every_interface_tracks_a_rotated_cameras_clip(cli, ert, make_clip, tmp_path):
+    (tmp_path / "my.eam").write_bytes(ert.file.changed({Tag.CARD: replace(ert.card, rotation=90).to_bytes()}))
+    (run,) = cli("bench", "my.eam", "--track", make_clip(tmp_path / "clip.avi", 20, 90), "--json").json["runs"]
+    assert [(row["held"] > 50, row["desktop_difference_px"]) for row in run["rows"]] == [(True, 0)] * 2

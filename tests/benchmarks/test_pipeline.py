@@ -61,7 +61,8 @@ def test_the_default_model_barely_depends_on_its_box(full, error_ratio):
 
 
 @pytest.mark.parametrize(
-    ("model", "least"), [("ert", 0.9), ("lbf", 0.9), ("dsn-trees", 0.95), ("dsn-slim", 0.95), ("dsn-medium", 0.95)]
+    ("model", "least"),
+    [("ert", 0.9), ("lbf", 0.9), ("dsn-nano", 0.94), ("dsn-trees", 0.95), ("dsn-slim", 0.95), ("dsn-medium", 0.95)],
 )
 def test_confidence_sorts_out_failures_and_means_what_it_says(full, model, least):
     area, good, stated = pipeline.confidence_quality(edge_align.load(model), full)

@@ -10,11 +10,11 @@ from edge_align.converters.toolchain import find_toolchain
 def exported(tmp_path_factory):
     folders = {}
 
-    def export(target):
-        if target not in folders:
-            folders[target] = tmp_path_factory.mktemp(target)
-            export_c("dsn-slim", find_toolchain(target), folders[target])
-        return folders[target]
+    def export(target, model="dsn-slim"):
+        if (target, model) not in folders:
+            folders[target, model] = tmp_path_factory.mktemp(target)
+            export_c(model, find_toolchain(target), folders[target, model])
+        return folders[target, model]
 
     return export
 
