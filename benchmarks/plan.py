@@ -63,7 +63,7 @@ class Plan:
         if not here and self.target.system in ("apple", "bare-metal"):
             raise EdgeAlignError(f"a job needs a shell to run it, so there is none for {self.target.name}.")
         named, eyes = dict.fromkeys(request.models), bool(request.faces.clip) and request.eyes
-        # The detector to track with, and the camera's rotation. They are the first model's, unless a detector is named.
+        # Tracking takes the first model's rotation, and its detector unless another is named.
         first = load(request.models[0]) if request.faces.clip else None
         self.detector = load_detector(detector_for(first, request.detector)) if first else None
         self.models = [each for model in named for each in deploy(model, request.backends, eyes, self.detector)]

@@ -55,7 +55,7 @@ def test_sizes(ert, slim):
     assert len(open_file("detector").deployed()) < 0.3e6 and len(open_file("dsn-nano").deployed()) <= 0.25e6
     assert max(ert.workspace_size, slim.workspace_size) < 64_000
     limits = {"ert": 4, "lbf": 2.5, "dsn-slim": 1.5, "dsn-trees": 3, "dsn-medium": 4, "dan": 11, "detector": 1}
-    for name, megabytes in (limits | {"dsn-nano": 0.5}).items():
+    for name, megabytes in (limits | {"dsn-nano": 0.5, "dsn": 1}).items():
         assert open_file(name).size <= megabytes * 1e6 and "non-commercial" in open_file(name).card.terms[0]
     assert sum(path.stat().st_size for path in BUNDLED.glob("*.eam")) <= 25e6
 
@@ -96,6 +96,10 @@ def test_the_readme_repeats_the_documented_errors():
 def test_evaluate_measures_what_these_tests_do(shared_data, slim):
     (score,) = evaluate_model(slim, [shared_data / "300w/challenging"]).sets.values()
     assert score.error["inter-ocular"] == pytest.approx(error("dsn-slim", shared_data, "challenging"))
+
+
+def test_dsn_reaches_its_published_error(shared_data):
+    assert error("dsn", shared_data) <= 4.26
 
 
 def test_the_most_accurate_student_reaches_the_published_cascade(shared_data):
