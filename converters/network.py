@@ -120,8 +120,8 @@ class SlimModel(ConvNet):
     def convention(self, kept: list[int] | None) -> Convention:
         in_view = self.decoder.heads.get("in_view")
         context, mean = self.decoder.context, self.decoder.mean
-        profiles = "visibility" in self.decoder.heads
-        return Convention(context, self.passes, mean, None, kept, in_view.start if in_view else None, profiles)
+        logit, profiles = in_view.start if in_view else None, "visibility" in self.decoder.heads
+        return Convention(context, self.passes, mean, kept=kept, in_view=logit, profiles=profiles)
 
     def _with_head_for(self, units: list[np.ndarray]) -> Self:
         dense, summary = self.decoder.dense.copy(), units[self.summary]

@@ -54,8 +54,18 @@ def test_sizes(ert, slim):
     assert len(ert.file.deployed()) <= 3e6 and len(slim.file.deployed()) <= 0.6e6
     assert len(open_file("detector").deployed()) < 0.3e6 and len(open_file("dsn-nano").deployed()) <= 0.25e6
     assert max(ert.workspace_size, slim.workspace_size) < 64_000
-    limits = {"ert": 4, "lbf": 2.5, "dsn-slim": 1.5, "dsn-trees": 3, "dsn-medium": 4, "dan": 11, "detector": 1}
-    for name, megabytes in (limits | {"dsn-nano": 0.5, "dsn": 1}).items():
+    limits = {
+        "ert": 4,
+        "lbf": 2.5,
+        "dsn-slim": 1.5,
+        "dsn-trees": 3,
+        "dsn-medium": 4,
+        "dan": 11,
+        "detector": 1,
+        "dsn-nano": 0.5,
+        "dsn": 1,
+    }
+    for name, megabytes in limits.items():
         assert open_file(name).size <= megabytes * 1e6 and "non-commercial" in open_file(name).card.terms[0]
     assert sum(path.stat().st_size for path in BUNDLED.glob("*.eam")) <= 25e6
 
