@@ -8,6 +8,7 @@ import numpy as np
 
 from edge_align.converters.cutting import chosen_landmarks, cut_card
 from edge_align.converters.export_folder import write_package
+from edge_align.converters.notice import notice, terms_of
 from edge_align.converters.packages import android, apple, bare_metal, linux, web, windows
 from edge_align.converters.packages.parts import Parts
 from edge_align.converters.toolchain import Toolchain
@@ -16,7 +17,6 @@ from edge_align.files import PathLike
 from edge_align.kernels.layout import Engine, Tag
 from edge_align.runtime import loading
 from edge_align.runtime.aligner import KernelAligner
-from edge_align.runtime.card import Card
 from edge_align.runtime.loading import DEFAULT_DETECTOR, model_path, open_file
 from edge_align.runtime.model_file import ModelFile
 
@@ -75,23 +75,14 @@ def export_c(
     eyes_file = loading.load_eyes(eyes, aligner, finder)
     models = {"model.eam": file.deployed(changes | file.carrying(eyes_file)), "detector.eam": finder.file.deployed()}
     package, used = _PACKAGES[target.system], [each for each in (file, eyes_file, finder.file) if each]
-    notice = {"NOTICE": _notice([each.card for each in used])}
+    cards = [each.card for each in used]
+    credits = {"NOTICE": notice(cards)}
     with TemporaryDirectory() as scratch:
-        files = package.build(Parts(toolchain, Path(scratch), models, embed, file.card.kind, out, notice)) | notice
+        files = package.build(Parts(toolchain, Path(scratch), models, embed, file.card.kind, out, credits)) | credits
     inputs = [model_path(model), model_path(detector or DEFAULT_DETECTOR)]
     kept = write_package(files, package.examples, target, out, inputs)
     sizes = {name: len(files[name]) for name in sorted(files.keys() - kept) if not name.startswith(linux.PYTHON)}
-    terms = tuple(dict.fromkeys(term for each in used for term in each.card.terms))
     workspace = max(each.workspace_size for each in used[:-1])
     return ExportReport(
-        str(out), target.name, target.cpu, target.triple, sizes, workspace, terms, file.card.rotation, kept
+        str(out), target.name, target.cpu, target.triple, sizes, workspace, terms_of(cards), file.card.rotation, kept
     )
-
-
-def _notice(cards: list[Card]) -> bytes:
-    """The package travels without the command's output, and the models' terms must go with it."""
-    lines = ["The code here is from edge-align, under the MIT licence. Each model has terms of its own."]
-    for card in cards:
-        lines += ["", card.name, *(f"  Trained on: {each}" for each in card.training_data)]
-        lines += [f"  Terms: {each}" for each in card.terms]
-    return "\n".join([*lines, ""]).encode()

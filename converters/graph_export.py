@@ -2,22 +2,25 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
+from statistics import fmean
+from typing import NamedTuple
 
 import numpy as np
 
 from edge_align.converters.cutting import chosen_landmarks, cut_card
 from edge_align.converters.detector_graphs import box_drift, detector_graphs
 from edge_align.converters.network_file import read_network
+from edge_align.converters.notice import notice, terms_of
 from edge_align.data.faces import OpenPicture, Tally, each_picture
 from edge_align.data.pictures import find_pictures, thin_evenly
 from edge_align.data.portraits import portraits, warped_portrait
 from edge_align.data.schemes import IBUG_68, scheme_named
 from edge_align.errors import EdgeAlignError, needing
 from edge_align.evaluation.metrics import usual_errors
-from edge_align.files import PathLike, check_output, write_atomically, write_together
+from edge_align.files import PathLike, check_output, write_together
 from edge_align.kernels.layout import BOX_WIDTH, CENTRE_DOWN, EYE_FRAME_SCALE, Engine, Tag
 from edge_align.runtime.aligner import Aligner
 from edge_align.runtime.face import EYES
@@ -44,7 +47,12 @@ class GraphReport:
     faces: int = 0
     beside: tuple[str, ...] = ()  # The other files that were written.
     rotation: int = 0  # Of the camera that it was adapted to.
-    detector_left_out: bool = False  # Whether the model carries one, which a graph cannot.
+
+
+class _Quantised(NamedTuple):
+    contents: list[bytes]  # A graph for each network.
+    normalisation: str
+    drifts: list[float]  # For each face.
 
 
 def export_graph(
@@ -56,60 +64,87 @@ def export_graph(
     most_drift: float | None = None,
     landmarks: str | None = None,
 ) -> GraphReport:
-    """`kind` is "tflite" or "onnx". The default is int8, whose drift is measured on `data` or on a portrait."""
-    file, suffix, tally = open_file(model), f".{kind}", Tally()
-    check_output(out, [model_path(model)], (suffix,))
+    """`kind` is "tflite" or "onnx". The default is int8, whose drift is measured on `data` or on a portrait.
+
+    The detector and the eye network that the model carries are written beside it.
+    """
+    file, tally = open_file(model), Tally()
+    check_output(out, [model_path(model)], (f".{kind}",))
+    _refuse_unexportable(file, model, kind, landmarks, int8 is not None or bool(data) or most_drift is not None)
+    kept = None if landmarks is None else chosen_landmarks(file, landmarks)
+    carried = {f".detector{out.suffix}": file.own_detector, f".eyes{out.suffix}": file.own_eyes}
+    parts = {out: file} | {out.with_suffix(suffix): part for suffix, part in carried.items() if part}
+    precision = "unchanged" if file.engine == Engine.ONNX else "float" if int8 is False else "int8"
+
+    limit = MOST_DRIFT if most_drift is None else most_drift
+    checked = {
+        path: _quantised(part, kind, data, limit, tally if part is file else Tally())
+        for path, part in parts.items()
+        if precision == "int8"
+    }
+    files = {}
+    for path, part in parts.items():
+        graphs = checked[path].contents if checked else _graphs(part, kind, int8=False)
+        files |= _named(path, [to_graph(file, kind, bool(checked), kept)] if kept and part is file else graphs, kind)
+    cards = [part.card for part in parts.values()]
+    files[out.with_name(f"{out.name}.NOTICE")] = notice(cards)
+    for path in files:
+        check_output(path, [model_path(model)])
+    write_together(files)
+
+    beside = tuple(map(str, files))[1:]
+    report = GraphReport(
+        str(out), precision, len(files[out]), terms_of(cards), tally, beside=beside, rotation=file.card.rotation
+    )
+    if own := checked.get(out):
+        return replace(report, drift=fmean(own.drifts), normalisation=own.normalisation, faces=len(own.drifts))
+    return report
+
+
+def _refuse_unexportable(file: ModelFile, model: PathLike, kind: str, landmarks: str | None, quantising: bool) -> None:
     if file.engine == Engine.TREES or file.is_refined:
         raise EdgeAlignError(
             f"{model} is of kind {file.card.kind}, which exports only to C. Use --format c, or a slim network."
         )
-    if file.engine == Engine.ONNX:
-        if kind != "onnx" or landmarks is not None:
-            raise EdgeAlignError(
-                f"{model} is a {file.card.kind}, which exports only to ONNX, whole. Use a slim network."
-            )
-        if int8 is not None or data or most_drift is not None:
-            raise EdgeAlignError(
-                f"{model} is a {file.card.kind}, which is exported in the precision that it is stored in. "
-                "Leave out --precision, --data and --max-drift."
-            )
-        with needing("exporting to ONNX", "onnx", "onnx"):
-            from edge_align.converters.onnx_graph import with_card
-        content = with_card(file.section(Tag.GRAPH), file.card)
-        write_atomically(out, content)
-        return GraphReport(str(out), "unchanged", len(content), file.card.terms, tally)
-
-    int8, most_drift = int8 is not False, MOST_DRIFT if most_drift is None else most_drift
+    if file.engine == Engine.ONNX and (kind != "onnx" or landmarks is not None):
+        raise EdgeAlignError(f"{model} is a {file.card.kind}, which exports only to ONNX, whole. Use a slim network.")
+    if file.engine == Engine.ONNX and quantising:
+        raise EdgeAlignError(
+            f"{model} is a {file.card.kind}, which is exported in the precision that it is stored in. "
+            "Leave out --precision, --data and --max-drift."
+        )
     if landmarks is not None and file.card.kind in (EYES, "detector"):
         raise EdgeAlignError(f"{model} is of kind {file.card.kind}, which is exported whole. Leave out --landmarks.")
-    kept = None if landmarks is None else chosen_landmarks(file, landmarks)
-    contents, drift, normalisation, drifts = _graphs(file, kind, int8), None, None, []
-    if int8:
-        normalisation, drift_of = _check(file, kind, contents, _graphs(file, kind, int8=False))
-        drifts = _on_faces(drift_of, file, data, tally)
-        if not (drift := float(np.mean(drifts))) <= most_drift:
-            raise EdgeAlignError(
-                f"int8 moves the points of {model} by {drift:.2f}% ({normalisation}), over the limit of "
-                f"{most_drift:g}, so {out} was not written. Use --precision float, or raise --max-drift."
-            )
-    contents = contents if kept is None else [to_graph(file, kind, int8, kept)]
-    files = dict(zip((out, out.with_suffix(f".refinement{out.suffix}")), contents, strict=False))
+
+
+def _quantised(file: ModelFile, kind: str, data: Sequence[Path], most_drift: float, tally: Tally) -> _Quantised:
+    contents = _graphs(file, kind, int8=True)
+    normalisation, drift_of = _check(file, kind, contents, _graphs(file, kind, int8=False))
+    drifts = _on_faces(drift_of, file, data, tally)
+    if not (drift := fmean(drifts)) <= most_drift:
+        raise EdgeAlignError(
+            f"int8 moves the points of {file.card.name} by {drift:.2f}% ({normalisation}), over the limit of "
+            f"{most_drift:g}, so nothing was written. Use --precision float, or raise --max-drift."
+        )
+    return _Quantised(contents, normalisation, drifts)
+
+
+def _named(path: Path, graphs: list[bytes], kind: str) -> dict[Path, bytes]:
+    """A detector has a second graph, and a TFLite file's attachments are also written alone."""
+    files = dict(zip((path, path.with_suffix(f".refinement{path.suffix}")), graphs, strict=False))
     if kind == "tflite":
         from edge_align.converters.tflite import attachments_alone
 
-        files |= {path.with_suffix(".decoder.zip"): attachments_alone(content) for path, content in files.items()}
-    for path in files:
-        check_output(path, [model_path(model)])
-    write_together(files)
-    precision, beside = "int8" if int8 else "float", tuple(map(str, files))[1:]
-    return GraphReport(
-        str(out), precision, len(files[out]), file.card.terms, tally, drift, normalisation, len(drifts), beside,
-        file.card.rotation, bool(file.own_detector),
-    )  # fmt: skip
+        files |= {each.with_suffix(".decoder.zip"): attachments_alone(content) for each, content in files.items()}
+    return files
 
 
 def _graphs(file: ModelFile, kind: str, int8: bool) -> list[bytes]:
     with needing(f"exporting to {kind}", "onnx" if kind == "onnx" else "ai-edge-litert", kind):
+        if file.engine == Engine.ONNX:
+            from edge_align.converters.onnx_graph import with_card
+
+            return [with_card(file.section(Tag.GRAPH), file.card)]
         return detector_graphs(file, kind, int8) if file.engine == Engine.DETECTOR else [to_graph(file, kind, int8)]
 
 

@@ -62,8 +62,6 @@ def export(
     lines += [f"Beside it: {', '.join(report.beside)}."] * bool(report.beside)
     if report.rotation:
         lines.append(f"It is for a rotated camera: rotate its frames clockwise by {report.rotation} degrees first.")
-    if report.detector_left_out:
-        lines.append("Its adapted detector is not included. `distill --student detector` writes one that exports.")
     if report.drift is not None:
         lines.append(
             f"On {output.plural(report.faces, 'face')} its points lie {report.drift:.2f}% ({report.normalisation}) "

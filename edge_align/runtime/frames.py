@@ -16,7 +16,7 @@ def as_complex(points: np.ndarray) -> np.ndarray:
 
 
 def as_points(numbers: np.ndarray) -> np.ndarray:
-    return np.stack([numbers.real, numbers.imag], -1).astype(np.float32)
+    return np.array(numbers, np.complex64, order="C")[..., None].view(np.float32)
 
 
 def box_frame(box: Sequence[float]) -> tuple[complex, complex]:

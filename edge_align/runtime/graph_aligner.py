@@ -77,8 +77,9 @@ class Convention:
 class GraphAligner(Aligner):
     def __init__(self, card: Card, checksum: int, convention: Convention, side: int, library: Library | None) -> None:
         """`library` is an exported one, to use in place of the desktop's."""
-        self._kept = list(convention.kept or range(len(convention.mean)))
-        super().__init__(card, checksum, self._kept)
+        kept = convention.kept or range(len(convention.mean))
+        super().__init__(card, checksum, kept)
+        self._kept = np.array(kept)
         if side % layout.CROP_BLOCK or not 0 < side <= layout.MAX_CROP_SIDE:
             raise ValueError(f"its crop is {side} pixels a side")
         self.convention, self.side, self._mean = convention, side, as_complex(convention.mean)
@@ -100,9 +101,9 @@ class GraphAligner(Aligner):
         """From a float32 (side, side) crop of grey levels to points in the face's frame."""
 
     def _align(self, pixels: ImageDescriptor, box: CBox) -> np.ndarray:
-        if status := _status(pixels, *box):
+        if status := _status(pixels, *(corners := box[:])):
             raise self._error(status, pixels, box)
-        return as_points(self._shape(pixels, *box_frame(list(box))).points[self._kept])
+        return as_points(self._shape(pixels, *box_frame(corners)).points[self._kept])
 
     def measure_in(
         self, pixels: ImageDescriptor, box: CBox, settings: Settings, number: int, eyes: ModelFile | None

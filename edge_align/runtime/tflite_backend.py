@@ -10,6 +10,7 @@ import math
 import sys
 import zipfile
 import zlib
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -40,14 +41,16 @@ class TfliteGraph:
 
     def __init__(self, content: bytes) -> None:
         self._content, self._idle = content, [open_interpreter(content)]
-        (self.input,), self._outputs = self._idle[0].get_input_details(), self._idle[0].get_output_details()
+        (self.input,), outputs = self._idle[0].get_input_details(), self._idle[0].get_output_details()
+        self._input_scale = self.input["quantization"][0]  # 0 for a float graph. The zero point is always 0.
+        self._outputs = [(each["index"], _dequantised(*each["quantization"])) for each in outputs]
 
     def network_input(self, crop: np.ndarray) -> np.ndarray:
-        centred = crop - crop.mean()
-        values = (centred / (math.sqrt(np.vdot(centred, centred) / crop.size) + 1)).clip(-INPUT_SIGMAS, INPUT_SIGMAS)
-        scale, zero_point = self.input["quantization"]
-        quantised = (values / scale + zero_point).round().clip(-128, 127).astype(np.int8) if scale else values
-        return quantised[None, :, :, None]
+        """It works in place, as NumPy's calls and temporaries would take as long as a small network."""
+        values, scale = crop - crop.sum() / crop.size, self._input_scale or 1
+        values *= 1 / ((math.sqrt(np.vdot(values, values) / crop.size) + 1) * scale)
+        np.minimum(np.maximum(values, -INPUT_SIGMAS / scale, out=values), INPUT_SIGMAS / scale, out=values)
+        return (np.rint(values, out=values).astype(np.int8) if self._input_scale else values)[None, :, :, None]
 
     def run(self, crop: np.ndarray) -> list[np.ndarray]:
         try:  # An interpreter serves one thread at a time.
@@ -56,13 +59,17 @@ class TfliteGraph:
             interpreter = open_interpreter(self._content)
         interpreter.set_tensor(self.input["index"], self.network_input(crop))
         interpreter.invoke()
-        tensors = [
-            (interpreter.get_tensor(each["index"]).astype(np.float32) - each["quantization"][1])
-            * (each["quantization"][0] or 1)
-            for each in self._outputs
-        ]
+        tensors = [as_floats(interpreter.get_tensor(index)) for index, as_floats in self._outputs]
         self._idle.append(interpreter)
         return tensors
+
+
+def _dequantised(scale: float, zero_point: int) -> Callable[[np.ndarray], np.ndarray]:
+    """Return a function that gives a tensor's real values. That of an int8 one looks them up in a table."""
+    if not scale:
+        return np.asarray
+    values = (np.arange(256).astype(np.int8).astype(np.float32) - zero_point) * scale
+    return lambda tensor: values.take(tensor.view(np.uint8))
 
 
 class TfliteAligner(GraphAligner):

@@ -211,10 +211,13 @@ def test_an_export_is_as_confident_of_profiles_as_its_model(shared_data, exports
     assert len(profiles) > 10 and exported >= own - 0.1
 
 
-def test_export_says_what_a_graph_leaves_out(slim, cli):
-    carried = {Tag.CARD: replace(slim.card, rotation=90).to_bytes(), Tag.DETECTOR: open_file("detector").to_bytes()}
-    Path("my.eam").write_bytes(slim.file.changed(carried))
-    adapted, plain = (
-        cli("export", each, "--precision", "float", "--out", "my.onnx").out for each in ("my.eam", "dsn-slim")
-    )
-    assert all(words in adapted and words not in plain for words in ("90 degrees", "adapted detector"))
+@pytest.mark.parametrize("kind", ["onnx", "tflite"])
+def test_a_models_pipeline_is_exported_beside_it(slim, cli, kind):
+    carried = {Tag.DETECTOR: open_file("detector").to_bytes(), Tag.EYES: open_file("eyes").to_bytes()}
+    Path("my.eam").write_bytes(slim.file.changed(carried | {Tag.CARD: replace(slim.card, rotation=90).to_bytes()}))
+    assert "90 degrees" in cli("export", "my.eam", "--out", f"my.{kind}").out
+    for name in ("detector", "eyes"):
+        assert "90 degrees" not in cli("export", name, "--out", f"{name}.{kind}").out
+    for name in ("detector", "detector.refinement", "eyes"):
+        assert Path(f"my.{name}.{kind}").read_bytes() == Path(f"{name}.{kind}").read_bytes()
+    assert "FDDB" in Path(f"my.{kind}.NOTICE").read_text("utf-8")
