@@ -3,6 +3,7 @@
 Points are (batch, landmarks, 2). ONNX has no complex numbers, so frames are (batch, 4): the centre, then the x axis.
 """
 
+import cv2
 import numpy as np
 import torch
 from torch import Tensor, nn
@@ -77,3 +78,14 @@ def resample(images: Tensor, axes: Tensor, side: int) -> Tensor:
     along, (across, down, origin) = pixel_centres(side, images.device)[:, None], axes[:, :, None, None].unbind(1)
     positions = (origin + across * along) + down * along[:, None]
     return functional.grid_sample(images, positions, padding_mode="border", align_corners=False)
+
+
+def resample_without_gradient(images: Tensor, axes: Tensor, side: int) -> Tensor:
+    """`resample` for square grey images on a CPU, in a third of the time. Positions are rounded to 1/32 of a pixel."""
+    width, (across, down, origin) = images.shape[-1], axes.unbind(1)
+    corner = (origin + (across + down) * (1 / side - 1) + 1) * width / 2 - 0.5
+    matrices = torch.stack([across * width / side, down * width / side, corner], 2).numpy()
+    crops, flags = torch.empty(len(images), 1, side, side), cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+    for (image,), matrix, (crop,) in zip(images.numpy(), matrices, crops.numpy(), strict=True):
+        cv2.warpAffine(image, matrix, (side, side), crop, flags, cv2.BORDER_REPLICATE)
+    return crops

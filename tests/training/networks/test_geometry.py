@@ -33,3 +33,10 @@ def test_the_crop_is_the_kernels():
     axes = geometry.as_axes(tensor([[(centre + 0.5 + 0.5j) / 100 - 1 - 1j, x_axis / 100]]).flatten(1))
     crop = geometry.resample(torch.from_numpy(image).float()[None, None], axes, 48)
     assert abs(crop[0, 0].numpy() - expected).mean() < 0.8  # Half a pixel's shift gives 1.5.
+
+
+def test_the_crop_without_a_gradient_is_the_same_past_the_edges_too():
+    torch.manual_seed(0)
+    images, axes = torch.rand(3, 1, 40, 40), torch.tensor(geometry.IDENTITY_AXES) + 0.3 * torch.randn(3, 3, 2)
+    crops = geometry.resample_without_gradient(images, axes, 24)
+    torch.testing.assert_close(crops, geometry.resample(images, axes, 24), atol=1 / 32, rtol=0)
