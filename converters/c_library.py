@@ -17,7 +17,7 @@ from edge_align.files import PathLike
 from edge_align.kernels.layout import Engine, Tag
 from edge_align.runtime import loading
 from edge_align.runtime.aligner import KernelAligner
-from edge_align.runtime.loading import DEFAULT_DETECTOR, model_path, open_file
+from edge_align.runtime.loading import model_path, open_file
 from edge_align.runtime.model_file import ModelFile
 
 _PACKAGES = {
@@ -79,7 +79,7 @@ def export_c(
     credits = {"NOTICE": notice(cards)}
     with TemporaryDirectory() as scratch:
         files = package.build(Parts(toolchain, Path(scratch), models, embed, file.card.kind, out, credits)) | credits
-    inputs = [model_path(model), model_path(detector or DEFAULT_DETECTOR)]
+    inputs = [model_path(each) for each in (model, detector) if each]
     kept = write_package(files, package.examples, target, out, inputs)
     sizes = {name: len(files[name]) for name in sorted(files.keys() - kept) if not name.startswith(linux.PYTHON)}
     workspace = max(each.workspace_size for each in used[:-1])

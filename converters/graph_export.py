@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from statistics import fmean
-from typing import NamedTuple
+from typing import NamedTuple, TypeGuard
 
 import numpy as np
 
@@ -47,6 +47,7 @@ class GraphReport:
     faces: int = 0
     beside: tuple[str, ...] = ()  # The other files that were written.
     rotation: int = 0  # Of the camera that it was adapted to.
+    left_out: tuple[str, ...] = ()  # The networks that the model carries, but that cannot be exported again.
 
 
 class _Quantised(NamedTuple):
@@ -73,7 +74,8 @@ def export_graph(
     _refuse_unexportable(file, model, kind, landmarks, int8 is not None or bool(data) or most_drift is not None)
     kept = None if landmarks is None else chosen_landmarks(file, landmarks)
     carried = {f".detector{out.suffix}": file.own_detector, f".eyes{out.suffix}": file.own_eyes}
-    parts = {out: file} | {out.with_suffix(suffix): part for suffix, part in carried.items() if part}
+    parts = {out: file} | {out.with_suffix(suffix): part for suffix, part in carried.items() if _has_floats(part)}
+    left_out = tuple(part.card.name for part in carried.values() if part and not _has_floats(part))
     precision = "unchanged" if file.engine == Engine.ONNX else "float" if int8 is False else "int8"
 
     limit = MOST_DRIFT if most_drift is None else most_drift
@@ -82,7 +84,7 @@ def export_graph(
         for path, part in parts.items()
         if precision == "int8"
     }
-    files = {}
+    files: dict[Path, bytes] = {}
     for path, part in parts.items():
         graphs = checked[path].contents if checked else _graphs(part, kind, int8=False)
         files |= _named(path, [to_graph(file, kind, bool(checked), kept)] if kept and part is file else graphs, kind)
@@ -94,11 +96,17 @@ def export_graph(
 
     beside = tuple(map(str, files))[1:]
     report = GraphReport(
-        str(out), precision, len(files[out]), terms_of(cards), tally, beside=beside, rotation=file.card.rotation
-    )
+        str(out), precision, len(files[out]), terms_of(cards), tally, beside=beside, rotation=file.card.rotation,
+        left_out=left_out,
+    )  # fmt: skip
     if own := checked.get(out):
         return replace(report, drift=fmean(own.drifts), normalisation=own.normalisation, faces=len(own.drifts))
     return report
+
+
+def _has_floats(file: ModelFile | None) -> TypeGuard[ModelFile]:
+    """A network that came from a C export has lost the float weights that a graph is made from."""
+    return bool(file and file.section(Tag.WEIGHT_RESIDUALS))
 
 
 def _refuse_unexportable(file: ModelFile, model: PathLike, kind: str, landmarks: str | None, quantising: bool) -> None:

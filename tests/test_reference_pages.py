@@ -136,8 +136,8 @@ def test_defaults_and_choices_are_the_real_ones(command):
         name, real = spellings(parameter)[0], parameter.default
         default, meaning = rows[name]
         assert (default == "required") == parameter.required, name
-        if real is False:
-            assert default == "off", name
+        if isinstance(real, bool):
+            assert default == ("on" if real else "off"), name
         elif isinstance(real, str | int | float):
             assert default == (f"`{real}`" if isinstance(real, str) else f"`{real:g}`"), name
         for choice in choices(hints[parameter.name]):

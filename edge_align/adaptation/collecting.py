@@ -26,6 +26,7 @@ from edge_align.training.labelled_data import LabelledData
 from edge_align.training.provenance import terms_of
 
 _MOST_OWN_COPIES = 5  # Of a person's label, for one of the teacher's.
+_SCARCE = 1 / 3  # Of a folder's faces.
 
 
 @dataclass(frozen=True)
@@ -154,9 +155,9 @@ def collect(
 
     result = Collection(tally)
     faces: list[LabelledFace] = []
-    chosen: set[Path] = set()
+    chosen, for_training = set[Path](), set[Path]()
     for index, data in enumerate(data_sets):
-        usable = {}
+        usable, first = {}, len(faces)
         for picture, found in each_picture([data], partial(work, index), tally, f"Labelling {data.name}", finder):
             if not found:
                 tally.no_face.append(str(picture.path))
@@ -164,12 +165,21 @@ def collect(
             if trusted := [face for face in found if not face.label.uncertain]:
                 faces += trusted
                 usable[picture.name] = picture.path
-        chosen |= {usable[name] for name in validation_names(list(usable))}
+        scarce = _scarce_own_labels(faces[first:])
+        chosen |= {usable[name] for name in validation_names([name for name in usable if usable[name] not in scarce])}
+        for_training |= scarce
     if not chosen:  # Each folder was too small to spare any.
         chosen = set(map(Path, validation_names(list(dict.fromkeys(face.picture.path.as_posix() for face in faces)))))
-    # Neighbouring frames are nearly the same picture, so a stretch of a clip never lies on both sides.
+    # Neighbouring frames are nearly the same picture, so a stretch of a clip lies on one side, but for corrections.
     stretches = set(map(part_of_clip, chosen)) - {None}
     for face in faces:
-        validates = face.picture.path in chosen or part_of_clip(face.picture.path) in stretches
+        path = face.picture.path
+        validates = path in chosen or (part_of_clip(path) in stretches and path not in for_training)
         (result.validation if validates else result.training).append(face)
     return result
+
+
+def _scarce_own_labels(faces: Sequence[LabelledFace]) -> set[Path]:
+    """Return the pictures with people's labels, if they are few. Those are worth more for training than for scoring."""
+    own = [face.picture.path for face in faces if face.is_own]
+    return set(own) if len(own) < _SCARCE * len(faces) else set()

@@ -11,51 +11,61 @@ import numpy as np
 
 from edge_align.adaptation.collecting import Collection, LabelledFace
 from edge_align.data.faces import Label
+from edge_align.errors import EdgeAlignError
+from edge_align.kernels.layout import Tag
 from edge_align.parallel import in_threads
 from edge_align.runtime.aligner import Aligner
-from edge_align.runtime.frames import as_complex, as_points, fit_frame
+from edge_align.runtime.frames import as_complex, as_points, fit_frame, in_own_frames
+from edge_align.runtime.model_file import ModelFile
 from edge_align.training.examples import Example
 
 _MOST_COMPARED = 100  # Of the complete labels. Each costs a run of the teacher.
-_FEWEST_LABELS, _FEWEST_POINTS = 3, 3
+_FEWEST_LABELS, _FEWEST_POINTS = 8, 3
 _STANDARD_ERRORS, _LEAST_OFFSET = 3, 0.01  # What an offset must exceed. The second is in the face's frame.
+_EXTREME_QUANTILE = 0.95
+_MOST_OFFSET = 100  # In a file. No real one comes near it.
+
+Ask = Callable[[LabelledFace], Label]
 
 
 def heed_corrections(
-    faces: Collection, ask: Callable[[LabelledFace], Label], mean: np.ndarray, carry_over: bool
+    faces: Collection, ask: Ask, mean: np.ndarray, inherited: np.ndarray, carry_over: bool
 ) -> tuple[Collection, np.ndarray]:
     """Return the faces with complete labels, and each point's complex offset in the frame of the shape `mean`.
 
-    `ask` gives the teacher's label for a face. Training labels come back without the offsets, and validation labels
-    with them.
+    `ask` gives the teacher's label for a face. A point keeps its `inherited` offset unless enough new labels have it.
+    Training labels come back without the offsets, and validation labels with them.
     """
-    everything = faces.training + faces.validation
     compared = [face for face in faces.training if carry_over and face.is_own and face.is_complete]
-    asked = compared[:: len(compared) // _MOST_COMPARED + 1] + [face for face in everything if not face.is_complete]
+    asked = compared[:: len(compared) // _MOST_COMPARED + 1]
+    asked += [face for face in faces.training + faces.validation if not face.is_complete]
     answers = dict(zip(map(id, asked), in_threads(ask, asked), strict=True))
     pairs = [(face.label, answers[id(face)]) for face in faces.training if carry_over and id(face) in answers]
-    gaps = [_gaps(own.points, answer.points, mean) for own, answer in pairs if not answer.uncertain]
-    offsets = systematic_offsets(np.reshape(gaps, (-1, len(mean))))
+    gaps = np.reshape([_gaps(own.points, answer.points, mean) for own, answer in pairs], (-1, len(mean)))
+    offsets = np.where((~np.isnan(gaps)).sum(0) < _FEWEST_LABELS, inherited, found := systematic_offsets(gaps))
+    others = [face.label.points for face in faces.training if not face.is_own]
+    if found.any() and others and mends_extremes(found, [answer.points for _, answer in pairs], others, mean):
+        offsets = inherited
 
-    def moved(points: np.ndarray, times: int) -> np.ndarray:
-        return points + times * as_points(offsets * fit_frame(mean, as_complex(points))[1])
+    def shift(points: np.ndarray) -> np.ndarray:
+        return as_points(offsets * fit_frame(mean, as_complex(points))[1])
 
-    def relabelled(face: LabelledFace, with_offsets: bool) -> LabelledFace:
-        points = face.label.points
-        if not face.is_complete:
-            answer = answers[id(face)]
-            points = _completed(points, moved(answer.points, 1), answer.uncertain)
-            face = replace(
-                face, label=replace(face.label, terms=face.label.terms + answer.terms), completed_by=answer.teacher
-            )
-            return face.with_points(moved(points, with_offsets - 1))
-        times = with_offsets - face.is_own
-        return face.with_points(moved(points, times)) if times and offsets.any() else face
+    def completed(face: LabelledFace) -> LabelledFace:
+        if face.is_complete:
+            return face
+        answer = answers[id(face)]
+        points = _completed(face.label.points, answer.points + shift(answer.points), answer.uncertain)
+        label = replace(face.label, terms=face.label.terms + answer.terms)
+        return replace(face, label=label, completed_by=answer.teacher).with_points(points)
 
-    training = [relabelled(face, False) for face in faces.training]
+    def moved(face: LabelledFace, sign: int) -> LabelledFace:
+        return face.with_points(face.label.points + sign * shift(face.label.points)) if offsets.any() else face
+
     # A completed label is mostly a model's, so it is scored only if there are no others.
     scored = [face for face in faces.validation if face.is_complete] or faces.validation
-    return replace(faces, training=training, validation=[relabelled(face, True) for face in scored]), offsets
+    training = [moved(face, -1) if face.is_own else face for face in map(completed, faces.training)]
+    validation = [face if face.is_own else moved(face, 1) for face in map(completed, scored)]
+    return replace(faces, training=training, validation=validation), offsets
 
 
 def systematic_offsets(gaps: np.ndarray) -> np.ndarray:
@@ -67,6 +77,31 @@ def systematic_offsets(gaps: np.ndarray) -> np.ndarray:
             standard_error = 1.25 * np.median(abs(known - median)) / len(known) ** 0.5
             offsets[index] = median if abs(median) > max(_STANDARD_ERRORS * standard_error, _LEAST_OFFSET) else 0
     return offsets
+
+
+def mends_extremes(
+    offsets: np.ndarray, corrected: Sequence[np.ndarray], others: Sequence[np.ndarray], mean: np.ndarray
+) -> bool:
+    """Whether the teacher had already moved the corrected faces' points that way, further than nearly all others'.
+
+    It then fell short on an expression, such as a yawn, and other faces must not get the offsets.
+    """
+    own, usual = (
+        (in_own_frames(mean, as_complex(np.array(each))) @ offsets.conj()).real for each in (corrected, others)
+    )
+    return bool(np.median(own) > np.quantile(usual, _EXTREME_QUANTILE))
+
+
+def read_offsets(file: ModelFile) -> np.ndarray:
+    """Return the complex offsets that an earlier adaptation gave the model's points."""
+    content = file.section(Tag.OFFSETS) or bytes(8 * file.landmarks)
+    if len(content) != 8 * file.landmarks or not (abs(np.frombuffer(content, "<f4")) < _MOST_OFFSET).all():
+        raise EdgeAlignError(f"{file.origin}: its record of corrections is corrupt. Copy it again.")
+    return np.frombuffer(content, "<c8").astype(complex)
+
+
+def pack_offsets(offsets: np.ndarray) -> bytes:
+    return offsets.astype("<c8").tobytes() if offsets.any() else b""
 
 
 def missing_offsets(student: Aligner, faces: Sequence[Example], offsets: np.ndarray, mean: np.ndarray) -> np.ndarray:

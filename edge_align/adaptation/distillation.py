@@ -23,7 +23,7 @@ from edge_align.data.video.frame import Raw
 from edge_align.errors import EdgeAlignError
 from edge_align.files import PathLike, check_output, unfinished_path, write_atomically
 from edge_align.kernels.layout import Engine
-from edge_align.runtime.loading import DEFAULT_DETECTOR, DEFAULT_MODEL, DEFAULT_TEACHER, model_path, open_file
+from edge_align.runtime.loading import BUNDLED, DEFAULT_DETECTOR, DEFAULT_MODEL, DEFAULT_TEACHER, model_path, open_file
 from edge_align.training.labelled_data import LabelledData
 from edge_align.training.shape_model import with_imputed_points
 
@@ -46,6 +46,7 @@ def distill(
     empty: Paths = (),
     detector: PathLike | None = None,
     keep_detector: bool = False,
+    carry_over: bool = True,
     smallest_face: float | None = None,
     raw: str | None = None,
     rotate: int | None = None,
@@ -62,7 +63,7 @@ def distill(
         raise EdgeAlignError("distill needs a folder, a seed of 0 or more, and a limit of 1 or more.")
     names = _FASTEST_OF if student == FASTEST else (student,)
     models = [Path(each) for each in (teacher, detector) if isinstance(each, str | os.PathLike)]
-    check_output(out, [*models, *map(model_path, (*names, DEFAULT_TEACHER, DEFAULT_DETECTOR))], (".eam",))
+    check_output(out, [*models, *map(model_path, names), *BUNDLED.glob("*.eam")], (".eam",))
     file, trees_path = open_file(names[0]), unfinished_path(out, "trees")
     is_detector = file.engine == Engine.DETECTOR
     if is_detector and (base or holdout or whole_network or denoise or keep_detector):
@@ -100,7 +101,7 @@ def distill(
         faces, adapted = gatherer.in_rounds(detector_learner, needed_terms, seed, report)
         if isinstance(report, DistillReport):
             named = finder.model.file if finder.model and finder.detector != DEFAULT_DETECTOR else file.own_detector
-            adapt_students(learners, faces, gatherer, base_data, adapted or named, seed, report)
+            adapt_students(learners, faces, gatherer, base_data, adapted or named, carry_over, seed, report)
         elif adapted:
             write_atomically(out, adapted.to_bytes())
         else:

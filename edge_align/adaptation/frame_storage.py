@@ -1,13 +1,16 @@
 """Keeping the frames chosen from videos: in a label folder, or for one run in a file that has no name."""
 
 import hashlib
+import json
 import os
 import re
 import threading
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryFile
+from typing import NamedTuple
 
 import cv2
 
@@ -18,9 +21,10 @@ from edge_align.data.moved_pictures import set_aside
 from edge_align.data.pictures import DataSet, Picture
 from edge_align.data.video.frame import upright
 from edge_align.errors import EdgeAlignError
-from edge_align.files import write_atomically
+from edge_align.files import read_text, write_atomically
 
-_SOURCE_FILE = "source.txt"
+ROTATIONS = (0, 90, 180, 270)
+_SOURCE_FILE, _RECORD_FILE = "source.txt", "clip.record"
 _PART = re.compile(r".*\.[0-9a-f]{6}/part\d+(?=/\d+\.jpg)")
 
 
@@ -28,6 +32,24 @@ def part_of_clip(picture: Path) -> str | None:
     """Return a chosen frame's part of its clip, or None for other pictures. Different parts are never neighbours."""
     match = _PART.match(picture.as_posix())
     return match[0] if match else None
+
+
+class ClipRecord(NamedTuple):
+    """What a clip's stored frames do not show."""
+
+    rotation: int  # What set them upright.
+    terms: list[str]  # Those of the models that placed their boxes.
+
+
+def clip_record(frame: Path) -> ClipRecord | None:
+    """Return the record of a frame's clip. Other pictures, and frames that early releases chose, have none."""
+    if not (part_of_clip(frame) and (path := frame.parents[1] / _RECORD_FILE).is_file()):
+        return None
+    with suppress(ValueError, TypeError, RecursionError):
+        record = ClipRecord(**json.loads(read_text(path, 1)))
+        if record.rotation in ROTATIONS and isinstance(record.terms, list) and set(map(type, record.terms)) <= {str}:
+            return record._replace(rotation=int(record.rotation))
+    raise EdgeAlignError(f"{path} is damaged. Delete it, and give --rotate if the video needs it.")
 
 
 def source_of(folder: Path) -> Path | None:
@@ -49,6 +71,9 @@ def write_frames(videos: Sequence[Path], out: Path, options: ClipOptions, tally:
             write_atomically(folder / name, jpeg)
             rows += [(name, *box) for box in boxes]
         if rows:
+            terms = (*options.finder.terms, *(options.tracked_by.card.terms if options.tracked_by else ()))
+            record = ClipRecord(options.rotation, list(dict.fromkeys(terms)))
+            write_atomically(folder / _RECORD_FILE, json.dumps(record._asdict()).encode())
             write_atomically(folder / _SOURCE_FILE, os.fsencode(path.resolve()))
             write_atomically(folder / BOXES_FILE, format_boxes(rows))
 

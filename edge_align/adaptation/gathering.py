@@ -1,6 +1,7 @@
 """Gathering a run's faces in rounds. A detector that has adapted to the faces so far finds more of them."""
 
 from collections.abc import Sequence
+from copy import copy
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -50,8 +51,13 @@ class Gatherer:
         carried = {*faces.terms, *(self.student.card.terms if self.student else ())}
         # Each round adapts the parent anew, so that no round's weights have seen a later round's validation faces.
         while learner and carried >= set(needed_terms):
-            detector = learner.adapted(faces, self.teacher, seed, report)
-            if report.recall_after == report.recall_before or not detector or report.rounds == _MOST_ROUNDS:
+            earlier = copy(report)
+            if not (adapted := learner.adapted(faces, self.teacher, seed, report)):
+                if detector:  # The last round's won on its own validation set, and found these faces.
+                    vars(report).update(vars(earlier))
+                break
+            detector = adapted
+            if report.recall_after == report.recall_before or report.rounds == _MOST_ROUNDS:
                 break
             more = self._gather(replace(self.options.finder, detector=Detector(detector)))
             if len(more) < _LEAST_GROWTH * len(faces):
@@ -76,7 +82,8 @@ class Gatherer:
         return faces
 
     def _labels(self, opened: OpenPicture) -> list[Label]:
-        teacher = self.teacher and set_upright(opened, self.teacher, self.options.picture_rotation)
+        rotation = set_upright(opened, self.options.picture_rotation)
+        teacher = self.teacher and replace(self.teacher, rotation=rotation)
         return label_picture(opened, teacher, keep_other_teachers=not self.teacher_is_named)
 
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from edge_align.adaptation.editor_files import page_of, take_edits, write_editor_files
 from edge_align.adaptation.frame_selection import ClipOptions, find_videos
-from edge_align.adaptation.frame_storage import part_of_clip, write_frames
+from edge_align.adaptation.frame_storage import clip_record, part_of_clip, write_frames
 from edge_align.adaptation.teacher import Teacher
 from edge_align.adaptation.worth_correcting import Candidate, Suggestion, candidate, worth_correcting
 from edge_align.data.annotations.records import Page
@@ -54,7 +54,10 @@ def _rejected(opened: OpenPicture) -> list[Written]:
 
 def _terms(opened: OpenPicture, teacher: Teacher) -> tuple[str, ...]:
     """A student learns from a label's box as well as its points, so a box that we found brings the detector's terms."""
-    found = not opened.picture.rows or part_of_clip(opened.picture.path)
+    picture = opened.picture
+    if clip := clip_record(picture.path):
+        return tuple(dict.fromkeys((*teacher.terms, *clip.terms)))
+    found = not picture.rows or part_of_clip(picture.path)
     return tuple(dict.fromkeys((*teacher.terms, *(opened.finder.terms if found else ()))))
 
 
@@ -65,12 +68,12 @@ def _label_afresh(opened: OpenPicture, teacher: Teacher) -> list[Label]:
     return own + [replace(label, terms=_terms(opened, teacher)) for label in fresh]
 
 
-def set_upright(opened: OpenPicture, teacher: Teacher, rotation: int) -> Teacher:
-    """Rotate the picture's finder, and return the teacher rotated too. Video frames are stored upright."""
+def set_upright(opened: OpenPicture, rotation: int) -> int:
+    """Rotate the picture's finder, and return the rotation that the picture needs. Video frames are stored upright."""
     if not rotation or part_of_clip(opened.picture.path):
-        return teacher
+        return 0
     opened.finder = replace(opened.finder, rotation=rotation)
-    return replace(teacher, rotation=rotation)
+    return rotation
 
 
 def label_picture(opened: OpenPicture, teacher: Teacher | None, keep_other_teachers: bool) -> list[Label]:
@@ -141,7 +144,7 @@ def _label_pictures(
         data = find_pictures(folder, journal := Journal.read(out), videos)
 
     def work(opened: OpenPicture) -> tuple[list[Label], list[tuple[Thumbnail, Candidate]], Page | str, Record | None]:
-        record, upright = None, set_upright(opened, teacher, options.picture_rotation)
+        record, upright = None, replace(teacher, rotation=set_upright(opened, options.picture_rotation))
         if _already_labelled(opened, teacher):
             labels = opened.labels
         else:
@@ -193,14 +196,17 @@ def _plan_files(opened: OpenPicture, labels: list[Label], teacher: Teacher) -> t
         for label in planned
         if label.teacher is not None and label.file is not None
     ]
+    # A corrected label keeps its record, as the points that were left alone carry the earlier teacher's terms.
+    own, last = {face_suffix(each.file.name) for each in labels if each.file and not each.teacher}, opened.record
+    corrected = [face for face in last.faces if face_suffix(face.file) in own and face not in rejected] if last else []
     record = Record(
         picture.journal_name,
         opened.digest,
         pixel_digest(opened.image),
         _given_boxes(opened),
         teacher.identity,
-        list(_terms(opened, teacher)),
-        faces + rejected,
+        list(dict.fromkeys((*_terms(opened, teacher), *(last.terms if last and corrected else ())))),
+        faces + corrected + rejected,
     )
     return planned, record
 

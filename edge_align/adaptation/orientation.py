@@ -3,21 +3,22 @@
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from heapq import nlargest
 from itertools import chain, islice
 from pathlib import Path
 
 import numpy as np
 
 from edge_align.adaptation.frame_selection import ClipOptions, find_videos, open_clip
-from edge_align.adaptation.frame_storage import part_of_clip
+from edge_align.adaptation.frame_storage import ROTATIONS, clip_record, part_of_clip
 from edge_align.data.detection import Finder
 from edge_align.data.pictures import Picture, find_pictures
 from edge_align.errors import EdgeAlignError
 from edge_align.runtime.finding import WEAK_STRICTNESS
 from edge_align.runtime.settings import Settings
 
-_ROTATIONS = (0, 90, 180, 270)
-_PICTURES, _VIDEOS, _FRAMES_A_VIDEO, _FRAME_STRIDE = 24, 4, 8, 30
+_PICTURES, _FRAME_STRIDE = 24, 10
+_SURE, _BEST = 0.9, 12  # A detection's score, and how many of its best pictures speak for a rotation.
 _CLEARLY_BETTER = 2.0  # How many times the usual one's score another rotation must reach.
 
 
@@ -29,31 +30,50 @@ def oriented(options: ClipOptions, sources: Sequence[Path], given: int | None, u
     Settings(rotation=given or 0)  # It refuses any but a multiple of 90 degrees.
     by_source = {source: find_videos(source, options.raw) for source in sources}
     videos = list(chain.from_iterable(by_source.values()))
-    of_pictures = given
-    if given is None or (given and videos):
-        folders = (find_pictures(source, videos=some) for source, some in by_source.items() if source not in some)
-        images = sample_pictures([picture for data in folders for picture in data.pictures])
-        of_pictures = find_rotation(images, options.finder, 0 if videos else usual)
-    if given is None:
-        given = find_rotation(_sample_videos(videos, options), options.finder, usual) if videos else of_pictures
-    return replace(options, rotation=given or 0, picture_rotation=of_pictures or 0)
+    if given is not None and not (given and videos):
+        return replace(options, rotation=given, picture_rotation=given)
+    folders = (find_pictures(source, videos=some) for source, some in by_source.items() if source not in some)
+    pictures = [picture for data in folders for picture in data.pictures]
+    of_pictures = _labelled_rotation(pictures)
+    if of_pictures is None:
+        of_pictures = find_rotation(sample_pictures(pictures), options.finder, 0 if videos else usual)
+    if given is None and videos:
+        given = find_rotation(_sample_videos(videos, options), options.finder, usual)
+    elif given is None:
+        clip = next(filter(None, (clip_record(picture.path) for picture in pictures)), None)
+        given = clip.rotation if clip else of_pictures
+    return replace(options, rotation=given, picture_rotation=of_pictures)
+
+
+def _labelled_rotation(pictures: Sequence[Picture]) -> int | None:
+    """Return the rotation under which `label` searched the pictures, if a label folder records one."""
+    records = (each.journal.done.get(each.journal_name) for each in pictures if each.journal)
+    choices = {choice for record in records if record for row in record.given_boxes for choice in row}
+    return next((each for each in ROTATIONS[1:] if set(Finder(rotation=each).choices) <= choices), None)
 
 
 def find_rotation(images: Iterator[np.ndarray], finder: Finder, usual: int = 0) -> int:
-    """Return the rotation under which the detector is clearly surest of the faces, or `usual` if there is none."""
+    """Return the rotation under which the detector is clearly surest of the faces, or `usual` if there is none.
+
+    It reads images until enough have shown a face, as a clip may begin with an empty room.
+    """
     detector, smallest_face = finder.model, finder.smallest_face
     if not detector:
         return 0
-    scores = np.zeros(len(_ROTATIONS))
+    best = {rotation: list[float]() for rotation in ROTATIONS}
     for image in images:
-        for index, rotation in enumerate(_ROTATIONS):
+        for rotation, scores in best.items():
             found = detector.detect(image, smallest_face=smallest_face, rotation=rotation, strictness=WEAK_STRICTNESS)
-            best = max((each.score for each in found), default=0)
-            scores[index] += best**4  # Weak detections occur in any rotation.
-            if index == 0 and best > 0.9:
+            score = max((each.score for each in found), default=0)
+            scores[:] = nlargest(_BEST, [*scores, score])
+            if rotation == 0 and score > _SURE:
                 break
-    clear = scores.max() > max(_CLEARLY_BETTER * scores[_ROTATIONS.index(usual)], 1)
-    return _ROTATIONS[scores.argmax()] if clear else usual
+        if any(len(scores) == _BEST and scores[-1] > _SURE for scores in best.values()):
+            break
+    # The power discounts weak detections, which occur in any rotation.
+    totals = {rotation: sum(score**4 for score in scores) for rotation, scores in best.items()}
+    winner = max(totals, key=totals.__getitem__)
+    return winner if totals[winner] > max(_CLEARLY_BETTER * totals[usual], 1) else usual
 
 
 def sample_pictures(pictures: Sequence[Picture]) -> Iterator[np.ndarray]:
@@ -65,7 +85,7 @@ def sample_pictures(pictures: Sequence[Picture]) -> Iterator[np.ndarray]:
 
 
 def _sample_videos(videos: Sequence[Path], options: ClipOptions) -> Iterator[np.ndarray]:
-    for path in videos[:_VIDEOS]:
+    for path in videos:
         with suppress(EdgeAlignError):
-            for frame in islice(open_clip(path, options), 0, _FRAMES_A_VIDEO * _FRAME_STRIDE, _FRAME_STRIDE):
+            for frame in islice(open_clip(path, options), 0, None, _FRAME_STRIDE):
                 yield frame.in_colour()

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from edge_align.adaptation.corrections import missing_offsets
+from edge_align.adaptation.corrections import missing_offsets, read_offsets
 from edge_align.adaptation.example_weights import disagreement, weighted
 from edge_align.adaptation.refitting.denoising import averaged, is_noisy
 from edge_align.adaptation.refitting.dense import with_new_camera
@@ -41,6 +41,7 @@ class Student(ABC):
 
     def __init__(self, file: ModelFile) -> None:
         self.file, self.scheme = file, scheme_named(file.card.scheme)
+        self.offsets = read_offsets(file)
 
     def taught(
         self, folders: Sequence[Sequence[Example]], base: Sequence[Example], card: Card, seed: int,

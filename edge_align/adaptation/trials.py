@@ -9,7 +9,7 @@ import numpy as np
 
 from edge_align.adaptation.collecting import Collection, LabelledFace
 from edge_align.adaptation.comparison import FEWEST_SCORED, change_interval, is_better
-from edge_align.adaptation.corrections import heed_corrections
+from edge_align.adaptation.corrections import heed_corrections, pack_offsets
 from edge_align.adaptation.frame_selection import ClipOptions
 from edge_align.adaptation.gathering import Gatherer
 from edge_align.adaptation.instructions import estimate_instructions
@@ -59,7 +59,7 @@ class Trial:
 
 def adapt_students(
     learners: Sequence[Student], faces: Collection, gatherer: Gatherer, base: LabelledData | None,
-    detector: ModelFile | None, seed: int, report: DistillReport,
+    detector: ModelFile | None, carry_over: bool, seed: int, report: DistillReport,
 ) -> None:  # fmt: skip
     """Write the cheapest student that is about as good as the first, with `detector`, and fill in the report."""
     if gatherer.held_out:
@@ -67,7 +67,8 @@ def adapt_students(
     report.learnt_from, report.own_labels = len(faces.training), sum(face.is_own for face in faces.training)
     tallies = [report.tally, *(Tally() for _ in learners[1:])]  # A holdout's pictures are counted once.
     trials = [
-        _try(learner, faces, gatherer, base, seed, tally) for learner, tally in zip(learners, tallies, strict=True)
+        _try(learner, faces, gatherer, base, carry_over, seed, tally)
+        for learner, tally in zip(learners, tallies, strict=True)
     ]
     report.candidates = [trial.candidate for trial in trials]
     good = [at for at, each in enumerate(report.candidates) if each.error <= _CLOSE_ENOUGH * report.candidates[0].error]
@@ -85,6 +86,7 @@ def adapt_students(
     carried: dict[int, bytes] = {
         Tag.DETECTOR: detector.to_bytes() if detector else b"",
         Tag.EYES: parent.section(Tag.EYES),
+        Tag.OFFSETS: pack_offsets(trial.offsets if trial.gained else trial.learner.offsets),
     }
     write_atomically(out, file.changed(carried))
     legend = "holdout label" if gatherer.held_out else "label"
@@ -92,8 +94,9 @@ def adapt_students(
 
 
 def _try(
-    learner: Student, faces: Collection, gatherer: Gatherer, base: LabelledData | None, seed: int, tally: Tally
-) -> Trial:
+    learner: Student, faces: Collection, gatherer: Gatherer, base: LabelledData | None, carry_over: bool, seed: int,
+    tally: Tally,
+) -> Trial:  # fmt: skip
     parent, teacher = KernelAligner(learner.file), gatherer.teacher
 
     def ask(face: LabelledFace) -> Label:
@@ -105,7 +108,9 @@ def _try(
 
     # Against another teacher than the labels' own, the difference between the two would pass for a correction.
     teachers = {face.label.teacher for face in faces.training} - {None}
-    faces, offsets = heed_corrections(faces, ask, learner.mean, bool(teacher and teachers == {teacher.identity}))
+    completes = not all(face.is_complete for face in faces.training)
+    comparable = teacher is not None and (teachers == {teacher.identity} if teachers else completes)
+    faces, offsets = heed_corrections(faces, ask, learner.mean, carry_over * learner.offsets, carry_over and comparable)
     folders, card = faces.by_data_set(), replace(faces.card(parent.file, base), rotation=gatherer.options.rotation)
     foreign = [frames_otherwise(each) for each in folders]
     other_framing = any(foreign) and any(face.has_users_box for face in faces.training)
@@ -157,12 +162,16 @@ def _answer_holdout(
 
 
 def nothing_learnt(parent: ModelFile, report: Report) -> EdgeAlignError:
-    unusable = len(report.tally.no_face) + len(report.doubtful)
-    if unusable > report.learnt_from:
+    tally = report.tally
+    if len(tally.no_face) > report.learnt_from:
+        cause = "Most pictures showed no face. Give them a boxes.csv, or try --rotate or --smallest-face"
+    elif len(report.doubtful) > report.learnt_from:
         cause = (
-            f"In {unusable:,} pictures no face was found, or the teacher was uncertain of it. "
-            "Run `label` on them, correct the faces that it names, and distil that folder"
+            f"The teacher was uncertain of {len(report.doubtful):,} faces. "
+            "Run `label` on the pictures, correct the faces that it names, and distil that folder"
         )
+    elif tally.skipped:
+        cause = "Some files could not be used. Mend them, above all any that hold your labels"
     elif report.scored < FEWEST_SCORED:
         cause = f"There were only {report.learnt_from + report.scored} faces. Give it a few hundred, of several people"
     else:
@@ -170,4 +179,6 @@ def nothing_learnt(parent: ModelFile, report: Report) -> EdgeAlignError:
     measured = f"{report.scored:,} faces that it did not learn from"
     if isinstance(report, DistillReport):
         measured += f" (error {report.error_before:.2f} before, {report.error_after:.2f} after)"
-    return EdgeAlignError(f"{parent.card.name} got no better on {measured}, so nothing was written. {cause}.")
+    return EdgeAlignError(
+        f"{parent.card.name} got no better on {measured}, so nothing was written. {cause}.{tally.why_so_few()}"
+    )

@@ -30,6 +30,7 @@ def distill(
         str | None, Option(help="What finds the faces: detector, an .eam file, or viola-jones.")
     ] = None,
     keep_detector: Annotated[bool, Option("--keep-detector", help="Adapt the student alone.")] = False,
+    carry_over: Annotated[bool, Option(help="Apply what most of your corrections share to all faces.")] = True,
     smallest_face: options.SmallestFace = None,
     raw: options.Raw = None,
     rotate: options.Rotate = None,
@@ -52,6 +53,7 @@ def distill(
         empty=empty or (),
         detector=detector,
         keep_detector=keep_detector,
+        carry_over=carry_over,
         smallest_face=smallest_face,
         raw=raw,
         rotate=rotate,
@@ -76,7 +78,8 @@ def _detector_summary(report: "Report") -> Iterator[str]:
     if report.recall_before is None:
         return
     if not report.detector_adapted:
-        yield f"The detector finds {report.recall_before:.0f}% of the validation faces, and keeps its weights."
+        found = f" It finds {report.recall_before:.0f}% of the validation faces." * (report.scored >= FEWEST_SCORED)
+        yield f"The detector keeps its weights.{found}"
         return
     yield f"The detector was adapted, in {plural(report.rounds, 'round')}, and is as fast as before (--keep-detector)."
     if report.scored < FEWEST_SCORED:
@@ -103,8 +106,12 @@ def _student_summary(report: "DistillReport") -> Iterator[str]:
         yield from output.table(["Student", "error", "Cortex-A9 instructions, estimated"], *rows)
     if report.other_framing:
         yield "Your boxes frame a face otherwise than our detector's. The student learnt from both, at no cost in time."
+    if report.own_labels:
+        yield f"Of the faces that it learnt from, {report.own_labels:,} had your own labels."
     if report.corrected_points:
-        yield f"Your correction of {plural(len(report.corrected_points), 'point')} was carried over to all faces."
+        points = ", ".join(map(str, report.corrected_points))
+        yield f"Your correction of points {points} applies to all faces (--no-carry-over)."
+        yield "  The teacher's labels get it too before they are scored against."
     by_teacher = report.scored - report.own_scored
     counts = {"the teacher's": by_teacher, "your own": report.own_scored}
     truth = " and ".join(f"{count:,} of {whose}" for whose, count in counts.items() if count)

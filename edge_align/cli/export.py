@@ -62,6 +62,7 @@ def export(
     lines += [f"Beside it: {', '.join(report.beside)}."] * bool(report.beside)
     if report.rotation:
         lines.append(f"It is for a rotated camera: rotate its frames clockwise by {report.rotation} degrees first.")
+    lines += [f"Left out: {name}, which is from an export. Export its original." for name in report.left_out]
     if report.drift is not None:
         lines.append(
             f"On {output.plural(report.faces, 'face')} its points lie {report.drift:.2f}% ({report.normalisation}) "

@@ -44,6 +44,7 @@ def label(
         report,
         json,
         output.tally_line(report.tally),
+        *[f"The camera's frames need a rotation of {reading.rotation} degrees (--rotate)."] * bool(reading.rotation),
         f"{plural(report.labelled_now, 'face')} model-labelled now, {report.labelled_before} before, "
         f"{report.own} with your own points; {len(report.doubtful)} uncertain.",
         *(

@@ -173,13 +173,18 @@ class OpenPicture:
             )
         if label.box is not None:
             return label
-        boxes = self.boxes if self.picture.rows else self._boxes_near(label.points_box) if label.places_box else []
-        if not self.picture.rows and not label.places_box and self.picture.journal:
-            boxes = self.picture.journal.boxes.get(self.picture.journal_name, [])  # It may be a teacher's, cut down.
+        if self.picture.rows:
+            boxes = self.boxes
+        elif label.places_box:
+            boxes = self._boxes_near(label.points_box)
+        else:  # It may be a teacher's label, cut down.
+            journal = self.picture.journal
+            boxes = (journal and journal.boxes.get(self.picture.journal_name)) or self.boxes
         index = 0 if alone and len(self.picture.rows) == 1 else label.face_among(boxes)
         if index is None and not label.places_box:
             raise EdgeAlignError(
-                f"{self.origin(label)} has too few points to place a box. Give its face a row in {BOXES_FILE}."
+                f"{self.origin(label)} has too few points to place a box, and no face was found there. "
+                f"Give its face a row in {BOXES_FILE}."
             )
         terms = label.terms if self.picture.rows else (*label.terms, *self.finder.terms)
         return label if index is None else replace(label, box=boxes[index], terms=terms)

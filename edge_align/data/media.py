@@ -17,7 +17,7 @@ RAW_SUFFIXES = (".bin", ".raw", ".yuv")
 _CAMERA_RAW_SUFFIXES = (".arw", ".cr2", ".dng", ".nef", ".orf", ".pef", ".rw2")
 _COMPANIONS = re.compile(
     r"contact-sheet(-\d+)?\.jpg|.*\.(before-after|drawn)\.jpg|.*\.(pts|eam|checkpoint)"
-    r"|(boxes|faces)\.csv|labels\.(jsonl|ledger|npz)|source\.txt|thumbs\.db|desktop\.ini"
+    r"|(boxes|faces)\.csv|labels\.(jsonl|ledger|npz)|source\.txt|clip\.record|thumbs\.db|desktop\.ini"
     r"|cvat-labels\.json|image_metadata_stylesheet\.xsl",
     re.IGNORECASE | re.DOTALL,
 )

@@ -58,7 +58,7 @@ def evaluate_detector(detector: Detector, sources: Sequence[Path], framing: str 
         counted = np.reshape(truth, (-1, 4))[:, 2] >= COUNTED_WIDTH
         return int(counted.sum()), int(found[counted].sum()), false
 
-    tally, scores, finder = Tally(), {}, Finder(framing=framing)
+    tally, scores, finder = Tally(), {}, Finder(detector, framing=framing)
     for source in sources:
         data = find_pictures(source)
         results = dict(each_picture([data], partial(work, MarkedFaces(data)), tally, "Detecting", finder))

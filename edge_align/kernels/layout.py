@@ -48,6 +48,7 @@ class Tag(IntEnum):
     SUBSET = int.from_bytes(b"KEPT", "little")
     EYES = int.from_bytes(b"EYES", "little")  # The eye network's whole file.
     DETECTOR = int.from_bytes(b"FIND", "little")  # An adapted detector's whole file.
+    OFFSETS = int.from_bytes(b"OFFS", "little")  # People's systematic corrections, for the next adaptation.
     DENOISE = int.from_bytes(b"MEAN", "little")  # If it is not empty, trees always read through a blur.
 
 

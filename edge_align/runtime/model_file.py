@@ -20,7 +20,7 @@ from edge_align.runtime.binding import Library
 from edge_align.runtime.card import Card
 
 # `deployed` leaves these out. An export has its detector in a file of its own.
-_TRAINER_TAGS = {Tag.TREE_PRIOR, Tag.WEIGHT_RESIDUALS, Tag.NETWORK_PRIOR, Tag.DETECTOR}
+_TRAINER_TAGS = {Tag.TREE_PRIOR, Tag.WEIGHT_RESIDUALS, Tag.NETWORK_PRIOR, Tag.OFFSETS, Tag.DETECTOR}
 
 
 def aligned(size: int) -> int:

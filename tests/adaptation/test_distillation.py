@@ -140,6 +140,8 @@ def test_if_nothing_gets_better_it_fails_and_leaves_the_output_alone(labelled, r
     message = refused("distill", labelled, "--student", "ert", "--keep-detector", "--out", "my.eam")
     assert "got no better" in message and "only 14 faces" in message
     assert [path.read_bytes() for path in tmp_path.iterdir()] == [b"an earlier model"]
+    (shutil.copytree(labelled.parent, tmp_path / "copy") / "labels/003.pts").write_text("version: 1")
+    assert "003.pts" in refused("distill", "copy/labels", "--student", "ert", "--keep-detector", "--out", "my.eam")
 
 
 def test_a_student_that_keeps_its_parents_weights_keeps_its_training_data(labelled, ert, monkeypatch, tmp_path):
@@ -194,15 +196,20 @@ def test_a_correction_of_a_few_labels_carries_over_to_all_faces(make_pictures, t
     images, boxes = faces_of(folder)
     usual = np.array([teacher.label(*face).points for face in zip(images, boxes, strict=True)])
     raised = 0.15 * (usual[:, 27] - usual[:, 33])
-    for index, points in enumerate(usual[:4].copy()):
+    for index, points in enumerate(usual[-8:].copy(), 22):  # The last pictures would be the validation set.
         points[BROWS] += raised[index]
         points[np.r_[:17, 27:68] if partial else []] = np.nan
         (folder / f"{index:03}.pts").write_text(format_pts(points))
-    for parent, out in ((student, tmp_path / "once.eam"), (tmp_path / "once.eam", tmp_path / "twice.eam")):
-        report = edge_align.distill(folder, parent, out=out, teacher="dsn-medium", keep_detector=True)
-        assert report.own_labels == 4 and report.corrected_points == list(range(68)[BROWS])
-        moved = (edge_align.load(out).align_batch(images, boxes) - usual)[-report.scored :, :, 1] / raised[:, 1].mean()
+    options = {"teacher": "dsn-medium", "keep_detector": True}
+    report = edge_align.distill(folder, student, out=tmp_path / "my.eam", carry_over=False, **options)
+    assert report.own_labels == 8 and not report.corrected_points
+    for run, parent in enumerate((student, tmp_path / "0.eam", tmp_path / "1.eam")):
+        report = edge_align.distill(folder, parent, out=tmp_path / f"{run}.eam", **options)
+        assert report.own_labels == (8, 8, 0)[run] and report.corrected_points == list(range(68)[BROWS])
+        moved = (edge_align.load(report.out).align_batch(images, boxes) - usual)[17:22, :, 1] / raised[:, 1].mean()
         assert moved[:, BROWS].mean() == pytest.approx(1, abs=0.2) and abs(moved[:, 27:].mean()) < 0.1
+        for path in folder.glob("*.pts") if run else ():  # The last run has only its parent to go by.
+            path.unlink()
 
 
 def test_adapting_again_protects_the_first_camera(camera, make_pictures, tmp_path):
@@ -278,11 +285,11 @@ def test_a_rotated_folder_is_labelled_as_an_upright_one_is(face, cli, tmp_path):
 def test_another_teachers_labels_stand_and_its_habits_are_no_correction(make_pictures, monkeypatch, tmp_path):
     monkeypatch.setattr(trials, "is_better", lambda *_: True)
     labels, teacher = tmp_path / "labels", find_teacher("lbf")
-    label_folder(make_pictures(tmp_path / "pictures", 16, boxes=False), labels, teacher)
-    for path in sorted(labels.glob("*.pts"))[:4]:
+    label_folder(make_pictures(tmp_path / "pictures", 26, boxes=False), labels, teacher)
+    for path in sorted(labels.glob("*.pts"))[:8]:
         path.write_text(format_pts(read_pts(path) + 0.2))
     report = edge_align.distill(labels, out=tmp_path / "my.eam", smallest_face=40, whole_network=False)
-    assert report.own_labels == 4 and not report.corrected_points
+    assert report.own_labels == 8 and not report.corrected_points
     assert edge_align.load(tmp_path / "my.eam").card.teacher == teacher.identity
 
 

@@ -1,4 +1,5 @@
 from dataclasses import replace
+from itertools import chain, repeat
 from pathlib import Path
 
 import numpy as np
@@ -6,8 +7,14 @@ import pytest
 
 import edge_align
 from edge_align.adaptation import frame_selection, gathering, students, trials
+from edge_align.adaptation.detector_student import DetectorStudent
+from edge_align.adaptation.orientation import find_rotation
+from edge_align.data.detection import Finder
+from edge_align.data.faces import OpenPicture
 from edge_align.data.images import read_image, write_image
-from edge_align.data.pts import read_pts
+from edge_align.data.pictures import find_pictures
+from edge_align.data.pts import format_pts, read_pts
+from edge_align.data.terms import TERMS_300W
 from edge_align.kernels.layout import Tag
 from edge_align.runtime.loading import open_file
 from edge_align.runtime.model_file import pack_model
@@ -117,3 +124,50 @@ def test_only_models_whose_terms_the_result_carries_track_a_clip(
     assert {model.card.name for each in trackers for model in (each.aligner, each.detector)} == ran
     written = (tmp_path / ("my.eam/video-frames/labels.jsonl" if command == "label" else "my.eam")).read_bytes()
     assert b"Ours." in written and (b"non-commercial" in written) == carries_300ws_terms
+
+
+def test_a_label_folder_keeps_a_clips_rotation_and_its_boxes_terms(own_models, make_clip, cli, refused, monkeypatch):
+    monkeypatch.setattr(students, "adapt_leaves", lambda cascade, priors, *_: (cascade, priors))
+    make_clip(Path("clip.avi"), 26, rotation=180)
+    labelled = cli("label", "clip.avi", "--teacher", "dsn-medium", "--out", "labels")
+    assert "180 degrees" in labelled.out and not labelled.err
+    own = ["--student", "ert.eam", "--teacher", "ert.eam", "--detector", "detector.eam", "--out", "my.eam"]
+    assert cli("distill", "labels", *own).status == 0
+    card = edge_align.load("my.eam").card
+    assert card.rotation == 180 and set(card.terms) == {"Ours.", *open_file("dsn-slim").card.terms}
+    next(Path("labels").rglob("clip.record")).write_text('{"rotation": 45, "terms": []}')
+    assert "clip.record is damaged" in refused("distill", "labels", *own)
+
+
+def test_a_rotation_is_found_after_any_length_of_empty_room(stage):
+    upside_down = np.ascontiguousarray(stage((320 + 240j, 140, 0))[::-1, ::-1])
+    frames = chain(repeat(stage(), 100), repeat(upside_down))
+    assert find_rotation(frames, Finder()) == 180
+
+
+def test_a_corrected_label_keeps_its_terms_under_another_teacher(own_models, make_pictures, cli):
+    make_pictures(Path("pictures"), 2)
+    cli("label", "pictures", "--teacher", "dsn-slim", "--out", "labels")
+    Path("labels/000.pts").write_text(format_pts(read_pts(Path("labels/000.pts")) + 0.5))
+    for teacher in ("dan.eam", "ert.eam"):
+        cli("label", "pictures", "--teacher", teacher, "--out", "labels")
+    (corrected,), (relabelled,) = (OpenPicture(each).labels for each in find_pictures(Path("labels")).pictures)
+    assert corrected.teacher is None and TERMS_300W in corrected.terms and relabelled.terms == ("Ours.",)
+
+
+def test_a_detector_that_won_stays_when_a_later_round_gains_nothing(make_pictures, monkeypatch, tmp_path):
+    detector, collect, rounds = open_file("detector"), gathering.collect, []
+
+    def adapted(self, faces, teacher, seed, report):
+        report.detector_adapted, report.recall_before, report.recall_after = len(rounds) == 1, 50, 100 / len(rounds)
+        return detector if report.detector_adapted else None
+
+    def collect_more(*given):
+        rounds.append(faces := collect(*given))
+        return replace(faces, training=faces.training * len(rounds))
+
+    monkeypatch.setattr(DetectorStudent, "adapted", adapted)
+    monkeypatch.setattr(gathering, "collect", collect_more)
+    folder = make_pictures(tmp_path / "pictures", 12)
+    report = edge_align.distill(folder, "detector", teacher="dsn-slim", out=tmp_path / "my.eam")
+    assert (report.rounds, report.detector_adapted, report.recall_after) == (2, True, 100)

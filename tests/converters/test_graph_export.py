@@ -221,3 +221,9 @@ def test_a_models_pipeline_is_exported_beside_it(slim, cli, kind):
     for name in ("detector", "detector.refinement", "eyes"):
         assert Path(f"my.{name}.{kind}").read_bytes() == Path(f"{name}.{kind}").read_bytes()
     assert "FDDB" in Path(f"my.{kind}.NOTICE").read_text("utf-8")
+
+
+def test_a_carried_network_from_an_export_is_left_out(slim, cli):
+    Path("my.eam").write_bytes(slim.file.changed({Tag.DETECTOR: open_file("detector").deployed()}))
+    report = cli("export", "my.eam", "--precision", "float", "--out", "my.onnx", "--json").json
+    assert (report["left_out"], report["beside"]) == (["detector"], ["my.onnx.NOTICE"])

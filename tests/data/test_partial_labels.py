@@ -11,6 +11,8 @@ from hypothesis.extra.numpy import arrays
 from edge_align import EdgeAlignError
 from edge_align.converters.npz_labels import link_labelled_folder
 from edge_align.data import npz
+from edge_align.data.annotations.coco import write_coco
+from edge_align.data.annotations.records import Page
 from edge_align.data.faces import OpenPicture
 from edge_align.data.heads import MarkedFaces
 from edge_align.data.images import write_image
@@ -136,15 +138,27 @@ def test_a_damaged_array_is_read_or_refused(tmp_path_factory, at, junk):
         assert not any(np.isinf(row.points()).any() for row in npz.read_npz(path))
 
 
-def test_a_label_of_few_points_needs_a_given_box(points, face, tmp_path):
+def test_a_label_of_few_points_takes_the_box_that_it_lies_in(points, face, tmp_path):
     (tmp_path / "a.pts").write_text(format_pts(only(points, range(36, 48))))
+    np.testing.assert_allclose([label.box for label in labels_in(tmp_path)], [face.box], atol=20)
+    (tmp_path / "a.pts").write_text(format_pts(only(points, range(36, 48)) / 10))
     with pytest.raises(EdgeAlignError, match=r"a\.pts has too few points to place a box.*boxes\.csv"):
         labels_in(tmp_path)
+    (tmp_path / "a.pts").write_text(format_pts(only(points, range(36, 48))))
     (tmp_path / "boxes.csv").write_text(f"image,x,y,w,h\na.png,0,0,30,30\na.png,{','.join(map(str, face.box))}")
     np.savez(tmp_path / "labels.npz", image=["a.png"], points=[points])  # The same face, so the `.pts` replaces it.
     data = find_pictures(tmp_path)
     np.testing.assert_allclose([label.box for label in labels_in(tmp_path)], [face.box])
     np.testing.assert_allclose(MarkedFaces(data).boxes(OpenPicture(data.pictures[0])), [face.box])
+
+
+def test_a_coco_box_that_only_bounds_a_few_points_is_not_the_faces(points, face, tmp_path):
+    brows = only(points, range(17, 27))
+    bounds = np.r_[np.nanmin(brows, 0), np.ptp(brows[17:27], axis=0)]
+    for box, expected, tolerance in ((bounds, face.box, 20), (np.add(face.box, 9), np.add(face.box, 9), 0.01)):
+        page = Page("a.png", face.image.shape[::-1], [(box, np.c_[brows, np.ones(68)])])
+        (tmp_path / "coco.json").write_bytes(write_coco([page], 68))
+        np.testing.assert_allclose([label.box for label in labels_in(tmp_path)], [expected], atol=tolerance)
 
 
 def test_the_scheme_is_recognised_from_partial_labels(points):

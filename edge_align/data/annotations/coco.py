@@ -42,8 +42,9 @@ def read_coco(content: dict[str, Any], origin: str) -> Document:
             raise ValueError(f"a face of {image['file_name']} lacks an x, y and v for each of its category's keypoints")
         triples = zip(names.get(category, ()), values[::3], values[1::3], map(float, values[2::3]), strict=False)
         parts = [Part(name, x, y, v == 1) for name, x, y, v in triples if v > 0]
-        # Tools fill in `bbox` with the points' own bounds, which would leak the truth into a score.
+        # Tools fill in `bbox` with the points' own bounds, which would leak the truth into a score, or frame a brow.
         box = each.get("bbox") if category in faces and 6 * len(parts) <= len(values) else None
+        box = None if box and parts and _bounds_only(box, parts) else box
         if parts or box:
             left, top, width, height = box or [None] * 4
             size, name = (image.get("width"), image.get("height")), image["file_name"]
@@ -52,6 +53,14 @@ def read_coco(content: dict[str, Any], origin: str) -> Document:
     listed = tuple(dict.fromkeys(name for some in names.values() for name in some))
     document.names = in_order(listed) if all(map(str.isdecimal, listed)) else listed
     return document
+
+
+def _bounds_only(box: Sequence[Any], parts: Sequence[Part]) -> bool:
+    """Whether the box is just the bounds of the points, give or take a margin."""
+    left, top, width, height = map(float, box)
+    points = np.array([(float(part.x), float(part.y)) for part in parts])
+    slack = np.r_[points.min(0) - (left, top), (left + width, top + height) - points.max(0)]
+    return bool(abs(slack).max() <= 1 + 0.1 * max(width, height))
 
 
 def write_coco(pages: Sequence[Page], landmarks: int) -> bytes:

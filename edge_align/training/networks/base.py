@@ -62,7 +62,7 @@ class LandmarkNetwork(Network):
     def crop(self, inputs: Tensor, axes: Tensor | None, reach: float, side: int) -> Tensor:
         """Resample the square [-reach, reach] of the frames with these (batch, 3, 2) axes, or of the input's own."""
         axes = inputs.new_tensor([geometry.IDENTITY_AXES]).expand(inputs.shape[0], 3, 2) if axes is None else axes
-        fixed = self.training and not (inputs.is_cuda or axes.requires_grad)
+        fixed = self.training and inputs.is_cpu and not axes.requires_grad
         resample = geometry.resample_without_gradient if fixed else geometry.resample
         return resample(inputs, axes * inputs.new_tensor([[reach], [reach], [1]]) / self.context, side)
 

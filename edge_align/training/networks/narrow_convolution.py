@@ -25,7 +25,7 @@ class NarrowConv2d(nn.Conv2d):
     """
 
     def forward(self, tensor: Tensor) -> Tensor:
-        if not self.training or tensor.is_cuda or self.in_channels >= _VECTOR_CHANNELS:
+        if not (self.training and tensor.is_cpu) or self.in_channels >= _VECTOR_CHANNELS:
             return super().forward(tensor)
         (rows, columns), (down, across), (above, left) = self.kernel_size, self.stride, map(int, self.padding)
         size = (tensor.shape[2] + 2 * above - rows) // down + 1, (tensor.shape[3] + 2 * left - columns) // across + 1

@@ -78,6 +78,9 @@ def train_network(
     else:
         for each in options.start:
             _load_tensors(network, Path(each))
+            card = replace(
+                card, terms=(*card.terms, f"The terms of its first weights, {Path(each).name}, apply to it.")
+            )
     if isinstance(network, dinov2.Dinov2):
         card = replace(card, training_data=(*card.training_data, dinov2.CREDIT))
         if not options.start and not options.resume:
