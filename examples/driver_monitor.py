@@ -17,12 +17,14 @@ import edge_align
 SHUT, REOPENED = 0.8, 0.6  # Closures. The gap between them keeps noise from counting as blinks.
 WIDE_MOUTH, OFF_ROAD_DEGREES, LONGEST_BLINK, PERCLOS_SECONDS = 0.5, 25, 0.5, 60
 ALERT_SECONDS = {"eyes shut": 1.0, "yawn": 1.5, "eyes off the road": 2.0, "eyes not visible": 1.0}
+GAP_SECONDS = 0.25  # A condition outlasts a gap this short, so that a noisy or missed frame cancels no alert.
+LIPS = slice(60, 68)
 
 
 class Monitor:
     def __init__(self, road: tuple[float, ...] = (0, 0)) -> None:
         self.road, self.blinks, self.off_road = road, 0, False
-        self.since: dict[str, float] = {}  # When each condition that holds now began.
+        self.spans: dict[str, tuple[float, float]] = {}  # When each current condition began, and when it last held.
         self.history: deque[tuple[float, bool]] = deque()  # Of the frames that showed an eye: the time, and if shut.
 
     @property
@@ -34,19 +36,29 @@ class Monitor:
         """Take in a frame's face, and return the alerts that hold."""
         closures = [each for each in face.closure if not math.isnan(each)] if face else []
         closure = min(closures, default=math.nan)  # One open eye is enough to see with.
-        shut = closure > (REOPENED if "eyes shut" in self.since else SHUT)
+        shut = closure > (REOPENED if "eyes shut" in self.spans else SHUT)
         if closures:
-            self.history.append((now, closure > SHUT))
-            self.blinks += not shut and now - self.since.get("eyes shut", -math.inf) <= LONGEST_BLINK
+            self.history.append((now, shut))
         while self.history and self.history[0][0] < now - PERCLOS_SECONDS:
             self.history.popleft()
-        if not shut:  # A blink does not end a glance. Behind sunglasses, the head's pose stands in for the gaze.
-            looking = (face.pose[:2] if math.isnan(face.gaze.yaw) else face.gaze) if face else self.road
+        if face and not shut:  # A blink does not end a glance. Behind sunglasses, the head stands in for the gaze.
+            looking = face.pose[:2] if math.isnan(face.gaze.yaw) else face.gaze
             self.off_road = math.dist(looking, self.road) > OFF_ROAD_DEGREES
-        yawning = face is not None and face.openness.mouth > WIDE_MOUTH
-        holding = zip(ALERT_SECONDS, (shut, yawning, self.off_road, not closures), strict=True)
-        self.since = {name: self.since.get(name, now) for name, holds in holding if holds}
-        return [name for name, began in self.since.items() if now - began >= ALERT_SECONDS[name]]
+        yawning = face is not None and face.openness.mouth > WIDE_MOUTH and not face.visibility[LIPS].max() < 0.5
+
+        for name, holds in zip(ALERT_SECONDS, (shut, yawning, self.off_road, not closures), strict=True):
+            began, last = self.spans.get(name, (now, now))
+            if holds:
+                self.spans[name] = began, now
+            elif now - last > GAP_SECONDS:
+                del self.spans[name]
+                self.blinks += name == "eyes shut" and last - began < LONGEST_BLINK
+        return [name for name, (began, last) in self.spans.items() if last - began >= ALERT_SECONDS[name]]
+
+
+def driver(faces: list[edge_align.Face]) -> edge_align.Face | None:
+    """The driver is nearest to the camera. Where that is not so, give the tracker a `region`."""
+    return max(faces, key=lambda face: face.box[2], default=None)
 
 
 if __name__ == "__main__":
@@ -54,10 +66,13 @@ if __name__ == "__main__":
     capture = cv2.VideoCapture(int(source) if source.isdecimal() else source)
     if not capture.isOpened() or len(road) not in (0, 2):
         sys.exit(__doc__ if capture.isOpened() else f"error: {source} cannot be opened.")
-    tracker, monitor = edge_align.Tracker(most_faces=1), Monitor(tuple(map(float, road or (0, 0))))
+    # A tracker of one face would stay with a passenger, once it had lost the driver for a moment.
+    tracker, monitor = edge_align.Tracker(), Monitor(tuple(map(float, road or (0, 0))))
     start, printed = time.monotonic(), None
     while (read := capture.read())[0]:
         now = time.monotonic() - start if source.isdecimal() else capture.get(cv2.CAP_PROP_POS_MSEC) / 1000
-        alerts = monitor.update(next(iter(tracker.update(read[1], now)), None), now)
-        if printed != (printed := (monitor.blinks, alerts)):
+        alerts = monitor.update(driver(tracker.update(read[1], now)), now)
+        state = monitor.blinks, alerts, now // 10  # PERCLOS is printed at least every 10 seconds.
+        if state != printed:
             print(f"{now:6.1f} s: {monitor.blinks} blinks, PERCLOS {monitor.perclos:.0%}", *alerts, sep=", ")
+            printed = state

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Container, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
+from itertools import groupby
 from pathlib import Path
 
 import numpy as np
@@ -153,33 +154,31 @@ def collect(
         )
         return [LabelledFace(opened.picture, *pair, data_set, rotation) for pair in zip(labels, examples, strict=True)]
 
-    result = Collection(tally)
-    faces: list[LabelledFace] = []
-    chosen, for_training = set[Path](), set[Path]()
+    result, faces = Collection(tally), list[LabelledFace]()
     for index, data in enumerate(data_sets):
-        usable, first = {}, len(faces)
         for picture, found in each_picture([data], partial(work, index), tally, f"Labelling {data.name}", finder):
             if not found:
                 tally.no_face.append(str(picture.path))
             result.uncertain += [str(picture.path) for face in found if face.label.uncertain]
-            if trusted := [face for face in found if not face.label.uncertain]:
-                faces += trusted
-                usable[picture.name] = picture.path
-        scarce = _scarce_own_labels(faces[first:])
-        chosen |= {usable[name] for name in validation_names([name for name in usable if usable[name] not in scarce])}
-        for_training |= scarce
-    if not chosen:  # Each folder was too small to spare any.
-        chosen = set(map(Path, validation_names(list(dict.fromkeys(face.picture.path.as_posix() for face in faces)))))
-    # Neighbouring frames are nearly the same picture, so a stretch of a clip lies on one side, but for corrections.
-    stretches = set(map(part_of_clip, chosen)) - {None}
+            faces += [face for face in found if not face.label.uncertain]
+    validating = _validation_pictures(faces)
     for face in faces:
-        path = face.picture.path
-        validates = path in chosen or (part_of_clip(path) in stretches and path not in for_training)
-        (result.validation if validates else result.training).append(face)
+        (result.validation if face.picture.path in validating else result.training).append(face)
     return result
 
 
-def _scarce_own_labels(faces: Sequence[LabelledFace]) -> set[Path]:
-    """Return the pictures with people's labels, if they are few. Those are worth more for training than for scoring."""
-    own = [face.picture.path for face in faces if face.is_own]
-    return set(own) if len(own) < _SCARCE * len(faces) else set()
+def _validation_pictures(faces: Sequence[LabelledFace]) -> set[Path]:
+    """While people's labels are few, they are worth more for training than for scoring."""
+    eligible, chosen = list[Path](), set[Path]()
+    for _, group in groupby(faces, lambda face: face.data_set):
+        some = list(group)
+        own = [face.picture.path for face in some if face.is_own]
+        scarce = set(own) if len(own) < _SCARCE * len(some) else set()
+        paths = {face.picture.name: face.picture.path for face in some if face.picture.path not in scarce}
+        chosen |= {paths[name] for name in validation_names(list(paths))}
+        eligible += paths.values()
+    if not chosen:  # Each folder was too small to spare any.
+        chosen = set(map(Path, validation_names([path.as_posix() for path in eligible])))
+    # Neighbouring frames are nearly the same picture, so a stretch of a clip is chosen whole.
+    stretches = set(map(part_of_clip, chosen)) - {None}
+    return chosen | {path for path in eligible if part_of_clip(path) in stretches}

@@ -29,42 +29,44 @@ Ask = Callable[[LabelledFace], Label]
 
 
 def heed_corrections(
-    faces: Collection, ask: Ask, mean: np.ndarray, inherited: np.ndarray, carry_over: bool
+    faces: Collection, ask: Ask, mean: np.ndarray, inherited: np.ndarray, compare: bool
 ) -> tuple[Collection, np.ndarray]:
     """Return the faces with complete labels, and each point's complex offset in the frame of the shape `mean`.
 
-    `ask` gives the teacher's label for a face. A point keeps its `inherited` offset unless enough new labels have it.
+    `ask` gives the teacher's label for a face. With `compare`, new offsets may replace the `inherited` ones.
     Training labels come back without the offsets, and validation labels with them.
     """
-    compared = [face for face in faces.training if carry_over and face.is_own and face.is_complete]
-    asked = compared[:: len(compared) // _MOST_COMPARED + 1]
+    own = [face for face in faces.training if compare and face.is_own]
+    complete = [face for face in own if face.is_complete]
+    asked = complete[:: len(complete) // _MOST_COMPARED + 1]
     asked += [face for face in faces.training + faces.validation if not face.is_complete]
     answers = dict(zip(map(id, asked), in_threads(ask, asked), strict=True))
-    pairs = [(face.label, answers[id(face)]) for face in faces.training if carry_over and id(face) in answers]
-    gaps = np.reshape([_gaps(own.points, answer.points, mean) for own, answer in pairs], (-1, len(mean)))
-    offsets = np.where((~np.isnan(gaps)).sum(0) < _FEWEST_LABELS, inherited, found := systematic_offsets(gaps))
-    others = [face.label.points for face in faces.training if not face.is_own]
+    pairs = [(face.label, answer) for face in own if (answer := answers.get(id(face))) and answer.teacher]
+    gaps = np.reshape([_gaps(label.points, answer.points, mean) for label, answer in pairs], (-1, len(mean)))
+    found, others = systematic_offsets(gaps), [face.label.points for face in faces.training if not face.is_own]
     if found.any() and others and mends_extremes(found, [answer.points for _, answer in pairs], others, mean):
-        offsets = inherited
+        found = np.zeros_like(found)
+    offsets = np.where(found != 0, found, inherited)
+    # A person who mends one part leaves the teacher's other points, without their inherited offsets.
+    left_alone = (abs(gaps) < abs(gaps - offsets)).sum(0) > (~np.isnan(gaps)).sum(0) / 2
 
-    def shift(points: np.ndarray) -> np.ndarray:
-        return as_points(offsets * fit_frame(mean, as_complex(points))[1])
-
-    def completed(face: LabelledFace) -> LabelledFace:
-        if face.is_complete:
+    def relabelled(face: LabelledFace, for_own: np.ndarray, for_teachers: np.ndarray) -> LabelledFace:
+        """Complete the label, and move each point by the offset for whoever placed it."""
+        points = face.label.points
+        moves = np.where(face.is_own & ~np.isnan(points[:, 0]), for_own, for_teachers)
+        if face.is_complete and not moves.any():
             return face
-        answer = answers[id(face)]
-        points = _completed(face.label.points, answer.points + shift(answer.points), answer.uncertain)
-        label = replace(face.label, terms=face.label.terms + answer.terms)
-        return replace(face, label=label, completed_by=answer.teacher).with_points(points)
-
-    def moved(face: LabelledFace, sign: int) -> LabelledFace:
-        return face.with_points(face.label.points + sign * shift(face.label.points)) if offsets.any() else face
+        if not face.is_complete:
+            answer = answers[id(face)]
+            points = _completed(points, answer.points, answer.uncertain)
+            label = replace(face.label, terms=face.label.terms + answer.terms)
+            face = replace(face, label=label, completed_by=answer.teacher)
+        return face.with_points(points + as_points(moves * fit_frame(mean, as_complex(points))[1]))
 
     # A completed label is mostly a model's, so it is scored only if there are no others.
-    scored = [face for face in faces.validation if face.is_complete] or faces.validation
-    training = [moved(face, -1) if face.is_own else face for face in map(completed, faces.training)]
-    validation = [face if face.is_own else moved(face, 1) for face in map(completed, scored)]
+    scored, still = [face for face in faces.validation if face.is_complete] or faces.validation, 0 * offsets
+    training = [relabelled(face, np.where(left_alone, still, -offsets), still) for face in faces.training]
+    validation = [relabelled(face, still, offsets) for face in scored]
     return replace(faces, training=training, validation=validation), offsets
 
 
@@ -105,10 +107,10 @@ def pack_offsets(offsets: np.ndarray) -> bytes:
 
 
 def missing_offsets(student: Aligner, faces: Sequence[Example], offsets: np.ndarray, mean: np.ndarray) -> np.ndarray:
-    """Return what the student's points still lack of `offsets`. Its parent may have had them already."""
+    """Return what each of the student's points still lacks of `offsets`. Its parent may have had them already."""
     found = student.align_batch([face.patch for face in faces], np.array([face.box for face in faces]))
     gaps = np.array([_gaps(face.points, points, mean) for face, points in zip(faces, found, strict=True)])
-    return np.where(offsets != 0, offsets + _median(gaps), 0)
+    return offsets + _median(gaps)
 
 
 def _median(numbers: np.ndarray) -> np.ndarray:

@@ -11,7 +11,7 @@ from edge_align.adaptation.collecting import Collection, LabelledFace
 from edge_align.adaptation.comparison import FEWEST_SCORED
 from edge_align.adaptation.frame_selection import ClipOptions, find_videos, open_clip
 from edge_align.adaptation.refitting.detector import adapt_detector
-from edge_align.adaptation.reports import Report
+from edge_align.adaptation.reports import DetectorScores
 from edge_align.adaptation.teacher import Teacher
 from edge_align.adaptation.upright import Upright
 from edge_align.adaptation.validation import VALIDATION_SHARE
@@ -56,25 +56,24 @@ class DetectorStudent:
         """An exported detector lacks the Gram prior that adapting needs."""
         return bool(file.section(Tag.NETWORK_PRIOR))
 
-    def adapted(self, faces: Collection, teacher: Teacher | None, seed: int, report: Report) -> ModelFile | None:
-        """Return the adapted detector if it is better on the validation set, and write the scores into `report`."""
+    def adapted(self, faces: Collection, teacher: Teacher | None, seed: int) -> tuple[ModelFile | None, DetectorScores]:
+        """Return the adapted detector if it is better on the validation set, and the scores."""
         training, validation = (
             [face for face in some if face.label.places_box] for some in (faces.training, faces.validation)
         )
-        report.empty_scenes = len(self._empty) + len(self._validation)
-        report.detector_adapted = report.improved = False
+        scores = DetectorScores(empty_scenes=len(self._empty) + len(self._validation))
         if not (training and validation):
-            return None
+            return None, scores
         recall, false_finds = self._score(self.file, validation, teacher)
-        report.recall_before = report.recall_after = 100 * recall
-        report.false_finds_before = report.false_finds_after = false_finds
+        scores.recall_before = scores.recall_after = 100 * recall
+        scores.false_finds_before = scores.false_finds_after = false_finds
         pictures = len(self._validation) or len({face.picture.path for face in validation})
 
         def mistakes(recall: float, false_finds: float) -> int:
             return round((1 - recall) * len(validation) + false_finds * pictures)
 
         if mistakes(recall, false_finds) < _FEWEST_MENDED:
-            return None
+            return None, scores
         # With no empty scenes, what lies around the faces is all that shows what a face is not.
         scenes = [
             make_scene(face.example.patch, [Label(face.example.points).points_box], not self._empty)
@@ -86,10 +85,10 @@ class DetectorStudent:
         new_recall, new_false_finds = self._score(adapted, validation, teacher)
         mended = mistakes(recall, false_finds) - mistakes(new_recall, new_false_finds)
         if mended < _FEWEST_MENDED or new_recall < recall - _MOST_RECALL_LOST:
-            return None
-        report.recall_after, report.false_finds_after = 100 * new_recall, new_false_finds
-        report.detector_adapted, report.improved = True, len(validation) >= FEWEST_SCORED
-        return adapted
+            return None, scores
+        scores.recall_after, scores.false_finds_after = 100 * new_recall, new_false_finds
+        scores.detector_adapted, scores.improved = True, len(validation) >= FEWEST_SCORED
+        return adapted, scores
 
     def _score(self, file: ModelFile, faces: list[LabelledFace], teacher: Teacher | None) -> tuple[float, float]:
         """Return the share of the faces that are found, and the false positives per picture."""

@@ -1,7 +1,6 @@
 """Gathering a run's faces in rounds. A detector that has adapted to the faces so far finds more of them."""
 
 from collections.abc import Sequence
-from copy import copy
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -51,15 +50,13 @@ class Gatherer:
         carried = {*faces.terms, *(self.student.card.terms if self.student else ())}
         # Each round adapts the parent anew, so that no round's weights have seen a later round's validation faces.
         while learner and carried >= set(needed_terms):
-            earlier = copy(report)
-            if not (adapted := learner.adapted(faces, self.teacher, seed, report)):
-                if detector:  # The last round's won on its own validation set, and found these faces.
-                    vars(report).update(vars(earlier))
+            adapted, scores = learner.adapted(faces, self.teacher, seed)
+            if adapted or not detector:  # Otherwise the last round's stays, as it won then and found these faces.
+                detector = adapted
+                vars(report).update(vars(scores))
+            if not adapted or scores.recall_after == scores.recall_before or report.rounds == _MOST_ROUNDS:
                 break
-            detector = adapted
-            if report.recall_after == report.recall_before or report.rounds == _MOST_ROUNDS:
-                break
-            more = self._gather(replace(self.options.finder, detector=Detector(detector)))
+            more = self._gather(replace(self.options.finder, detector=Detector(adapted)))
             if len(more) < _LEAST_GROWTH * len(faces):
                 break
             faces, report.rounds = more, report.rounds + 1

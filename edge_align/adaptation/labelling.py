@@ -54,11 +54,10 @@ def _rejected(opened: OpenPicture) -> list[Written]:
 
 def _terms(opened: OpenPicture, teacher: Teacher) -> tuple[str, ...]:
     """A student learns from a label's box as well as its points, so a box that we found brings the detector's terms."""
-    picture = opened.picture
-    if clip := clip_record(picture.path):
-        return tuple(dict.fromkeys((*teacher.terms, *clip.terms)))
-    found = not picture.rows or part_of_clip(picture.path)
-    return tuple(dict.fromkeys((*teacher.terms, *(opened.finder.terms if found else ()))))
+    path = opened.picture.path
+    found, clip = not opened.picture.rows or part_of_clip(path), clip_record(path)
+    of_boxes = clip.terms if clip else opened.finder.terms if found else ()
+    return tuple(dict.fromkeys((*teacher.terms, *of_boxes)))
 
 
 def _label_afresh(opened: OpenPicture, teacher: Teacher) -> list[Label]:
@@ -196,17 +195,14 @@ def _plan_files(opened: OpenPicture, labels: list[Label], teacher: Teacher) -> t
         for label in planned
         if label.teacher is not None and label.file is not None
     ]
-    # A corrected label keeps its record, as the points that were left alone carry the earlier teacher's terms.
-    own, last = {face_suffix(each.file.name) for each in labels if each.file and not each.teacher}, opened.record
-    corrected = [face for face in last.faces if face_suffix(face.file) in own and face not in rejected] if last else []
     record = Record(
         picture.journal_name,
         opened.digest,
         pixel_digest(opened.image),
         _given_boxes(opened),
         teacher.identity,
-        list(dict.fromkeys((*_terms(opened, teacher), *(last.terms if last and corrected else ())))),
-        faces + corrected + rejected,
+        list(_terms(opened, teacher)),
+        faces + rejected,
     )
     return planned, record
 

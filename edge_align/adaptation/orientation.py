@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from heapq import nlargest
-from itertools import chain, islice
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -14,10 +14,11 @@ from edge_align.adaptation.frame_storage import ROTATIONS, clip_record, part_of_
 from edge_align.data.detection import Finder
 from edge_align.data.pictures import Picture, find_pictures
 from edge_align.errors import EdgeAlignError
+from edge_align.progress import progress
 from edge_align.runtime.finding import WEAK_STRICTNESS
 from edge_align.runtime.settings import Settings
 
-_PICTURES, _FRAME_STRIDE = 24, 10
+_PICTURES, _MOST_VIDEOS, _LEAST_GAP = 24, 6, 10  # The last is in frames.
 _SURE, _BEST = 0.9, 12  # A detection's score, and how many of its best pictures speak for a rotation.
 _CLEARLY_BETTER = 2.0  # How many times the usual one's score another rotation must reach.
 
@@ -30,26 +31,16 @@ def oriented(options: ClipOptions, sources: Sequence[Path], given: int | None, u
     Settings(rotation=given or 0)  # It refuses any but a multiple of 90 degrees.
     by_source = {source: find_videos(source, options.raw) for source in sources}
     videos = list(chain.from_iterable(by_source.values()))
-    if given is not None and not (given and videos):
+    if given == 0 or (given and not videos):
         return replace(options, rotation=given, picture_rotation=given)
     folders = (find_pictures(source, videos=some) for source, some in by_source.items() if source not in some)
     pictures = [picture for data in folders for picture in data.pictures]
-    of_pictures = _labelled_rotation(pictures)
-    if of_pictures is None:
-        of_pictures = find_rotation(sample_pictures(pictures), options.finder, 0 if videos else usual)
-    if given is None and videos:
-        given = find_rotation(_sample_videos(videos, options), options.finder, usual)
-    elif given is None:
-        clip = next(filter(None, (clip_record(picture.path) for picture in pictures)), None)
-        given = clip.rotation if clip else of_pictures
-    return replace(options, rotation=given, picture_rotation=of_pictures)
-
-
-def _labelled_rotation(pictures: Sequence[Picture]) -> int | None:
-    """Return the rotation under which `label` searched the pictures, if a label folder records one."""
-    records = (each.journal.done.get(each.journal_name) for each in pictures if each.journal)
-    choices = {choice for record in records if record for row in record.given_boxes for choice in row}
-    return next((each for each in ROTATIONS[1:] if set(Finder(rotation=each).choices) <= choices), None)
+    of_pictures = find_rotation(sample_pictures(pictures), options.finder, 0 if videos else usual)
+    # Frames that `label` chose are upright, so only their record shows how the camera is mounted.
+    clip = next(filter(None, (clip_record(picture.path) for picture in pictures)), None)
+    expected = clip.rotation if clip else usual if videos else of_pictures
+    of_camera = given or find_rotation(_sample_videos(videos, options), options.finder, expected)
+    return replace(options, rotation=of_camera, picture_rotation=of_pictures)
 
 
 def find_rotation(images: Iterator[np.ndarray], finder: Finder, usual: int = 0) -> int:
@@ -85,7 +76,11 @@ def sample_pictures(pictures: Sequence[Picture]) -> Iterator[np.ndarray]:
 
 
 def _sample_videos(videos: Sequence[Path], options: ClipOptions) -> Iterator[np.ndarray]:
-    for path in videos:
+    """The gaps widen, so that an hour of video gives about a hundred frames."""
+    for path in videos[:: len(videos) // _MOST_VIDEOS + 1]:
         with suppress(EdgeAlignError):
-            for frame in islice(open_clip(path, options), 0, None, _FRAME_STRIDE):
-                yield frame.in_colour()
+            video, wanted = open_clip(path, options), 0
+            for frame in progress(video, f"Finding the rotation of {path.name}", video.length):
+                if frame.number >= wanted:
+                    wanted = frame.number + _LEAST_GAP + frame.number // 16
+                    yield frame.in_colour()

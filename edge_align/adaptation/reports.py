@@ -5,23 +5,27 @@ from dataclasses import dataclass, field
 from edge_align.data.faces import Tally
 
 
-@dataclass
-class Report:
-    out: str
-    tally: Tally = field(default_factory=Tally)
-    doubtful: list[str] = field(default_factory=list)  # Pictures with a face whose label was too uncertain to use.
-    learnt_from: int = 0
-    scored: int = 0  # Faces that the student did not learn from.
-    improved: bool = False  # Whether enough faces were scored to say that it is better.
-    seconds: float = 0.0
-    rotation: int = 0
-    rounds: int = 1  # Of searching the pictures, each with the detector that the last one adapted.
+@dataclass(kw_only=True)
+class DetectorScores:
     detector_adapted: bool = False
+    improved: bool = False  # Whether enough faces were scored to say that it, or the student, is better.
     empty_scenes: int = 0
     recall_before: float | None = None  # In % of the validation faces.
     recall_after: float | None = None
     false_finds_before: float | None = None  # Per empty validation scene, or with none, per validation picture.
     false_finds_after: float | None = None
+
+
+@dataclass
+class Report(DetectorScores):
+    out: str
+    tally: Tally = field(default_factory=Tally)
+    doubtful: list[str] = field(default_factory=list)  # Pictures with a face whose label was too uncertain to use.
+    learnt_from: int = 0
+    scored: int = 0  # Faces that the student did not learn from.
+    seconds: float = 0.0
+    rotation: int = 0
+    rounds: int = 1  # Of searching the pictures, each with the detector that the last one adapted.
 
 
 @dataclass(frozen=True)

@@ -53,12 +53,12 @@ class Student(ABC):
         """
         judge = KernelAligner(self.file) if self.weighs_hard_examples else None
         content = self.adapted(weighted(folders, base, judge), card, seed)
-        if offsets is None or not offsets.any():
+        if offsets is None or not (moved := (offsets != 0) | (self.offsets != 0)).any():
             return content
         # Giving up a component moves the points a little, so what they lack is measured after that.
         faces = [face for folder in folders for face in folder]
         file = ModelFile(self.shifted(ModelFile(content, self.file.library), 0 * offsets), self.file.library)
-        return self.shifted(file, missing_offsets(KernelAligner(file), faces, offsets, self.mean))
+        return self.shifted(file, moved * missing_offsets(KernelAligner(file), faces, offsets, self.mean))
 
     def decide_denoising(self, folders: Sequence[Sequence[Example]]) -> bool:
         """Denoise from now on if that gains much and is allowed. Returns whether it would, but is forbidden."""

@@ -9,7 +9,7 @@ import numpy as np
 
 from edge_align.adaptation.collecting import Collection, LabelledFace
 from edge_align.adaptation.comparison import FEWEST_SCORED, change_interval, is_better
-from edge_align.adaptation.corrections import heed_corrections, pack_offsets
+from edge_align.adaptation.corrections import heed_corrections, pack_offsets, read_offsets
 from edge_align.adaptation.frame_selection import ClipOptions
 from edge_align.adaptation.gathering import Gatherer
 from edge_align.adaptation.instructions import estimate_instructions
@@ -50,6 +50,10 @@ class Trial:
         return is_better(*self.errors[:2])
 
     @property
+    def kept_offsets(self) -> np.ndarray:
+        return self.offsets if self.gained else self.learner.offsets
+
+    @property
     def candidate(self) -> Candidate:
         file = self.child if self.gained else self.learner.file
         return Candidate(
@@ -86,7 +90,7 @@ def adapt_students(
     carried: dict[int, bytes] = {
         Tag.DETECTOR: detector.to_bytes() if detector else b"",
         Tag.EYES: parent.section(Tag.EYES),
-        Tag.OFFSETS: pack_offsets(trial.offsets if trial.gained else trial.learner.offsets),
+        Tag.OFFSETS: pack_offsets(trial.kept_offsets),
     }
     write_atomically(out, file.changed(carried))
     legend = "holdout label" if gatherer.held_out else "label"
@@ -110,7 +114,11 @@ def _try(
     teachers = {face.label.teacher for face in faces.training} - {None}
     completes = not all(face.is_complete for face in faces.training)
     comparable = teacher is not None and (teachers == {teacher.identity} if teachers else completes)
-    faces, offsets = heed_corrections(faces, ask, learner.mean, carry_over * learner.offsets, carry_over and comparable)
+    inherited = learner.offsets if carry_over else np.zeros_like(learner.offsets)
+    # An adapted teacher's labels have its own offsets already.
+    in_labels = read_offsets(teacher.aligner.file) if teacher and isinstance(teacher.aligner, KernelAligner) else 0
+    lacking = np.where(in_labels != 0, 0, inherited)
+    faces, offsets = heed_corrections(faces, ask, learner.mean, lacking, compare=carry_over and comparable)
     folders, card = faces.by_data_set(), replace(faces.card(parent.file, base), rotation=gatherer.options.rotation)
     foreign = [frames_otherwise(each) for each in folders]
     other_framing = any(foreign) and any(face.has_users_box for face in faces.training)
@@ -124,6 +132,7 @@ def _try(
     else:
         answers = _answer_validation(faces.validation, predictors)
     names, errors = zip(*(usual_errors(each, answers.truth, learner.scheme) for each in answers.predicted), strict=True)
+    offsets = np.where(offsets != 0, offsets, inherited)
     return Trial(learner, child, offsets, should_denoise, other_framing, answers, names[0], list(errors))
 
 
@@ -132,12 +141,11 @@ def _fill_in(report: DistillReport, trial: Trial) -> None:
     report.student, report.student_adapted = trial.learner.file.card.name, trial.gained
     report.scored, report.own_scored = len(labels), sum(label.teacher is None for label in labels)
     report.normalisation, report.should_denoise = trial.normalisation, trial.should_denoise
-    report.other_framing = trial.other_framing
+    report.other_framing, report.corrected_points = trial.other_framing, trial.kept_offsets.nonzero()[0].tolist()
     report.error_before, report.error_after, *teacher_error = (float(each.mean()) for each in trial.errors)
     report.teacher_error = teacher_error[0] if teacher_error else None
     if trial.gained:
         report.change_interval = change_interval(*trial.errors[:2])
-        report.corrected_points = trial.offsets.nonzero()[0].tolist()
         report.improved |= bool(report.change_interval and report.change_interval[1] < 0)
 
 
@@ -170,8 +178,6 @@ def nothing_learnt(parent: ModelFile, report: Report) -> EdgeAlignError:
             f"The teacher was uncertain of {len(report.doubtful):,} faces. "
             "Run `label` on the pictures, correct the faces that it names, and distil that folder"
         )
-    elif tally.skipped:
-        cause = "Some files could not be used. Mend them, above all any that hold your labels"
     elif report.scored < FEWEST_SCORED:
         cause = f"There were only {report.learnt_from + report.scored} faces. Give it a few hundred, of several people"
     else:

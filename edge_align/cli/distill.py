@@ -111,7 +111,8 @@ def _student_summary(report: "DistillReport") -> Iterator[str]:
     if report.corrected_points:
         points = ", ".join(map(str, report.corrected_points))
         yield f"Your correction of points {points} applies to all faces (--no-carry-over)."
-        yield "  The teacher's labels get it too before they are scored against."
+        if report.own_scored < report.scored and report.against != "holdout":
+            yield "  The teacher's labels get it too before they are scored against."
     by_teacher = report.scored - report.own_scored
     counts = {"the teacher's": by_teacher, "your own": report.own_scored}
     truth = " and ".join(f"{count:,} of {whose}" for whose, count in counts.items() if count)

@@ -5,7 +5,7 @@ from typer import Argument, BadParameter, Option
 
 from edge_align.cli import options, output
 from edge_align.runtime.detector import Detector
-from edge_align.runtime.loading import detector_for, load
+from edge_align.runtime.loading import detector_for, load, load_aligner
 
 if TYPE_CHECKING:
     from edge_align.evaluation.metrics import Score, VisibilityScore
@@ -17,6 +17,7 @@ def evaluate(
     data: Annotated[list[Path], Argument(help="Labelled folders or label files.")],
     plot: Annotated[Path | None, Option(help="Draw the error curves to this .png, .svg or .pdf.")] = None,
     detector: options.Detector = None,
+    eyes: options.Eyes = "none",
     framing: options.Framing = "ours",
     json: options.Json = False,
 ) -> None:
@@ -26,13 +27,14 @@ def evaluate(
 
     loaded = load(model)
     if isinstance(loaded, Detector):
-        if plot:
-            raise BadParameter("--plot is for landmark models.")
+        if plot or eyes != "none":
+            raise BadParameter("--plot and --eyes are for landmark models.")
         if detector:
             raise BadParameter("--detector is for landmark models. To score another detector, give it as MODEL.")
         _evaluate_detector(loaded, data, framing, json)
         return
-    result = evaluate_model(loaded, data, plot, Finder(detector_for(loaded, detector), framing=framing))
+    finder = Finder(detector_for(loaded, detector), framing=framing)
+    result = evaluate_model(load_aligner(loaded), data, plot, finder, options.eyes(eyes))
     output.warn_tally(result.tally, no_face="had a face with no box that the detector missed, which is not scored")
     lines = *_score_lines(result.sets), *_band_lines(result.by_yaw), *_visibility_lines(result.visibility)
     output.show(result, json, *lines)

@@ -53,5 +53,5 @@ def label(
             else []
         ),
         f"Review {sheets}, correct or delete faces in {edited}, then run:",
-        f"  edge-align distill {output.quoted(out)} --out my.eam",
+        f"  edge-align distill {output.quoted(out)} --out my.eam" + f" --rotate {rotate}" * bool(rotate),
     )

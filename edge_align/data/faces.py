@@ -120,8 +120,11 @@ class OpenPicture:
     @cached_property
     def labels(self) -> list[Label]:
         """The labels, each with its given or detected box where there is one."""
-        labels = self.unboxed_labels
-        return [self._with_box(each, alone=len(labels) == 1) for each in labels]
+        return self.boxed_labels(search=True)
+
+    def boxed_labels(self, search: bool) -> list[Label]:
+        """Without `search`, no box comes from the detector, as is right for scoring or training one."""
+        return [self._with_box(each, len(self.unboxed_labels) == 1, search) for each in self.unboxed_labels]
 
     @cached_property
     def unboxed_labels(self) -> list[Label]:
@@ -160,12 +163,15 @@ class OpenPicture:
                 f"{path} was corrected for an earlier picture of that name than {self.picture.path}. "
                 "Delete it, or if it still fits, rename both."
             )
-        # A corrected label is the user's, but the points that were left alone are still the teacher's.
-        last, suffix = self.record, face_suffix(path.name)
-        corrected = last and any(face_suffix(each.file) == suffix for each in last.faces)
-        return replace(own, terms=tuple(last.terms) if last and corrected else ())
+        origin = self.picture.journal.origins.get((self.picture.journal_name, face_suffix(path.name)))
+        if not (origin and self._is_picture_of(origin[0])):
+            return own
+        # A corrected label is the user's, but its box and the points that were left alone are still the teacher's.
+        record, face = origin
+        same = not self.picture.rows and own.face_among([box := np.array(face.box)]) is not None
+        return replace(own, box=box if same else None, terms=tuple(record.terms))
 
-    def _with_box(self, label: Label, alone: bool) -> Label:
+    def _with_box(self, label: Label, alone: bool, search: bool) -> Label:
         low, high = np.nanmin(label.points, 0), np.nanmax(label.points, 0)
         if (high < 0).any() or (low >= self.image.shape[1::-1]).any():
             raise EdgeAlignError(
@@ -176,15 +182,14 @@ class OpenPicture:
         if self.picture.rows:
             boxes = self.boxes
         elif label.places_box:
-            boxes = self._boxes_near(label.points_box)
+            boxes = self._boxes_near(label.points_box) if search else []
         else:  # It may be a teacher's label, cut down.
             journal = self.picture.journal
-            boxes = (journal and journal.boxes.get(self.picture.journal_name)) or self.boxes
+            boxes = (journal and journal.boxes.get(self.picture.journal_name)) or (self.boxes if search else [])
         index = 0 if alone and len(self.picture.rows) == 1 else label.face_among(boxes)
         if index is None and not label.places_box:
             raise EdgeAlignError(
-                f"{self.origin(label)} has too few points to place a box, and no face was found there. "
-                f"Give its face a row in {BOXES_FILE}."
+                f"{self.origin(label)} has too few points to place a box. Give its face a row in {BOXES_FILE}."
             )
         terms = label.terms if self.picture.rows else (*label.terms, *self.finder.terms)
         return label if index is None else replace(label, box=boxes[index], terms=terms)

@@ -30,6 +30,6 @@ class MarkedFaces:
         if self.as_heads:
             return [opened.given_box(row) for row in self._heads.get(loosely(opened.picture.name), ())]
         if labels := opened.unboxed_labels:
-            labels = labels if all(label.places_box for label in labels) else opened.labels
+            labels = labels if all(label.places_box for label in labels) else opened.boxed_labels(search=False)
             return [each.points_box if each.places_box and not each.uncertain else each.some_box for each in labels]
         return opened.boxes if opened.picture.rows else []

@@ -74,6 +74,8 @@ class Journal:
         self.boxes: dict[str, list[np.ndarray]] = {}  # By picture, of every face that a teacher has labelled.
         # `.pts` files that an editor's file supersedes: the text of each, or None if it is deleted. `Edits` fills it.
         self.edited: dict[Path, str | None] = {}
+        # By picture and face suffix: the record under which a teacher last wrote that file, whatever it holds now.
+        self.origins: dict[tuple[str, str], tuple[Record, Written]] = {}
         self._begun: dict[str, Record] = {}
         self._written: dict[tuple[str, str, str], tuple[Record, Written]] = {}
 
@@ -179,7 +181,10 @@ class Journal:
         record = replace(Record(**entry), faces=[Written(**face) for face in entry["faces"]])
         self._begun[record.picture] = record
         for face in record.faces:
-            self._written[record.picture, face_suffix(face.file), face.digest] = record, face
+            key = record.picture, face_suffix(face.file)
+            self._written[*key, face.digest] = record, face
+            if key not in self.origins or self.origins[key][1] != face:  # A rejected face is only copied.
+                self.origins[key] = record, face
             self.boxes.setdefault(record.picture, []).append(np.array(face.box))
 
 

@@ -33,8 +33,8 @@ class NpzRow:
     def visibility(self) -> np.ndarray | None:
         if "hidden" not in self.arrays:
             return None
-        turned_away = np.isnan(self.arrays["points"][self.index, :, 0])
-        return np.where(turned_away, 0, 1 - self.arrays["hidden"][self.index]).astype(np.float32)
+        in_view = 1 - self.arrays["hidden"][self.index].astype(np.float32)  # NaN where nothing is known.
+        return in_view * ~np.isnan(self.arrays["points"][self.index, :, 0])
 
     def pose(self) -> Pose | None:
         if "pose" not in self.arrays or np.isnan(angles := self.arrays["pose"][self.index]).any():
@@ -57,7 +57,7 @@ def read_npz(path: Path) -> list[NpzRow]:
     wanted = {
         "points": ((faces, landmarks, columns), "fiu", f"numbers of shape (faces, 2 to {MAX_LANDMARKS}, 2 or 3)"),
         "image": ((faces,), "US", f"strings of shape ({faces},)"),
-        "hidden": ((faces, landmarks), "bfiu", f"0s and 1s of shape ({faces}, {landmarks})"),
+        "hidden": ((faces, landmarks), "bfiu", f"0s, 1s or NaN, of shape ({faces}, {landmarks})"),
         "pose": ((faces, 3), "fiu", f"numbers of shape ({faces}, 3)"),
         "irises": ((faces, 2, 2), "fiu", f"numbers of shape ({faces}, 2, 2)"),
         "gaze": ((faces, 2), "fiu", f"numbers of shape ({faces}, 2)"),
@@ -67,7 +67,7 @@ def read_npz(path: Path) -> list[NpzRow]:
         if (array := arrays.get(name)) is None:
             continue
         fits = array.shape == shape and array.dtype.kind in kinds and usable.get(name, True)
-        if not fits or (name == "hidden" and not ((array == 0) | (array == 1)).all()):
+        if not fits or (name == "hidden" and not ((array == 0) | (array == 1) | np.isnan(array)).all()):
             raise EdgeAlignError(f"{path}: `{name}` must hold {description}, but is {array.dtype} {array.shape}.")
     names = (each.decode(errors="replace") if isinstance(each, bytes) else each for each in arrays["image"].tolist())
     return [NpzRow(name.replace("\\", "/"), f"{path}, row {row}", arrays, row) for row, name in enumerate(names)]

@@ -15,7 +15,7 @@ from edge_align.data.schemes import scheme_named
 from edge_align.errors import EdgeAlignError
 from edge_align.evaluation.drawing import GREEN, draw_face
 from edge_align.evaluation.output_folder import OutputFolder
-from edge_align.evaluation.records import eye_record, named_numbers, rounded_array
+from edge_align.evaluation.records import readings, rounded_array
 from edge_align.runtime.aligner import Aligner
 from edge_align.runtime.loading import load_eyes
 
@@ -44,8 +44,7 @@ def align_pictures(
         return [
             {"image": str(picture.path), "box": rounded_array(box, 3), "points": rounded_array(face.points, 3)}
             | {"pts": str(folder.pts_path(picture, index)) if folder else None}
-            | {"confidence": round(face.confidence, 3), "pose": named_numbers(face.pose, 2)}
-            | (eye_record(face) if eyes else {})
+            | readings(face, bool(eyes))
             for index, (box, face) in enumerate(zip(boxes, faces, strict=True))
         ]
 

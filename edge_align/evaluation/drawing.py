@@ -12,6 +12,7 @@ from edge_align.runtime.face import Face
 
 Colour = tuple[int, int, int]  # Blue, green, red.
 GREEN, ORANGE, BLUE = (90, 230, 60), (40, 150, 255), (255, 200, 90)
+_RED = (70, 70, 255)
 FONT = cv2.FONT_HERSHEY_SIMPLEX
 TILE, _CAPTION = 200, 20  # The side of a face's close-up, and the height of its caption, in pixels.
 _SUBPIXEL_BITS = 4
@@ -30,8 +31,12 @@ def draw_points(canvas: np.ndarray, points: np.ndarray, scheme: Scheme, colour: 
 
 
 def draw_face(canvas: np.ndarray, face: Face, scheme: Scheme, colour: Colour) -> None:
-    """Draw the points, and a ring on each iris that shows."""
-    draw_points(canvas, face.points, scheme, colour)
+    """Draw the points, in red where they are hidden, and a ring on each iris that shows."""
+    hidden = face.visibility < 0.5
+    if hidden.any():
+        draw_points(canvas, face.points, scheme, _RED)
+    if not hidden.all():
+        draw_points(canvas, np.where(hidden[:, None], np.nan, face.points), scheme, colour)
     for x, y, radius in ((*iris, face.box[2] / 40) for iris in face.irises if not np.isnan(iris[0])):
         *centre, size = (round(each * (1 << _SUBPIXEL_BITS)) for each in np.clip((x, y, radius), -1e5, 1e5))
         cv2.circle(canvas, centre, size, BLUE, 1, cv2.LINE_AA, _SUBPIXEL_BITS)

@@ -15,6 +15,7 @@ from edge_align.evaluation.scoring import answer_labelled
 from edge_align.evaluation.yaw_bands import BandScore, measure_posed, score_bands
 from edge_align.files import PLOT_SUFFIXES, check_output
 from edge_align.runtime.aligner import Aligner
+from edge_align.runtime.loading import load_eyes
 
 ALL_SETS = "all"
 
@@ -30,15 +31,17 @@ class Evaluation:
 
 
 def evaluate_model(
-    aligner: Aligner, sources: Sequence[Path], plot: Path | None = None, finder: Finder = DEFAULT_FINDER
-) -> Evaluation:
+    aligner: Aligner, sources: Sequence[Path], plot: Path | None = None, finder: Finder = DEFAULT_FINDER,
+    eyes: bool | str = False,
+) -> Evaluation:  # fmt: skip
     """Score the model on each labelled source, and draw the error curves to `plot` if it is given."""
+    load_eyes(eyes, aligner)  # Now, so that a bad one is not blamed on each picture.
     data_sets = {name: data for source in sources for name, data in test_sets(source).items()}
     if plot is not None:
         check_output(plot, (picture.path for data in data_sets.values() for picture in data.pictures), PLOT_SUFFIXES)
 
     def predict(image: np.ndarray, box: np.ndarray) -> np.ndarray:
-        face = aligner.measure(image, box)
+        face = aligner.measure(image, box, eyes=eyes)
         return np.column_stack([face.points, face.visibility])
 
     tally, scheme, errors, posed, visibility = Tally(), scheme_named(aligner.card.scheme), {}, {}, {}
@@ -51,7 +54,7 @@ def evaluate_model(
         marks = np.array([unknown if label.visibility is None else label.visibility for label in answers.labels])
         if not np.isnan(chances + marks).all():
             visibility[name] = VisibilityScore.of(chances, marks, np.isnan(truth[..., 0]))
-        if faces := measure_posed(data, aligner, finder):
+        if faces := measure_posed(data, aligner, finder, eyes):
             posed[name] = faces
     together = {by: np.concatenate([each[by] for each in errors.values()]) for by in errors[name]}
     if len(errors) > 1:

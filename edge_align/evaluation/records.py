@@ -26,9 +26,17 @@ def named_numbers(numbers: Pose | Openness | Closure | Gaze, digits: int) -> dic
     return dict(zip(numbers._fields, rounded(numbers, digits), strict=True))
 
 
-def eye_record(face: Face) -> dict[str, object]:
+def readings(face: Face, eyes: bool = True) -> dict[str, object]:
+    """Return all that a face has beside its id, box and points."""
+    record = {
+        "confidence": round(face.confidence, 3),
+        "pose": named_numbers(face.pose, 2),
+        "openness": named_numbers(face.openness, 3),
+        "visibility": rounded(face.visibility.tolist(), 2),
+    }
     irises = [rounded(iris, 2) for iris in face.irises.tolist()]
-    return {"closure": named_numbers(face.closure, 3), "gaze": named_numbers(face.gaze, 2), "irises": irises}
+    of_eyes = {"closure": named_numbers(face.closure, 3), "gaze": named_numbers(face.gaze, 2), "irises": irises}
+    return {**record, **(of_eyes if eyes else {})}
 
 
 def json_writer(stream: TextIO) -> Writer:
@@ -36,10 +44,7 @@ def json_writer(stream: TextIO) -> Writer:
 
     def write(frame: Frame, faces: list[Face]) -> None:
         records = [
-            {"id": face.id, "confidence": round(face.confidence, 3), "box": rounded(face.box, 2)}
-            | {"pose": named_numbers(face.pose, 2), "openness": named_numbers(face.openness, 3)}
-            | eye_record(face)
-            | {"points": rounded_array(face.points, 2)}
+            {"id": face.id, "box": rounded(face.box, 2), **readings(face), "points": rounded_array(face.points, 2)}
             for face in faces
         ]
         line = json.dumps({"frame": frame.number, "seconds": round(frame.seconds, 6), "faces": records})
@@ -54,13 +59,20 @@ def csv_writer(stream: TextIO, landmarks: int) -> Writer:
     columns += [f"{axis}{index}" for index in range(landmarks) for axis in "xy"]
     columns += ["right_closure", "left_closure", "gaze_yaw", "gaze_pitch"]
     columns += [f"{side}_iris_{axis}" for side in ("right", "left") for axis in "xy"]
+    columns += [f"visibility{index}" for index in range(landmarks)]
     table = csv.writer(stream)
     table.writerow(["frame", "seconds", *columns])
 
     def cells(face: Face) -> list:
         measures = rounded((face.confidence, *face.box, *face.pose, *face.openness), 3)
         eyes = rounded((*face.closure, *face.gaze, *face.irises.ravel().tolist()), 3)
-        return [face.id, *measures, *rounded_array(face.points.ravel(), 2), *eyes]
+        return [
+            face.id,
+            *measures,
+            *rounded_array(face.points.ravel(), 2),
+            *eyes,
+            *rounded(face.visibility.tolist(), 2),
+        ]
 
     def write(frame: Frame, faces: list[Face]) -> None:
         rows = [cells(face) for face in faces] or [[None] * len(columns)]

@@ -47,7 +47,7 @@ def rotation_error(first: Pose, second: Pose) -> float:
     return float(np.degrees((one.inv() * other).magnitude()))
 
 
-def measure_posed(data: DataSet, aligner: Aligner, finder: Finder) -> list[PosedFace]:
+def measure_posed(data: DataSet, aligner: Aligner, finder: Finder, eyes: bool | str) -> list[PosedFace]:
     """Measure each face whose label has a pose. Bad pictures are left for `answer_labelled` to report."""
 
     def work(opened: OpenPicture) -> list[PosedFace]:
@@ -63,7 +63,7 @@ def measure_posed(data: DataSet, aligner: Aligner, finder: Finder) -> list[Posed
         is_found = any(box_error(points) < FOUND_LIMIT for points in found)
         if label.box is None:
             return PosedFace(pose.yaw, is_found)
-        face = aligner.measure(image, label.box)
+        face = aligner.measure(image, label.box, eyes=eyes)
         errors = box_error(face.points), abs(face.pose.yaw - pose.yaw), rotation_error(face.pose, pose)
         return PosedFace(pose.yaw, is_found, *errors)
 

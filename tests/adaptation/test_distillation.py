@@ -203,13 +203,22 @@ def test_a_correction_of_a_few_labels_carries_over_to_all_faces(make_pictures, t
     options = {"teacher": "dsn-medium", "keep_detector": True}
     report = edge_align.distill(folder, student, out=tmp_path / "my.eam", carry_over=False, **options)
     assert report.own_labels == 8 and not report.corrected_points
-    for run, parent in enumerate((student, tmp_path / "0.eam", tmp_path / "1.eam")):
-        report = edge_align.distill(folder, parent, out=tmp_path / f"{run}.eam", **options)
-        assert report.own_labels == (8, 8, 0)[run] and report.corrected_points == list(range(68)[BROWS])
+
+    def adapt(parent, name, share, **more):
+        report = edge_align.distill(folder, parent, out=tmp_path / name, **options | more)
         moved = (edge_align.load(report.out).align_batch(images, boxes) - usual)[17:22, :, 1] / raised[:, 1].mean()
-        assert moved[:, BROWS].mean() == pytest.approx(1, abs=0.2) and abs(moved[:, 27:].mean()) < 0.1
-        for path in folder.glob("*.pts") if run else ():  # The last run has only its parent to go by.
-            path.unlink()
+        assert moved[:, BROWS].mean() == pytest.approx(share, abs=0.2) and abs(moved[:, 27:].mean()) < 0.1
+        assert report.corrected_points == list(range(68)[BROWS]) * share
+        return report.out
+
+    twice = adapt(adapt(student, "once.eam", 1), "twice.eam", 1)
+    for index, points in enumerate(usual[-8:], 22):  # These labels leave the teacher's brows alone.
+        (folder / f"{index:03}.pts").write_text(format_pts(points))
+    adapt(twice, "inherited.eam", 1)
+    adapt(twice, "forbidden.eam", 0, carry_over=False)
+    for path in folder.glob("*.pts"):
+        path.unlink()
+    adapt(twice, "own-teacher.eam", 1, teacher=twice)
 
 
 def test_adapting_again_protects_the_first_camera(camera, make_pictures, tmp_path):

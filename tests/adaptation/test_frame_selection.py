@@ -9,12 +9,12 @@ import edge_align
 from edge_align.adaptation import frame_selection, gathering, students, trials
 from edge_align.adaptation.detector_student import DetectorStudent
 from edge_align.adaptation.orientation import find_rotation
+from edge_align.adaptation.reports import DetectorScores
 from edge_align.data.detection import Finder
 from edge_align.data.faces import OpenPicture
 from edge_align.data.images import read_image, write_image
 from edge_align.data.pictures import find_pictures
 from edge_align.data.pts import format_pts, read_pts
-from edge_align.data.terms import TERMS_300W
 from edge_align.kernels.layout import Tag
 from edge_align.runtime.loading import open_file
 from edge_align.runtime.model_file import pack_model
@@ -152,15 +152,19 @@ def test_a_corrected_label_keeps_its_terms_under_another_teacher(own_models, mak
     for teacher in ("dan.eam", "ert.eam"):
         cli("label", "pictures", "--teacher", teacher, "--out", "labels")
     (corrected,), (relabelled,) = (OpenPicture(each).labels for each in find_pictures(Path("labels")).pictures)
-    assert corrected.teacher is None and TERMS_300W in corrected.terms and relabelled.terms == ("Ours.",)
+    assert (
+        corrected.teacher is None
+        and corrected.terms == open_file("dsn-slim").card.terms
+        and relabelled.terms == ("Ours.",)
+    )
 
 
 def test_a_detector_that_won_stays_when_a_later_round_gains_nothing(make_pictures, monkeypatch, tmp_path):
     detector, collect, rounds = open_file("detector"), gathering.collect, []
 
-    def adapted(self, faces, teacher, seed, report):
-        report.detector_adapted, report.recall_before, report.recall_after = len(rounds) == 1, 50, 100 / len(rounds)
-        return detector if report.detector_adapted else None
+    def adapted(self, faces, teacher, seed):
+        scores = DetectorScores(detector_adapted=len(rounds) == 1, recall_before=50, recall_after=100 / len(rounds))
+        return detector if scores.detector_adapted else None, scores
 
     def collect_more(*given):
         rounds.append(faces := collect(*given))

@@ -141,6 +141,8 @@ def test_a_damaged_array_is_read_or_refused(tmp_path_factory, at, junk):
 def test_a_label_of_few_points_takes_the_box_that_it_lies_in(points, face, tmp_path):
     (tmp_path / "a.pts").write_text(format_pts(only(points, range(36, 48))))
     np.testing.assert_allclose([label.box for label in labels_in(tmp_path)], [face.box], atol=20)
+    with pytest.raises(EdgeAlignError, match="too few points"):  # A detector is not scored against itself.
+        MarkedFaces(data := find_pictures(tmp_path)).boxes(OpenPicture(data.pictures[0]))
     (tmp_path / "a.pts").write_text(format_pts(only(points, range(36, 48)) / 10))
     with pytest.raises(EdgeAlignError, match=r"a\.pts has too few points to place a box.*boxes\.csv"):
         labels_in(tmp_path)
@@ -150,6 +152,12 @@ def test_a_label_of_few_points_takes_the_box_that_it_lies_in(points, face, tmp_p
     data = find_pictures(tmp_path)
     np.testing.assert_allclose([label.box for label in labels_in(tmp_path)], [face.box])
     np.testing.assert_allclose(MarkedFaces(data).boxes(OpenPicture(data.pictures[0])), [face.box])
+
+
+def test_an_npz_tells_an_unlabelled_point_from_one_that_has_turned_away(points, face, tmp_path):
+    hidden = np.r_[np.nan, 0, 1, np.zeros(65)]
+    np.savez(tmp_path / "labels.npz", image=["a.png"], points=[only(points, range(2, 68))], hidden=[hidden])
+    np.testing.assert_array_equal(labels_in(tmp_path)[0].visibility[:4], [np.nan, 0, 0, 1])
 
 
 def test_a_coco_box_that_only_bounds_a_few_points_is_not_the_faces(points, face, tmp_path):

@@ -42,7 +42,7 @@ def test_yaw_bands_count_a_missed_face_and_say_what_each_figure_is_over(posed, c
 def test_visibility_is_scored_with_and_without_the_points_that_turned_away(posed, cli, monkeypatch, slim):
     stored, measure, chances = dict(np.load("posed/labels.npz")), type(slim).measure, np.full(68, np.nan)
     np.savez("posed/labels.npz", **stored, hidden=np.tile(np.arange(68) == 8, (4, 1)))
-    monkeypatch.setattr(type(slim), "measure", lambda *given: replace(measure(*given), visibility=chances))
+    monkeypatch.setattr(type(slim), "measure", lambda *given, **_: replace(measure(*given), visibility=chances))
     assert cli("evaluate", "dsn-slim", "posed", "--json").json["visibility"] == {}
     chances[:], chances[8] = 0.9, 0.1  # Right about 3 occluded points, and no better than chance on 6 missing ones.
     score = cli("evaluate", "dsn-slim", "posed", "--json").json["visibility"]["posed"]
@@ -73,3 +73,10 @@ def test_a_detectors_score_uses_framing_and_refuses_a_second_detector(cli, face,
     assert [each["sets"]["."]["recall"] for each in scores] == [0, 100]
     done = cli("evaluate", "detector", ".", "--detector", "detector")
     assert done.status == 2 and "give it as MODEL" in done.err
+
+
+def test_the_eye_network_is_scored_beside_a_model(shared_data, cli, refused):
+    data = shared_data / "300w/challenging"
+    plain, refined = (cli("evaluate", "dsn-nano", data, *more, "--json").json for more in ([], ["--eyes", "eyes"]))
+    assert refined["sets"][str(data)]["error"]["inter-ocular"] < plain["sets"][str(data)]["error"]["inter-ocular"]
+    assert "is an eye network" in refused("evaluate", "eyes", data)

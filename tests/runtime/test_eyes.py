@@ -3,6 +3,7 @@ import runpy
 import subprocess
 import sys
 from dataclasses import replace
+from itertools import islice
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -12,10 +13,13 @@ import pytest
 
 import edge_align
 from edge_align import EdgeAlignError, Tracker, find_faces
+from edge_align.benchmarks.faces import FaceChoice, chosen_faces
 from edge_align.converters.c_library import export_c
 from edge_align.converters.toolchain import find_toolchain
+from edge_align.data.faces import Tally
 from edge_align.data.images import write_image
 from edge_align.data.schemes import IBUG_68
+from edge_align.data.video.source import Video
 from edge_align.kernels.layout import Status, Tag
 from edge_align.runtime.face import Closure, Gaze, Openness, Pose
 from edge_align.runtime.frames import as_complex
@@ -133,16 +137,34 @@ def test_the_commands_give_its_readings(cli, face, make_clip, tmp_path):
 def test_the_driver_monitor_tells_its_alerts_apart():
     monitor = runpy.run_path(EXAMPLE)["Monitor"]()
     usual = {"closure": Closure(0, 0), "gaze": Gaze(0, 0), "pose": Pose(0, 0, 0), "openness": Openness(0.3, 0.3, 0)}
+    usual["visibility"], yawn = np.ones(68), {"openness": Openness(0.3, 0.3, 0.8)}
     shut, hidden = ({"closure": Closure(each, each), "gaze": Gaze(np.nan, np.nan)} for each in (1, np.nan))
     script = [
         (2, shut, []), (10, {}, []), (20, {"closure": Closure(1, 0)}, []), (18, shut, ["eyes shut"]), (10, {}, []),
-        (20, {"openness": Openness(0.3, 0.3, 0.8)}, ["yawn"]), (20, {"gaze": Gaze(40, 0)}, []),
+        (20, yawn, ["yawn"]), (20, yawn | {"gaze": Gaze(40, 0), "visibility": np.zeros(68)}, []),
         (30, hidden | {"pose": Pose(0, -40, 0)}, ["eyes off the road", "eyes not visible"]),
     ]  # fmt: skip
     times = iter(np.arange(200) / 10)
     for frames, changes, alerts in script:
         assert [monitor.update(SimpleNamespace(**usual | changes), next(times)) for _ in range(frames)][-1] == alerts
-    assert (monitor.blinks, monitor.perclos, monitor.update(None, 13)) == (1, 0.2, ["eyes not visible"])
+    assert (monitor.blinks, monitor.perclos, monitor.update(None, 13)) == (1, 0.2, script[-1][2])
+
+
+@pytest.mark.parametrize("noise", [0, 4])
+def test_the_driver_monitor_sees_a_long_closure_in_dim_light_and_past_dropped_frames(shared_data, noise):
+    example, random, alerts = runpy.run_path(EXAMPLE), np.random.default_rng(0), set()
+    monitor, tracker = example["Monitor"](), Tracker()
+    for frame in islice(Video(shared_data / "video/talking.mp4"), 190, 290):
+        dim = (0.2 * frame.pixels + random.normal(0, noise, frame.pixels.shape)).clip(0, 255).astype(np.uint8)
+        face = example["driver"](tracker.update(dim, frame.seconds))
+        alerts.update(monitor.update(face if frame.number % 20 else None, frame.seconds))
+    assert alerts == {"eyes shut"} and monitor.blinks <= 1
+
+
+def test_a_shut_mouth_in_profile_is_no_yawn(shared_data, slim):
+    faces = [slim.measure(*face[:2]) for face in chosen_faces(FaceChoice([shared_data / "aflw/test"], 200), Tally())]
+    openness = np.array([face.openness for face in faces if abs(face.pose.yaw) > 70])
+    assert len(openness) > 10 and (openness > 0.6).mean() < 0.03
 
 
 def test_the_driver_monitor_runs(make_clip, tmp_path):

@@ -20,6 +20,8 @@ _TEMPLATE = np.array([38.3, 51.7, 73.5, 51.5, 56.0, 71.7, 41.5, 92.4, 70.7, 92.2
 _TEMPLATE_POINTS = len(_TEMPLATE) // 2
 _template = constant_table(((_TEMPLATE + 0.5) / 56 - 1).astype("<f4").tobytes(), complex64)
 _CROP_RADIUS = 1.3  # For other schemes than iBUG's, in the face's frame.
+# In the face's frame. 99 in 100 frontal faces have more, but widths fall to nothing as a head turns.
+_LEAST_EYE_WIDTH, _LEAST_MOUTH_WIDTH = 0.3, 0.49
 _HEAD_TOLERANCE = 12  # RMS, in millimetres.
 _MOST_SINE = 0.75  # Of the pitches that are tried.
 _IBUG_POINTS, _visibility_outputs = 68, constant_table(bytes(layout.VISIBILITY_OUTPUTS), uint8)
@@ -57,10 +59,10 @@ def distance(points: Points, first: int, second: int) -> float32:
 
 
 @kernel
-def eye_aspect_ratio(points: Points, first: int) -> float32:
+def eye_aspect_ratio(points: Points, first: int, least_width: float32) -> float32:
     """The height over the width of the eye whose six landmarks begin at `first`."""
     heights = distance(points, first + 1, first + 5) + distance(points, first + 2, first + 4)
-    return heights / (float32(2) * distance(points, first, first + 3) + float32(1e-6))
+    return heights / (float32(2) * max(distance(points, first, first + 3), least_width) + float32(1e-6))
 
 
 @kernel
@@ -85,9 +87,13 @@ def describe_geometry(points: Points, is_ibug: bool, frame: Frame, settings: Set
     face.box = Box(middle.real - side * float32(0.5), middle.imag - side * float32(0.5), side, side)
     if is_ibug:
         face.yaw, face.pitch, face.roll = find_pose(points, settings)
-        face.right_eye, face.left_eye = eye_aspect_ratio(points, 36), eye_aspect_ratio(points, 42)
+        eye, mouth = (
+            length(frame.x_axis) * float32(_LEAST_EYE_WIDTH),
+            length(frame.x_axis) * float32(_LEAST_MOUTH_WIDTH),
+        )
+        face.right_eye, face.left_eye = eye_aspect_ratio(points, 36, eye), eye_aspect_ratio(points, 42, eye)
         gaps = distance(points, 61, 67) + distance(points, 62, 66) + distance(points, 63, 65)
-        face.mouth = gaps / (float32(3) * distance(points, 60, 64) + float32(1e-6))
+        face.mouth = gaps / (float32(3) * max(distance(points, 60, 64), mouth) + float32(1e-6))
         face.crop = recognition_frame(points)
     else:
         in_scene = frame.x_axis * upright_x_axis(settings).conjugate()
