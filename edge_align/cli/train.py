@@ -63,5 +63,6 @@ def train(
     report = train_model(kind, data, out, effort, name, terms, credit or (), seed, network, scout)
     output.warn_tally(report.tally)
     faces = plural(report.faces, "face") + (f" with {report.landmarks} landmarks" if report.landmarks else "")
-    kept = [f"{report.checkpoint} is kept, for --start or a longer --resume."] if report.checkpoint else []
+    uses = "--start or " * (kind != "detector") + "a longer --resume"
+    kept = [f"{report.checkpoint} is kept, for {uses}."] if report.checkpoint else []
     output.show(report, json, f"Trained {kind} on {faces}.", f"Wrote {report.out} in {report.seconds:.0f} s.", *kept)

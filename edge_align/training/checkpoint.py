@@ -19,10 +19,13 @@ class Checkpoint:
     """Named arrays and a step count in one safetensors file, which each save replaces atomically.
 
     `run` describes what a run must share with the one that it resumes. A file that is damaged or from another run is
-    an error if `strict`, and is otherwise ignored.
+    an error if `strict`, and is otherwise ignored. The `card` is for a run that starts from this one's weights.
     """
 
-    def __init__(self, path: Path, run: str, strict: bool = False, interval: float | None = None) -> None:
+    def __init__(
+        self, path: Path, run: str, strict: bool = False, interval: float | None = None, card: str = ""
+    ) -> None:
+        self._facts = {"run": run} | ({"card": card} if card else {})
         self._path, self._run, self._strict = path, run, strict
         self._interval = INTERVAL_SECONDS if interval is None else interval
         self._next_save = time.monotonic() + self._interval
@@ -35,7 +38,7 @@ class Checkpoint:
     def save(self, arrays: Mapping[str, np.ndarray], step: int = 0) -> None:
         """`arrays` must be C-contiguous, and `step` is the number of steps that are done."""
         began = time.monotonic()
-        write_atomically(self._path, save(dict(arrays), {"run": self._run, "step": str(step)}))
+        write_atomically(self._path, save(dict(arrays), self._facts | {"step": str(step)}))
         self._next_save = began + max(self._interval, (time.monotonic() - began) / _MOST_TIME_SAVING)
 
     def load(self) -> tuple[dict[str, np.ndarray], int]:

@@ -39,7 +39,8 @@ class LabelledData:
         points_of: PointsOf = lambda label: label.points,
     ) -> None:
         """Without `landmarks`, the commonest number of points is taken to be the right one."""
-        found = [_read(source, tally, how, left_out, points_of) for source in sources]
+        read = {source: _read(source, tally, how, left_out, points_of) for source in dict.fromkeys(sources)}
+        found = [read[source] for source in sources]  # A source is repeated to raise its weight.
         counts = Counter(len(face.example.points) for faces in found for face in faces)
         landmarks = landmarks or (counts.most_common(1)[0][0] if counts else 0)
         self.examples: list[Example] = []

@@ -26,10 +26,13 @@ def terms_of(source: Path, picture: Picture, label: Label) -> tuple[str, ...]:
 
 
 def with_parent(card: Card, parent: ModelFile) -> Card:
+    return replace(inheriting(card, parent.card), parent=parent.card.identity(parent.checksum))
+
+
+def inheriting(card: Card, earlier: Card) -> Card:
     """A model that contains or starts from another inherits its training data and its terms."""
     return replace(
         card,
-        training_data=tuple(dict.fromkeys((*parent.card.training_data, *card.training_data))),
-        terms=tuple(dict.fromkeys((*parent.card.terms, *card.terms))),
-        parent=parent.card.identity(parent.checksum),
+        training_data=tuple(dict.fromkeys((*earlier.training_data, *card.training_data))),
+        terms=tuple(dict.fromkeys((*earlier.terms, *card.terms))),
     )

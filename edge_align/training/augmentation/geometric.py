@@ -24,6 +24,7 @@ class Geometric:
     tracked: float = 0.0  # Framed by their own points, as the tracker frames them, with half the jitter.
     tight: float = 0.0  # Framed by their points' bounding box, with half the jitter.
     wide: float = 0.0  # With twice the jitter.
+    about_box: float = 0.0  # Rolled about the box's centre, and not about the frame's origin, which lies below it.
     warped: float = 0.0
     lost: float = 0.0  # Showing no upright face. From these, a network learns to predict a large error.
     cropped: float = 0.0  # Cut from their surroundings, so that a border does not betray a tightly cropped data set.
@@ -61,6 +62,8 @@ def random_frames(
     jitter = damping * np.where(wide, 2, 1)
     shift = settings.shift * jitter * (x + 1j * y)
     change = np.exp(jitter * (settings.scale * scale + 1j * settings.roll * damping * roll))
+    if settings.about_box:
+        shift += (random.random(count) < settings.about_box) * 1j * (CENTRE_DOWN - 0.5) * BOX_WIDTH * (change - 1)
     # A lost crop shows a face on its side, or what lies beside the face.
     beside, direction = random.random(count) < 0.7, np.exp(2j * np.pi * random.random(count))
     shift = np.where(lost & beside, 1.7 * direction, shift)

@@ -57,6 +57,7 @@ def train_detector(
     )
     run = f"of width {width:g} by {optimiser} with seed {seed}, on {len(scenes):,} pictures"
     run += f" ({zlib.crc32(sampler.faces.centres.tobytes()):08x})" + "".join(f", from {each}" for each in options.start)
+    run += f", in batches of {options.batch}" * bool(options.batch)
     # Stored checkpoints call the two stages "scan" and "look".
     second_saved = saved.with_suffix(f".look{saved.suffix}")
     if not options.resume:

@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import chain
 from typing import cast
 
 import numpy as np
@@ -31,8 +32,9 @@ SIDE, COMPONENTS = 224, 25
 _KERNELS = (7, 7, 5, 5)
 _VGG16_DEPTHS = (2, 2, 3, 3, 3)
 _NARROW = 8  # Layers with no more channels than this start as the identity, since a dead channel would cost too much.
-_END_TO_END_FROM = 0.8  # The share of training after which a transformer and its DSN learn end to end.
+_END_TO_END_FROM = 0.9  # The share of training after which a transformer and its DSN learn end to end.
 _INPUT_MARGIN = 1.25  # The later networks crop in frames of their own, so the input is larger than one crop.
+_MILD_JITTER = 0.4
 _HEATMAP_BLOCK, _HEATMAP_STRIDE = 3, 8
 _HEATMAP_OFFSET = 1.5 / 8  # In cells. Strided layers without padding drop the last rows and columns.
 _Channels = tuple[tuple[int, ...], ...]
@@ -47,6 +49,7 @@ class DsnConfig:
     vgg: tuple[int, ...]  # Each of the transformer's five stages, and then its dense layers.
     heatmap_weight: float  # The weight of an auxiliary loss on the third block, which exports leave out.
     local_jitter: tuple[float, float, float]  # The jitter of local crops in training: degrees, pixels, log of scale.
+    mild_jitter: float = 0  # The share of crops with much less, as the first network frames most faces closely.
     batch_norm: bool = False  # After each wide convolution. Exports fold it into the weights.
     early_blocks: int = 0  # How many blocks of a DSN, and stages of the VGG16, count as `early_layers`.
     frames_eyes: bool = True  # Whether the transformer learns the eyes' frame, or the whole shape's.
@@ -67,7 +70,8 @@ TAPERED = DsnConfig(
     local=((2, 4), (4, 16), (16, 32), (32, 80)),
     vgg=(2, 4, 8, 24, 48, 96),
     heatmap_weight=0.03,
-    local_jitter=(7, 14, 0.07),  # About what the whole-face network leaves.
+    local_jitter=(7, 14, 0.07),  # About the most that the whole-face network leaves.
+    mild_jitter=0.75,
     batch_norm=True,
     early_blocks=2,
     frames_eyes=False,  # A turned head's eyes lie close together, so their frame would cut off its chin.
@@ -180,16 +184,17 @@ class Dsn(LandmarkNetwork):
 class _Compound(LandmarkNetwork):
     """Several networks, each with its own crop of the input. They train apart, on crops framed by the true points."""
 
-    def __init__(self, shapes: np.ndarray, context: float) -> None:
+    def __init__(self, shapes: np.ndarray, context: float, config: DsnConfig) -> None:
         super().__init__()
         self.set_input(mean_shape(shapes), 320, context * _INPUT_MARGIN)
-        self.reach = context
+        self.reach, self.mild_jitter = context, config.mild_jitter
 
     def subcrop(self, inputs: Tensor, axes: Tensor | None = None) -> Tensor:
         return self.crop(inputs, axes, self.reach, SIDE)
 
     def jittered(self, frame: Tensor, degrees: float, pixels: float, log_scale: float) -> Tensor:
-        x, y, angle, scale = (2 * torch.rand(4, len(frame), device=frame.device) - 1).unbind()
+        draws = torch.rand(5, len(frame), device=frame.device)
+        x, y, angle, scale = (2 * draws[:4] - 1) * torch.where(draws[4] < self.mild_jitter, _MILD_JITTER, 1)
         shift, angle = torch.stack([x, y], -1) * (2 * self.reach * pixels / SIDE), angle * math.radians(degrees)
         rotation = torch.stack([angle.cos(), angle.sin()], -1) * (scale * log_scale).exp()[:, None]
         return geometry.compose(frame, torch.cat([shift, rotation], 1))
@@ -205,7 +210,7 @@ class DsnWithTransformer(_Compound):
     hidden_layers = ("body", "regressor.body")
 
     def __init__(self, shapes: np.ndarray, scheme: Scheme, context: float, config: DsnConfig) -> None:
-        super().__init__(shapes, context)
+        super().__init__(shapes, context, config)
         layers: list[nn.Module] = []
         inputs, (*stages, hidden) = 1, config.vgg
         for stage, (channels, depth) in enumerate(zip(stages, _VGG16_DEPTHS, strict=True)):
@@ -228,16 +233,20 @@ class DsnWithTransformer(_Compound):
         return self.head(features.float()).unflatten(1, (3, 2)) + inputs.new_tensor(geometry.IDENTITY_AXES)
 
     def heads(self, inputs: Tensor) -> Tensors:
-        transform = self.transform(inputs)
-        return {"points": self.regressor(self.subcrop(inputs, transform)) @ transform[:, :2] + transform[:, 2:]}
+        return {"points": self._points(inputs, self.transform(inputs))}
+
+    def _points(self, inputs: Tensor, transform: Tensor) -> Tensor:
+        return self.regressor(self.subcrop(inputs, transform)) @ transform[:, :2] + transform[:, 2:]
 
     def loss(self, inputs: Tensor, targets: Tensors, progress: float) -> Tensor:
-        truth = targets["points"]
-        if progress >= _END_TO_END_FROM:
-            return distances(self(inputs), truth).mean()
+        """The transformer keeps its own loss to the end, as a badly framed face gives it no useful gradient."""
+        truth, transform = targets["points"], self.transform(inputs)
         upright = geometry.fit_frame(self.mean[self.anchors], targets["imputed_points"][:, self.anchors])
-        regressor_loss = self.loss_in_frame(self.regressor, inputs, truth, self.jittered(upright, 10, 8, 0.08))
-        return functional.l1_loss(self.transform(inputs), geometry.as_axes(upright)) + regressor_loss
+        if progress >= _END_TO_END_FROM:
+            of_points = distances(self._points(inputs, transform), truth).mean()
+        else:
+            of_points = self.loss_in_frame(self.regressor, inputs, truth, self.jittered(upright, 10, 8, 0.08))
+        return functional.l1_loss(transform, geometry.as_axes(upright)) + of_points
 
 
 class DsnCascade(_Compound):
@@ -246,10 +255,13 @@ class DsnCascade(_Compound):
     windows: Tensor
 
     def __init__(self, shapes: np.ndarray, groups: Sequence[Sequence[int]], context: float, config: DsnConfig) -> None:
-        super().__init__(shapes, context)
+        super().__init__(shapes, context, config)
         self.groups, self.jitter = [list(group) for group in groups], config.local_jitter
         self.regressor = Regressor(shapes, config.whole, context, config)
         mean = mean_shape(shapes)
+        # Where each point lies among the whole-face network's points, followed by the local ones'.
+        refitted = {index: position for position, index in enumerate(chain(*groups), len(mean))}
+        self.order = [refitted.get(index, index) for index in range(len(mean))]
         x_axes = fit_frame(mean, shapes)[1]
         # A part's frame is at its centre, rotated as the whole is, and as large as the part.
         sizes = [max(float(abs(mean[group] - mean[group].mean()).max()), 0.1) * 1.6 / context for group in self.groups]
@@ -279,8 +291,7 @@ class DsnCascade(_Compound):
         found = [self.regressor(self.subcrop(inputs))]
         for local, frame in zip(self.locals, self.part_frames(found[0]), strict=True):
             found.append(geometry.transform(frame, local(self.subcrop(inputs, geometry.as_axes(frame)))))
-        refitted = {index: position for position, index in enumerate(sum(self.groups, []), len(self.mean))}  # noqa: RUF017
-        return {"points": torch.cat(found, 1)[:, [refitted.get(index, index) for index in range(len(self.mean))]]}
+        return {"points": torch.cat(found, 1)[:, self.order]}
 
     def loss(self, inputs: Tensor, targets: Tensors, progress: float) -> Tensor:
         truth = targets["points"]

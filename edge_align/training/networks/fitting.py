@@ -70,6 +70,10 @@ def fit(
     _freeze(network, schedule.frozen)
     optimiser = Optimiser(network, schedule.optimiser)
     first = _restore(checkpoint, network, optimiser) if checkpoint else 0
+    if first > schedule.steps:
+        raise EdgeAlignError(
+            f"the checkpoint is at step {first:,}, past this run's {schedule.steps:,}. Give its --effort, or a higher one."
+        )
     steps, on_gpu, early = range(first, schedule.steps), device.type == "cuda", _early_parameters(network)
     batches: DataLoader = DataLoader(
         steps,  # type: ignore[arg-type]

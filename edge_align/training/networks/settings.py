@@ -77,7 +77,7 @@ _UPRIGHT = Augmentation(
     Photometric(occluded=0.08, unevenly_lit=0.15, shadowed=0.075, blurred=0.05, noisy=0.05, gamma=0.2),
 )
 # One sample in 16 is rolled past 75 degrees.
-_ROLLED = replace(_UPRIGHT, geometric=replace(_UPRIGHT.geometric, roll=math.radians(30), wide=0.25))
+_ROLLED = replace(_UPRIGHT, geometric=replace(_UPRIGHT.geometric, roll=math.radians(30), wide=0.25, about_box=0.6))
 # As published: any roll within 90 degrees, and shifts within 30 of 224 pixels.
 _PUBLISHED = Augmentation(Geometric(roll=math.pi / 2, shift=30 / 224 * 2 * _DSN_CONTEXT, uniform=True), Photometric())
 # An eye's frame comes from a student's points, so it is off by much of the eye's size.

@@ -13,6 +13,7 @@ from edge_align.converters.network_file import read_network, write_network
 from edge_align.data.schemes import IBUG_68, Scheme
 from edge_align.errors import EdgeAlignError
 from edge_align.kernels.layout import Engine
+from edge_align.runtime.aligner import KernelAligner
 from edge_align.runtime.card import Card
 from edge_align.runtime.face import EYES
 from edge_align.runtime.frames import as_complex, as_points
@@ -38,7 +39,7 @@ from edge_align.training.networks.folding import channel_ranges, estimate_prior,
 from edge_align.training.networks.onnx_model import to_onnx_model
 from edge_align.training.networks.settings import NETWORK_SETTINGS, PUBLISHED_SETTINGS, NetworkOptions, NetworkSettings
 from edge_align.training.networks.slim import SlimNetwork, head_columns
-from edge_align.training.provenance import with_parent
+from edge_align.training.provenance import inheriting, with_parent
 
 _SLIM_ARCHITECTURES = {
     "dsn-nano": nano_architecture,
@@ -75,15 +76,15 @@ def train_network(
         card, network = with_parent(card, start), unfold(read_network(start))
         if visibility and "visibility" not in network.columns:
             network = _with_visibility(network, shapes)
-    else:
-        for each in options.start:
-            _load_tensors(network, Path(each))
-            card = replace(
-                card, terms=(*card.terms, f"The terms of its first weights, {Path(each).name}, apply to it.")
-            )
+        elif not visibility and "visibility" in network.columns:
+            examples = _with_own_visibility(examples, KernelAligner(start))
+    loaded: set[str] = set()
+    for each in () if start else options.start:
+        keys, earlier = _load_tensors(network, Path(each))
+        card, loaded = inheriting(card, earlier), loaded | keys
     if isinstance(network, dinov2.Dinov2):
-        card = replace(card, training_data=(*card.training_data, dinov2.CREDIT))
-        if not options.start and not options.resume:
+        card = replace(card, training_data=tuple(dict.fromkeys((*card.training_data, dinov2.CREDIT))))
+        if "patches.weight" not in loaded and not options.resume:
             network.load_backbone()
     # A large crop has no use for fractions of a grey level, and bytes reach a GPU sooner.
     crop = CropFormat(network.side, network.context, np.float32 if isinstance(network, SlimNetwork) else np.uint8)
@@ -96,8 +97,10 @@ def train_network(
     labels = zlib.crc32(np.array([example.points for example in examples]).tobytes())
     run = f"{card.kind} of width {width:g} by {optimiser} with seed {seed}, on {len(examples):,} faces ({labels:08x})"
     run += ", as published" * options.published + f", in batches of {options.batch}" * bool(options.batch)
-    run += "".join(f", from {each}" for each in options.start) + "".join(f", {each} frozen" for each in options.freeze)
-    fit(network, draw, schedule, seed, device, Checkpoint(saved, run, strict=True), draw_ending)
+    run += "".join(f", from {Path(each).name}" for each in options.start)
+    run += "".join(f", {each} frozen" for each in options.freeze)
+    checkpoint = Checkpoint(saved, run, strict=True, card=card.to_bytes().decode().strip())
+    fit(network, draw, schedule, seed, device, checkpoint, draw_ending)
     method = f"Trained on {samples:,} samples in batches of {schedule.batch} by {optimiser} at a rate of {rate:g}; "
     method += f"width {width:g}, " * (not start) + f"seed {seed}."
     method += " The widths and augmentation are the published ones." * options.published
@@ -156,6 +159,12 @@ def _with_visibility(trained: SlimNetwork, shapes: np.ndarray) -> SlimNetwork:
     return network
 
 
+def _with_own_visibility(examples: Sequence[Example], model: KernelAligner) -> list[Example]:
+    """Without flags, the only targets would be the zeros under drawn occluders, and every point would become hidden."""
+    flagged = {id(each): replace(each, visibility=model.measure(each.patch, each.box).visibility) for each in examples}
+    return [flagged[id(each)] for each in examples]
+
+
 def _starting_model(options: NetworkOptions, card: Card) -> ModelFile | None:
     """Open the slim model that --start names. Returns None if it names only files of tensors."""
     if all(Path(each).suffix.lower() in (".safetensors", ".checkpoint") for each in options.start):
@@ -171,12 +180,16 @@ def _starting_model(options: NetworkOptions, card: Card) -> ModelFile | None:
     return file
 
 
-def _load_tensors(network: LandmarkNetwork, path: Path) -> None:
-    """Layers that the file lacks start afresh."""
-    own = network.state_dict()
-    given = {key: value for key, value in read_safetensors(path, "pt")[0].items() if key in own}
+def _load_tensors(network: LandmarkNetwork, path: Path) -> tuple[set[str], Card]:
+    """Return the names of the tensors that were loaded, and the file's card. Layers that it lacks start afresh."""
+    own, (tensors, facts) = network.state_dict(), read_safetensors(path, "pt")
+    given = {key: value for key, value in tensors.items() if key in own}
     if not given.keys() - {"mean"} or any(value.shape != own[key].shape for key, value in given.items()):
         raise EdgeAlignError(f"{path} does not hold this network's weights. Check the kind, --width and the landmarks.")
     network.load_state_dict(given, strict=False)
     if isinstance(network, dsn.DsnCascade) and not any(key.startswith("locals.") for key in given):
         network.share_early_blocks()
+    try:
+        return set(given), Card.from_bytes(facts["card"].encode())
+    except (KeyError, ValueError, RecursionError):
+        return set(given), Card("", "", "", terms=(f"The terms of its first weights, {path.name}, apply to it.",))
