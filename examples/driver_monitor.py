@@ -14,7 +14,7 @@ import cv2
 
 import edge_align
 
-SHUT, REOPENED = 0.8, 0.6  # Closures. The gap between them keeps noise from counting as blinks.
+SHUT, HALF_OPEN, OPEN = 0.8, 0.6, 0.3  # Closures. The gaps between them keep noise from counting as blinks.
 WIDE_MOUTH, OFF_ROAD_DEGREES, LONGEST_BLINK, PERCLOS_SECONDS = 0.5, 25, 0.5, 60
 ALERT_SECONDS = {"eyes shut": 1.0, "yawn": 1.5, "eyes off the road": 2.0, "eyes not visible": 1.0}
 GAP_SECONDS = 0.25  # A condition outlasts a gap this short, so that a noisy or missed frame cancels no alert.
@@ -36,9 +36,9 @@ class Monitor:
         """Take in a frame's face, and return the alerts that hold."""
         closures = [each for each in face.closure if not math.isnan(each)] if face else []
         closure = min(closures, default=math.nan)  # One open eye is enough to see with.
-        shut = closure > (REOPENED if "eyes shut" in self.spans else SHUT)
+        shut = closure > (HALF_OPEN if "eyes shut" in self.spans else SHUT)
         if closures:
-            self.history.append((now, shut))
+            self.history.append((now, closure > SHUT))
         while self.history and self.history[0][0] < now - PERCLOS_SECONDS:
             self.history.popleft()
         if face and not shut:  # A blink does not end a glance. Behind sunglasses, the head stands in for the gaze.
@@ -50,14 +50,14 @@ class Monitor:
             began, last = self.spans.get(name, (now, now))
             if holds:
                 self.spans[name] = began, now
-            elif now - last > GAP_SECONDS:
+            elif name in self.spans and (now - last > GAP_SECONDS or (name == "eyes shut" and closure < OPEN)):
                 del self.spans[name]
-                self.blinks += name == "eyes shut" and last - began < LONGEST_BLINK
+                self.blinks += name == "eyes shut" and bool(closures) and last - began < LONGEST_BLINK
         return [name for name, (began, last) in self.spans.items() if last - began >= ALERT_SECONDS[name]]
 
 
 def driver(faces: list[edge_align.Face]) -> edge_align.Face | None:
-    """The driver is nearest to the camera. Where that is not so, give the tracker a `region`."""
+    """Take the nearest face. In a car, also give the tracker a `region` that leaves the other seats out."""
     return max(faces, key=lambda face: face.box[2], default=None)
 
 

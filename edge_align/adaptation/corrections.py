@@ -29,31 +29,31 @@ Ask = Callable[[LabelledFace], Label]
 
 
 def heed_corrections(
-    faces: Collection, ask: Ask, mean: np.ndarray, inherited: np.ndarray, compare: bool
+    faces: Collection, ask: Ask, parent: Aligner, mean: np.ndarray, inherited: np.ndarray, compare: bool
 ) -> tuple[Collection, np.ndarray]:
     """Return the faces with complete labels, and each point's complex offset in the frame of the shape `mean`.
 
-    `ask` gives the teacher's label for a face. With `compare`, new offsets may replace the `inherited` ones.
+    `ask` gives the teacher's label for a face. With `compare`, new offsets may replace those `inherited` from `parent`.
     Training labels come back without the offsets, and validation labels with them.
     """
-    own = [face for face in faces.training if compare and face.is_own]
-    complete = [face for face in own if face.is_complete]
+    own, others = ([face for face in faces.training if face.is_own == which] for which in (True, False))
+    # An adapted teacher's labels have the inherited offsets already, and a person's may or may not.
+    in_own, in_teachers = (inherited * _have_offsets(each, parent, inherited, mean) for each in (own, others))
+    complete = [face for face in own if compare and face.is_complete]
     asked = complete[:: len(complete) // _MOST_COMPARED + 1]
     asked += [face for face in faces.training + faces.validation if not face.is_complete]
     answers = dict(zip(map(id, asked), in_threads(ask, asked), strict=True))
-    pairs = [(face.label, answer) for face in own if (answer := answers.get(id(face))) and answer.teacher]
-    gaps = np.reshape([_gaps(label.points, answer.points, mean) for label, answer in pairs], (-1, len(mean)))
-    found, others = systematic_offsets(gaps), [face.label.points for face in faces.training if not face.is_own]
-    if found.any() and others and mends_extremes(found, [answer.points for _, answer in pairs], others, mean):
+    pairs = [(face.label, answer) for face in own if compare and (answer := answers.get(id(face))) and answer.teacher]
+    found = systematic_offsets(np.reshape([_gaps(a.points, b.points, mean) for a, b in pairs], (-1, len(mean))))
+    usual = [face.label.points for face in others]
+    if found.any() and usual and mends_extremes(found, [answer.points for _, answer in pairs], usual, mean):
         found = np.zeros_like(found)
-    offsets = np.where(found != 0, found, inherited)
-    # A person who mends one part leaves the teacher's other points, without their inherited offsets.
-    left_alone = (abs(gaps) < abs(gaps - offsets)).sum(0) > (~np.isnan(gaps)).sum(0) / 2
+    in_own, offsets = (np.where(found != 0, found + in_teachers, each) for each in (in_own, inherited))
 
-    def relabelled(face: LabelledFace, for_own: np.ndarray, for_teachers: np.ndarray) -> LabelledFace:
-        """Complete the label, and move each point by the offset for whoever placed it."""
+    def relabelled(face: LabelledFace, wanted: np.ndarray) -> LabelledFace:
+        """Complete the label, and give it the `wanted` offsets in place of those that it has."""
         points = face.label.points
-        moves = np.where(face.is_own & ~np.isnan(points[:, 0]), for_own, for_teachers)
+        moves = wanted - np.where(face.is_own & ~np.isnan(points[:, 0]), in_own, in_teachers)
         if face.is_complete and not moves.any():
             return face
         if not face.is_complete:
@@ -64,10 +64,18 @@ def heed_corrections(
         return face.with_points(points + as_points(moves * fit_frame(mean, as_complex(points))[1]))
 
     # A completed label is mostly a model's, so it is scored only if there are no others.
-    scored, still = [face for face in faces.validation if face.is_complete] or faces.validation, 0 * offsets
-    training = [relabelled(face, np.where(left_alone, still, -offsets), still) for face in faces.training]
-    validation = [relabelled(face, still, offsets) for face in scored]
-    return replace(faces, training=training, validation=validation), offsets
+    scored = [face for face in faces.validation if face.is_complete] or faces.validation
+    training = [relabelled(face, np.zeros_like(offsets)) for face in faces.training]
+    return replace(faces, training=training, validation=[relabelled(face, offsets) for face in scored]), offsets
+
+
+def _have_offsets(faces: Sequence[LabelledFace], parent: Aligner, offsets: np.ndarray, mean: np.ndarray) -> bool:
+    """Whether the labels lie nearer to the parent's points, which have the offsets, than to those points without."""
+    if not (faces and offsets.any()):
+        return False
+    gaps = _gaps_from(parent, [face.example for face in faces[:: len(faces) // _MOST_COMPARED + 1]], mean)
+    gains = np.nansum(abs(gaps + offsets) - abs(gaps), axis=1)
+    return bool((gains > 0).sum() > (gains < 0).sum())
 
 
 def systematic_offsets(gaps: np.ndarray) -> np.ndarray:
@@ -108,9 +116,12 @@ def pack_offsets(offsets: np.ndarray) -> bytes:
 
 def missing_offsets(student: Aligner, faces: Sequence[Example], offsets: np.ndarray, mean: np.ndarray) -> np.ndarray:
     """Return what each of the student's points still lacks of `offsets`. Its parent may have had them already."""
-    found = student.align_batch([face.patch for face in faces], np.array([face.box for face in faces]))
-    gaps = np.array([_gaps(face.points, points, mean) for face, points in zip(faces, found, strict=True)])
-    return offsets + _median(gaps)
+    return offsets + _median(_gaps_from(student, faces, mean))
+
+
+def _gaps_from(model: Aligner, faces: Sequence[Example], mean: np.ndarray) -> np.ndarray:
+    found = model.align_batch([face.patch for face in faces], np.array([face.box for face in faces]))
+    return np.array([_gaps(face.points, points, mean) for face, points in zip(faces, found, strict=True)])
 
 
 def _median(numbers: np.ndarray) -> np.ndarray:

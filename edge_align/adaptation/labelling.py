@@ -195,6 +195,13 @@ def _plan_files(opened: OpenPicture, labels: list[Label], teacher: Teacher) -> t
         for label in planned
         if label.teacher is not None and label.file is not None
     ]
+    # A corrected face stays on record, so that deleting its file rejects it, and so that a rename can be followed.
+    own = {
+        face_suffix(each.file.name)
+        for each in labels
+        if not each.teacher and each.file and each.file in picture.journal_files
+    }
+    corrected = [face for face in opened.record.faces if face_suffix(face.file) in own] if opened.record else []
     record = Record(
         picture.journal_name,
         opened.digest,
@@ -202,7 +209,7 @@ def _plan_files(opened: OpenPicture, labels: list[Label], teacher: Teacher) -> t
         _given_boxes(opened),
         teacher.identity,
         list(_terms(opened, teacher)),
-        faces + rejected,
+        faces + corrected + rejected,
     )
     return planned, record
 

@@ -18,7 +18,8 @@ from edge_align.progress import progress
 from edge_align.runtime.finding import WEAK_STRICTNESS
 from edge_align.runtime.settings import Settings
 
-_PICTURES, _MOST_VIDEOS, _LEAST_GAP = 24, 6, 10  # The last is in frames.
+_PICTURES = 24
+_LEAST_GAP, _MOST_GAP = 8, 60  # Between the frames that are searched.
 _SURE, _BEST = 0.9, 12  # A detection's score, and how many of its best pictures speak for a rotation.
 _CLEARLY_BETTER = 2.0  # How many times the usual one's score another rotation must reach.
 
@@ -31,16 +32,20 @@ def oriented(options: ClipOptions, sources: Sequence[Path], given: int | None, u
     Settings(rotation=given or 0)  # It refuses any but a multiple of 90 degrees.
     by_source = {source: find_videos(source, options.raw) for source in sources}
     videos = list(chain.from_iterable(by_source.values()))
-    if given == 0 or (given and not videos):
-        return replace(options, rotation=given, picture_rotation=given)
+    if given == 0:
+        return replace(options, rotation=0, picture_rotation=0)
     folders = (find_pictures(source, videos=some) for source, some in by_source.items() if source not in some)
     pictures = [picture for data in folders for picture in data.pictures]
-    of_pictures = find_rotation(sample_pictures(pictures), options.finder, 0 if videos else usual)
+    if not (videos or any(part_of_clip(picture.path) for picture in pictures)):
+        rotation = given or find_rotation(sample_pictures(pictures), options.finder, usual)
+        return replace(options, rotation=rotation, picture_rotation=rotation)
     # Frames that `label` chose are upright, so only their record shows how the camera is mounted.
     clip = next(filter(None, (clip_record(picture.path) for picture in pictures)), None)
-    expected = clip.rotation if clip else usual if videos else of_pictures
-    of_camera = given or find_rotation(_sample_videos(videos, options), options.finder, expected)
-    return replace(options, rotation=of_camera, picture_rotation=of_pictures)
+    of_videos = given or (clip.rotation if clip else usual)
+    if videos and not given:
+        of_videos = find_rotation(_sample_videos(videos, options), options.finder, of_videos)
+    of_pictures = find_rotation(sample_pictures(pictures), options.finder)
+    return replace(options, rotation=of_videos, picture_rotation=of_pictures)
 
 
 def find_rotation(images: Iterator[np.ndarray], finder: Finder, usual: int = 0) -> int:
@@ -51,18 +56,18 @@ def find_rotation(images: Iterator[np.ndarray], finder: Finder, usual: int = 0) 
     detector, smallest_face = finder.model, finder.smallest_face
     if not detector:
         return 0
-    best = {rotation: list[float]() for rotation in ROTATIONS}
+    best, totals = {rotation: list[float]() for rotation in ROTATIONS}, dict.fromkeys(ROTATIONS, 0.0)
     for image in images:
-        for rotation, scores in best.items():
+        for rotation in ROTATIONS:
             found = detector.detect(image, smallest_face=smallest_face, rotation=rotation, strictness=WEAK_STRICTNESS)
             score = max((each.score for each in found), default=0)
-            scores[:] = nlargest(_BEST, [*scores, score])
+            best[rotation] = nlargest(_BEST, [*best[rotation], score**4])  # Weak detections occur in any rotation.
+            totals[rotation] = sum(best[rotation])
             if rotation == 0 and score > _SURE:
                 break
-        if any(len(scores) == _BEST and scores[-1] > _SURE for scores in best.values()):
+        *_, second, first = sorted(totals.values())
+        if first > max(_CLEARLY_BETTER * second, _BEST / 2):
             break
-    # The power discounts weak detections, which occur in any rotation.
-    totals = {rotation: sum(score**4 for score in scores) for rotation, scores in best.items()}
     winner = max(totals, key=totals.__getitem__)
     return winner if totals[winner] > max(_CLEARLY_BETTER * totals[usual], 1) else usual
 
@@ -76,11 +81,11 @@ def sample_pictures(pictures: Sequence[Picture]) -> Iterator[np.ndarray]:
 
 
 def _sample_videos(videos: Sequence[Path], options: ClipOptions) -> Iterator[np.ndarray]:
-    """The gaps widen, so that an hour of video gives about a hundred frames."""
-    for path in videos[:: len(videos) // _MOST_VIDEOS + 1]:
+    """The gaps start narrow, as a short clip must give several frames."""
+    for path in videos:
         with suppress(EdgeAlignError):
             video, wanted = open_clip(path, options), 0
             for frame in progress(video, f"Finding the rotation of {path.name}", video.length):
                 if frame.number >= wanted:
-                    wanted = frame.number + _LEAST_GAP + frame.number // 16
+                    wanted = frame.number + min(_LEAST_GAP + frame.number // 4, _MOST_GAP)
                     yield frame.in_colour()

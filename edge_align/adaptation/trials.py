@@ -9,7 +9,7 @@ import numpy as np
 
 from edge_align.adaptation.collecting import Collection, LabelledFace
 from edge_align.adaptation.comparison import FEWEST_SCORED, change_interval, is_better
-from edge_align.adaptation.corrections import heed_corrections, pack_offsets, read_offsets
+from edge_align.adaptation.corrections import heed_corrections, pack_offsets
 from edge_align.adaptation.frame_selection import ClipOptions
 from edge_align.adaptation.gathering import Gatherer
 from edge_align.adaptation.instructions import estimate_instructions
@@ -115,10 +115,7 @@ def _try(
     completes = not all(face.is_complete for face in faces.training)
     comparable = teacher is not None and (teachers == {teacher.identity} if teachers else completes)
     inherited = learner.offsets if carry_over else np.zeros_like(learner.offsets)
-    # An adapted teacher's labels have its own offsets already.
-    in_labels = read_offsets(teacher.aligner.file) if teacher and isinstance(teacher.aligner, KernelAligner) else 0
-    lacking = np.where(in_labels != 0, 0, inherited)
-    faces, offsets = heed_corrections(faces, ask, learner.mean, lacking, compare=carry_over and comparable)
+    faces, offsets = heed_corrections(faces, ask, parent, learner.mean, inherited, compare=carry_over and comparable)
     folders, card = faces.by_data_set(), replace(faces.card(parent.file, base), rotation=gatherer.options.rotation)
     foreign = [frames_otherwise(each) for each in folders]
     other_framing = any(foreign) and any(face.has_users_box for face in faces.training)
@@ -132,7 +129,6 @@ def _try(
     else:
         answers = _answer_validation(faces.validation, predictors)
     names, errors = zip(*(usual_errors(each, answers.truth, learner.scheme) for each in answers.predicted), strict=True)
-    offsets = np.where(offsets != 0, offsets, inherited)
     return Trial(learner, child, offsets, should_denoise, other_framing, answers, names[0], list(errors))
 
 

@@ -40,6 +40,8 @@ def label(
     for each in report.worth_correcting:
         where = f"{each.picture} at {each.box[0]:.0f}, {each.box[1]:.0f}" if files else each.label
         worth.append(f"  {each.uncertainty:4.1f}  {where}")
+    given = {"--teacher": teacher and output.quoted(teacher), "--rotate": rotate}
+    repeated = "".join(f" {option} {value}" for option, value in given.items() if value is not None)
     output.show(
         report,
         json,
@@ -53,5 +55,5 @@ def label(
             else []
         ),
         f"Review {sheets}, correct or delete faces in {edited}, then run:",
-        f"  edge-align distill {output.quoted(out)} --out my.eam" + f" --rotate {rotate}" * bool(rotate),
+        f"  edge-align distill {output.quoted(out)} --out my.eam{repeated}",
     )

@@ -19,7 +19,7 @@ def printable(text: str) -> str:
     return "".join(letter if letter.isprintable() else repr(letter)[1:-1] for letter in without_secrets(text))
 
 
-def quoted(path: Path) -> str:
+def quoted(path: Path | str) -> str:
     """As one word of a command that the user can paste. Windows' own shell knows only double quotes."""
     return f'"{path}"' if sys.platform == "win32" else shlex.quote(str(path))
 

@@ -183,7 +183,7 @@ class Journal:
         for face in record.faces:
             key = record.picture, face_suffix(face.file)
             self._written[*key, face.digest] = record, face
-            if key not in self.origins or self.origins[key][1] != face:  # A rejected face is only copied.
+            if key not in self.origins or self.origins[key][1] != face:  # Rejected and corrected faces are copied.
                 self.origins[key] = record, face
             self.boxes.setdefault(record.picture, []).append(np.array(face.box))
 

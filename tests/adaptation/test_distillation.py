@@ -219,6 +219,9 @@ def test_a_correction_of_a_few_labels_carries_over_to_all_faces(make_pictures, t
     for path in folder.glob("*.pts"):
         path.unlink()
     adapt(twice, "own-teacher.eam", 1, teacher=twice)
+    for index, points in enumerate(usual):
+        (folder / f"{index:03}.pts").write_text(format_pts(points))
+    adapt(twice, "no-teacher.eam", 1)
 
 
 def test_adapting_again_protects_the_first_camera(camera, make_pictures, tmp_path):

@@ -1,5 +1,5 @@
 from dataclasses import replace
-from itertools import chain, repeat
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -8,9 +8,9 @@ import pytest
 import edge_align
 from edge_align.adaptation import frame_selection, gathering, students, trials
 from edge_align.adaptation.detector_student import DetectorStudent
-from edge_align.adaptation.orientation import find_rotation
+from edge_align.adaptation.frame_selection import ClipOptions
+from edge_align.adaptation.orientation import oriented
 from edge_align.adaptation.reports import DetectorScores
-from edge_align.data.detection import Finder
 from edge_align.data.faces import OpenPicture
 from edge_align.data.images import read_image, write_image
 from edge_align.data.pictures import find_pictures
@@ -139,10 +139,14 @@ def test_a_label_folder_keeps_a_clips_rotation_and_its_boxes_terms(own_models, m
     assert "clip.record is damaged" in refused("distill", "labels", *own)
 
 
-def test_a_rotation_is_found_after_any_length_of_empty_room(stage):
-    upside_down = np.ascontiguousarray(stage((320 + 240j, 140, 0))[::-1, ::-1])
-    frames = chain(repeat(stage(), 100), repeat(upside_down))
-    assert find_rotation(frames, Finder()) == 180
+def test_a_rotation_is_found_after_an_empty_start_and_is_only_the_videos(make_clip, make_pictures, cli):
+    make_pictures(Path("camera"), 3, boxes=False)
+    for index in range(7):
+        make_clip(Path(f"camera/{index}.avi"), 30 if index == 6 else 2, rotation=90, empty=index < 6)
+    assert "--teacher dsn-slim" in cli("label", "camera", "--teacher", "dsn-slim", "--out", "labels").out
+    for source, given in product(("camera", "labels"), (None, 90)):
+        options = oriented(ClipOptions(), [Path(source)], given)
+        assert (options.rotation, options.picture_rotation) == (90, 0)
 
 
 def test_a_corrected_label_keeps_its_terms_under_another_teacher(own_models, make_pictures, cli):
@@ -152,11 +156,11 @@ def test_a_corrected_label_keeps_its_terms_under_another_teacher(own_models, mak
     for teacher in ("dan.eam", "ert.eam"):
         cli("label", "pictures", "--teacher", teacher, "--out", "labels")
     (corrected,), (relabelled,) = (OpenPicture(each).labels for each in find_pictures(Path("labels")).pictures)
-    assert (
-        corrected.teacher is None
-        and corrected.terms == open_file("dsn-slim").card.terms
-        and relabelled.terms == ("Ours.",)
-    )
+    assert corrected.teacher is None and corrected.terms == open_file("dsn-slim").card.terms
+    assert relabelled.terms == ("Ours.",)
+    Path("labels/000.pts").unlink()
+    cli("label", "pictures", "--teacher", "dan.eam", "--out", "labels")
+    assert not Path("labels/000.pts").exists()
 
 
 def test_a_detector_that_won_stays_when_a_later_round_gains_nothing(make_pictures, monkeypatch, tmp_path):

@@ -182,3 +182,12 @@ def test_the_bundled_eye_network_stays_out_of_a_pipeline_that_is_free_of_its_ter
     assert np.isnan(readings([tracker.update(face.image) for _ in range(4)][-1][0])).all()
     for mixed in (own | {"eyes": "eyes"}, {"model": own["model"]}):
         assert np.isfinite(readings(find_faces(face.image, **mixed)[0])).all()
+
+
+def test_the_driver_monitor_counts_quick_blinks_apart_and_no_lost_face():
+    monitor = runpy.run_path(EXAMPLE)["Monitor"]()
+    usual = {"gaze": Gaze(0, 0), "openness": Openness(0.3, 0.3, 0)}
+    for frame, closure in enumerate([1, 0, 0] * 5 + [1, 1] + [None] * 5):
+        face = None if closure is None else SimpleNamespace(closure=Closure(closure, closure), **usual)
+        assert monitor.update(face, frame / 10) == []
+    assert monitor.blinks == 5

@@ -72,7 +72,7 @@ def fit(
     first = _restore(checkpoint, network, optimiser) if checkpoint else 0
     if first > schedule.steps:
         raise EdgeAlignError(
-            f"the checkpoint is at step {first:,}, past this run's {schedule.steps:,}. Give its --effort, or a higher one."
+            f"the checkpoint is at step {first:,}, past this run's {schedule.steps:,}. Give a higher --effort."
         )
     steps, on_gpu, early = range(first, schedule.steps), device.type == "cuda", _early_parameters(network)
     batches: DataLoader = DataLoader(

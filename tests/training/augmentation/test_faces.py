@@ -11,7 +11,7 @@ from edge_align.runtime.frames import as_complex, box_frame
 from edge_align.runtime.pixels import describe_image
 from edge_align.training.augmentation.accessories import Accessories
 from edge_align.training.augmentation.faces import Augmentation, CropFormat, FaceSampler
-from edge_align.training.augmentation.geometric import Geometric
+from edge_align.training.augmentation.geometric import Geometric, random_frames
 from edge_align.training.augmentation.photometric import Photometric
 from edge_align.training.augmentation.sensors import Sensors
 from edge_align.training.examples import Example
@@ -122,3 +122,10 @@ def test_streaks_are_as_common_for_tight_pictures_as_for_wide_ones(margin):
     sampler = sampler_of(image, (margin, margin, 60, 60), margin + 60 * np.eye(2), CropFormat(64, 2.4))
     pixels = sampler.draw(Augmentation(Geometric(cropped=0.5, reflected=1), CLEAN), 200, (0,)).pixels
     assert 0.17 < (abs(pixels[:, :, 0] - pixels[:, :, 1]) < 0.1).all(1).mean() < 0.33
+
+
+def test_a_roll_about_the_box_leaves_the_boxs_centre_in_place():
+    points, (origin, x_axis) = np.tile([-1, 1, 1j], (50, 1)), box_frame((0, 0, 2, 2))
+    centre, turn, _ = random_frames(points, points[0], Geometric(roll=1, about_box=1), np.random.default_rng(0))
+    middle = (1 + 1j - origin) / x_axis
+    np.testing.assert_allclose(centre + turn * middle, middle, atol=1e-9)

@@ -9,6 +9,7 @@ import pytest
 import edge_align
 from edge_align.converters.network_file import read_network, write_network
 from edge_align.data.images import read_image
+from edge_align.data.pts import format_pts
 from edge_align.runtime.onnx_backend import OnnxAligner
 from edge_align.training import checkpoint
 from edge_align.training.augmentation.faces import FaceSampler
@@ -123,6 +124,7 @@ def test_a_resumed_run_is_the_unbroken_one(houses, cli, refused, monkeypatch, tm
     assert "another run" in refused(*command, "--out", "broken.eam", "--resume", "--seed", "1")
     assert cli(*command, "--out", "broken.eam", "--resume").status == 0
     assert (tmp_path / "broken.eam").read_bytes() == (tmp_path / "whole.eam").read_bytes()
+    assert "higher --effort" in refused(*command, "--out", "broken.eam", "--resume", "--effort", "0.00001")
 
 
 def test_wrong_options_are_explained(houses, cli, refused, monkeypatch):
@@ -160,3 +162,19 @@ def test_a_slim_network_gains_a_visibility_head_and_keeps_its_heatmaps(make_pict
     found = edge_align.load("next.eam").measure(face.image, face.box)
     assert found.visibility[:17].max() + 0.05 < found.visibility[17:].min()  # They begin equal.
     assert abs(found.points - slim.align(face.image, face.box)).mean() < 0.03 * face.box[2]
+
+
+def test_a_checkpoint_passes_on_its_terms_and_resumes_from_another_folder(houses, cli):
+    command = ["train", "dsn-nano", houses / "train", "--width", "0.1", "--effort", "0.00005"]
+    cli(*command, "--terms", "Ask the lab first.", "--out", "first.eam")
+    cli(*command, "--start", "first.checkpoint", "--out", "next.eam")
+    assert cli(*command, "--start", Path("first.checkpoint").absolute(), "--out", "next.eam", "--resume").status == 0
+    assert "Ask the lab first." in edge_align.load("next.eam").card.terms
+
+
+def test_fine_tuning_without_occlusion_flags_keeps_the_visibility(make_pictures, face, cli, tmp_path):
+    for path in make_pictures(tmp_path / "faces", 12).glob("*.png"):
+        path.with_suffix(".pts").write_text(format_pts(edge_align.find_faces(read_image(path))[0].points))
+    cli("train", "dsn-nano", "faces", "--start", "dsn-nano", "--effort", "0.004", "--batch", "16", "--out", "my.eam")
+    before, after = (edge_align.load(each).measure(face.image, face.box).visibility for each in ("dsn-nano", "my.eam"))
+    assert after.mean() > before.mean() - 0.05
