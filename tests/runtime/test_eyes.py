@@ -164,7 +164,7 @@ def test_the_driver_monitor_sees_a_long_closure_in_dim_light_and_past_dropped_fr
 def test_a_shut_mouth_in_profile_is_no_yawn(shared_data, slim):
     faces = [slim.measure(*face[:2]) for face in chosen_faces(FaceChoice([shared_data / "aflw/test"], 200), Tally())]
     openness = np.array([face.openness for face in faces if abs(face.pose.yaw) > 70])
-    assert len(openness) > 10 and (openness > 0.6).mean() < 0.03
+    assert len(openness) > 10 and (openness[:, 2] > 0.5).mean() < 0.05 and openness.max() < 1
 
 
 def test_the_driver_monitor_runs(make_clip, tmp_path):

@@ -20,8 +20,8 @@ _TEMPLATE = np.array([38.3, 51.7, 73.5, 51.5, 56.0, 71.7, 41.5, 92.4, 70.7, 92.2
 _TEMPLATE_POINTS = len(_TEMPLATE) // 2
 _template = constant_table(((_TEMPLATE + 0.5) / 56 - 1).astype("<f4").tobytes(), complex64)
 _CROP_RADIUS = 1.3  # For other schemes than iBUG's, in the face's frame.
-# In the face's frame. 99 in 100 frontal faces have more, but widths fall to nothing as a head turns.
-_LEAST_EYE_WIDTH, _LEAST_MOUTH_WIDTH = 0.3, 0.49
+# In the face's frame. Faces within 30 degrees of frontal seldom have less, but in profile widths fall to nothing.
+_LEAST_EYE_WIDTH, _LEAST_MOUTH_WIDTH = 0.22, 0.48
 _HEAD_TOLERANCE = 12  # RMS, in millimetres.
 _MOST_SINE = 0.75  # Of the pitches that are tried.
 _IBUG_POINTS, _visibility_outputs = 68, constant_table(bytes(layout.VISIBILITY_OUTPUTS), uint8)
