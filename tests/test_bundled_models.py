@@ -13,6 +13,7 @@ from edge_align.adaptation.labelling import label_folder
 from edge_align.adaptation.teacher import find_teacher
 from edge_align.benchmarks.faces import labelled
 from edge_align.benchmarks.pipeline import given_errors
+from edge_align.benchmarks.published import errors_at_roll
 from edge_align.benchmarks.subjects import STUDENTS
 from edge_align.converters.graph_export import export_graph
 from edge_align.evaluation.evaluating import evaluate_model
@@ -64,10 +65,11 @@ def test_sizes(ert, slim):
         "detector": 1,
         "dsn-nano": 0.5,
         "dsn": 1,
+        "dsn-stn": 1.5,
     }
     for name, megabytes in limits.items():
         assert open_file(name).size <= megabytes * 1e6 and "non-commercial" in open_file(name).card.terms[0]
-    assert sum(path.stat().st_size for path in BUNDLED.glob("*.eam")) <= 25e6
+    assert sum(path.stat().st_size for path in BUNDLED.glob("*.eam")) <= 26.5e6
 
 
 @pytest.mark.parametrize(
@@ -108,8 +110,14 @@ def test_evaluate_measures_what_these_tests_do(shared_data, slim):
     assert score.error["inter-ocular"] == pytest.approx(error("dsn-slim", shared_data, "challenging"))
 
 
-def test_dsn_reaches_its_published_error(shared_data):
-    assert error("dsn", shared_data) <= 4.26
+@pytest.mark.parametrize(("model", "published"), [("dsn", 4.26), ("dsn-stn", 4.01)])
+def test_a_published_network_reaches_its_published_error(shared_data, model, published):
+    assert error(model, shared_data) <= published
+
+
+def test_the_transformer_removes_a_roll_of_90_degrees(shared_data):
+    aligner, faces = edge_align.load("dsn-stn"), labelled(shared_data / "300w/common")[::10]
+    assert errors_at_roll(aligner, faces, 90).mean() < 1.35 * errors_at_roll(aligner, faces, 0).mean()
 
 
 def test_the_most_accurate_student_reaches_the_published_cascade(shared_data):
