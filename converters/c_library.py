@@ -8,7 +8,7 @@ import numpy as np
 
 from edge_align.converters.cutting import chosen_landmarks, cut_card
 from edge_align.converters.export_folder import write_package
-from edge_align.converters.notice import notice, terms_of
+from edge_align.converters.notice import all_terms, notice
 from edge_align.converters.packages import android, apple, bare_metal, linux, web, windows
 from edge_align.converters.packages.parts import Parts
 from edge_align.converters.toolchain import Toolchain
@@ -84,5 +84,5 @@ def export_c(
     sizes = {name: len(files[name]) for name in sorted(files.keys() - kept) if not name.startswith(linux.PYTHON)}
     workspace = max(each.workspace_size for each in used[:-1])
     return ExportReport(
-        str(out), target.name, target.cpu, target.triple, sizes, workspace, terms_of(cards), file.card.rotation, kept
+        str(out), target.name, target.cpu, target.triple, sizes, workspace, all_terms(cards), file.card.rotation, kept
     )

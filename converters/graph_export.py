@@ -13,7 +13,7 @@ import numpy as np
 from edge_align.converters.cutting import chosen_landmarks, cut_card
 from edge_align.converters.detector_graphs import box_drift, detector_graphs
 from edge_align.converters.network_file import read_network
-from edge_align.converters.notice import notice, terms_of
+from edge_align.converters.notice import all_terms, notice
 from edge_align.data.faces import OpenPicture, Tally, each_picture
 from edge_align.data.pictures import find_pictures, thin_evenly
 from edge_align.data.portraits import portraits, warped_portrait
@@ -96,7 +96,7 @@ def export_graph(
 
     beside = tuple(map(str, files))[1:]
     report = GraphReport(
-        str(out), precision, len(files[out]), terms_of(cards), tally, beside=beside, rotation=file.card.rotation,
+        str(out), precision, len(files[out]), all_terms(cards), tally, beside=beside, rotation=file.card.rotation,
         left_out=left_out,
     )  # fmt: skip
     if own := checked.get(out):

@@ -28,5 +28,5 @@ def notice(cards: Sequence[Card]) -> bytes:
     return _RULE.join(["\n".join([*lines, ""]), *texts]).encode(errors="backslashreplace")
 
 
-def terms_of(cards: Sequence[Card]) -> tuple[str, ...]:
+def all_terms(cards: Sequence[Card]) -> tuple[str, ...]:
     return tuple(dict.fromkeys(term for card in cards for term in card.terms))

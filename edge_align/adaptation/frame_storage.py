@@ -22,8 +22,8 @@ from edge_align.data.pictures import DataSet, Picture
 from edge_align.data.video.frame import upright
 from edge_align.errors import EdgeAlignError
 from edge_align.files import read_text, write_atomically
+from edge_align.runtime.settings import ROTATIONS
 
-ROTATIONS = (0, 90, 180, 270)
 _SOURCE_FILE, _RECORD_FILE = "source.txt", "clip.record"
 _PART = re.compile(r".*\.[0-9a-f]{6}/part\d+(?=/\d+\.jpg)")
 

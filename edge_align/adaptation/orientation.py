@@ -10,13 +10,13 @@ from pathlib import Path
 import numpy as np
 
 from edge_align.adaptation.frame_selection import ClipOptions, find_videos, open_clip
-from edge_align.adaptation.frame_storage import ROTATIONS, clip_record, part_of_clip
+from edge_align.adaptation.frame_storage import clip_record, part_of_clip
 from edge_align.data.detection import Finder
 from edge_align.data.pictures import Picture, find_pictures
 from edge_align.errors import EdgeAlignError
 from edge_align.progress import progress
 from edge_align.runtime.finding import WEAK_STRICTNESS
-from edge_align.runtime.settings import Settings
+from edge_align.runtime.settings import ROTATIONS, Settings
 
 _PICTURES = 24
 _LEAST_GAP, _MOST_GAP = 8, 60  # Between the frames that are searched.
@@ -56,18 +56,18 @@ def find_rotation(images: Iterator[np.ndarray], finder: Finder, usual: int = 0) 
     detector, smallest_face = finder.model, finder.smallest_face
     if not detector:
         return 0
-    best, totals = {rotation: list[float]() for rotation in ROTATIONS}, dict.fromkeys(ROTATIONS, 0.0)
+    best = {rotation: list[float]() for rotation in ROTATIONS}
     for image in images:
         for rotation in ROTATIONS:
             found = detector.detect(image, smallest_face=smallest_face, rotation=rotation, strictness=WEAK_STRICTNESS)
             score = max((each.score for each in found), default=0)
             best[rotation] = nlargest(_BEST, [*best[rotation], score**4])  # Weak detections occur in any rotation.
-            totals[rotation] = sum(best[rotation])
             if rotation == 0 and score > _SURE:
                 break
-        *_, second, first = sorted(totals.values())
+        *_, second, first = sorted(map(sum, best.values()))
         if first > max(_CLEARLY_BETTER * second, _BEST / 2):
             break
+    totals = {rotation: sum(scores) for rotation, scores in best.items()}
     winner = max(totals, key=totals.__getitem__)
     return winner if totals[winner] > max(_CLEARLY_BETTER * totals[usual], 1) else usual
 

@@ -4,6 +4,8 @@ import json
 from dataclasses import asdict, dataclass, fields
 from typing import Any
 
+from edge_align.runtime.settings import ROTATIONS
+
 
 @dataclass(frozen=True)
 class Card:
@@ -33,7 +35,7 @@ class Card:
         if not isinstance(stored, dict) or not {"name", "kind", "scheme"} <= stored.keys():
             raise ValueError("the card lacks a name, kind or scheme")
         known: dict[str, Any] = {"rotation": stored.get("rotation", 0)}
-        if not isinstance(known["rotation"], int) or known["rotation"] not in (0, 90, 180, 270):
+        if not isinstance(known["rotation"], int) or known["rotation"] not in ROTATIONS:
             raise ValueError("the card's rotation is not 0, 90, 180 or 270")
         for field in (each for each in fields(cls) if each.name not in known):
             value = stored.get(field.name, field.default)

@@ -11,6 +11,8 @@ from edge_align.kernels import layout, records
 
 _FAR = 1e6
 
+ROTATIONS = (0, 90, 180, 270)
+
 
 class Camera(NamedTuple):
     """A pinhole camera's intrinsics, in the pixels of its frames as they are given."""
@@ -47,7 +49,7 @@ class Settings:
         _check("interval", self.interval, 1, layout.MAX_INTERVAL, Integral)
         if self.idle_interval is not None:
             _check("idle_interval", self.idle_interval, 1, layout.MAX_IDLE_INTERVAL, Integral)
-        if self.rotation not in (0, 90, 180, 270):
+        if self.rotation not in ROTATIONS:
             raise EdgeAlignError(f"the rotation must be 0, 90, 180 or 270, not {self.rotation!r}.")
         if self.smallest_face is not None:
             _check("smallest_face", self.smallest_face, layout.MIN_FACE, layout.MAX_BOX_SIDE)

@@ -25,8 +25,7 @@ class Checkpoint:
     def __init__(
         self, path: Path, run: str, strict: bool = False, interval: float | None = None, card: str = ""
     ) -> None:
-        self._facts = {"run": run} | ({"card": card} if card else {})
-        self._path, self._run, self._strict = path, run, strict
+        self._path, self._run, self._strict, self._card = path, run, strict, card
         self._interval = INTERVAL_SECONDS if interval is None else interval
         self._next_save = time.monotonic() + self._interval
 
@@ -38,7 +37,8 @@ class Checkpoint:
     def save(self, arrays: Mapping[str, np.ndarray], step: int = 0) -> None:
         """`arrays` must be C-contiguous, and `step` is the number of steps that are done."""
         began = time.monotonic()
-        write_atomically(self._path, save(dict(arrays), self._facts | {"step": str(step)}))
+        facts = {"run": self._run, "step": str(step)} | ({"card": self._card} if self._card else {})
+        write_atomically(self._path, save(dict(arrays), facts))
         self._next_save = began + max(self._interval, (time.monotonic() - began) / _MOST_TIME_SAVING)
 
     def load(self) -> tuple[dict[str, np.ndarray], int]:
