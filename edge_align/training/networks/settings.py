@@ -94,7 +94,7 @@ NETWORK_SETTINGS = {
     "dsn-slim": NetworkSettings(1_000_000, 128, _SLIM, 1.3, 96, ends_mildly=True),
     "dsn-medium": NetworkSettings(1_000_000, 96, _MEDIUM, 1.25, 144, passes=2),
     "dan": NetworkSettings(250_000, 32, _DAN, 1.25, 176, width=0.5, passes=2, rate=0.003),
-    "dinov2": NetworkSettings(250_000, 32, _DINOV2, 1.5, 200, passes=2, rate=0.0015),
+    "dinov2": NetworkSettings(250_000, 16, _DINOV2, 1.35, 176, passes=2, rate=0.0015),
     "dsn": NetworkSettings(250_000, 48, _UPRIGHT, _DSN_CONTEXT, 176, rate=0.003, ends_mildly=True),
     "dsn-stn": NetworkSettings(250_000, 48, _ROLLED, _DSN_CONTEXT, 176, rate=0.002, ends_mildly=True),
     "dsn-cascade": NetworkSettings(250_000, 48, _UPRIGHT, _DSN_CONTEXT, 176, rate=0.003, ends_mildly=True),

@@ -34,7 +34,7 @@ def test_it_learns_points_and_visibility_and_runs_from_int8_weights(unseen_house
     torch.manual_seed(0)
     network, sampler = (
         dinov2.Dinov2(mean, 1.5, visibility=True),
-        FaceSampler(examples, scheme, mean, CropFormat(224, 1.5)),
+        FaceSampler(examples, scheme, mean, CropFormat(dinov2.SIDE, 1.5)),
     )
     batch = sampler.draw(Augmentation(GEOMETRIC, Photometric()), 4, (0,))
     fit(network, lambda *_: batch, Schedule(320, 4, "muon", 0.02, 0.8), 0, torch.device("cpu"))
