@@ -24,26 +24,32 @@ class AnnotatedData:
     """The scenes of some data sets, and what a model's card should say of them."""
 
     def __init__(self, sources: Sequence[Path], tally: Tally) -> None:
-        self.scenes: list[Scene] = []
         self.descriptions: list[str] = []
         self.terms: dict[str, None] = {}
-        for source in sources:
-            marked = MarkedFaces(data := training_set(source))
-            work, faces = partial(_read, source, marked), 0
-            for picture, (scene, terms) in each_picture([data], work, tally, f"Reading {source.name}"):
-                tally.unlabelled += [] if scene else [str(picture.path)]
-                self.scenes += [scene] if scene else []
-                faces, self.terms = faces + (len(scene.sizes) if scene else 0), self.terms | dict.fromkeys(terms)
-            if not faces and not marked.as_heads:
-                raise EdgeAlignError(f"{source} marks no face to learn from.{tally.why_so_few()}")
-            self.descriptions.append(f"{faces:,} faces from {source.resolve().name}")
+        # A source is repeated to raise its weight. Its copies share their scenes, so that one can be held out whole.
+        read = {source: self._read_source(source, tally) for source in dict.fromkeys(sources)}
+        if not any(scene.complete for scenes in read.values() for scene in scenes):
+            read = {source: [replace(each, complete=True) for each in scenes] for source, scenes in read.items()}
+        self.scenes = [scene for source in sources for scene in read[source]]
         sizes = np.concatenate([[], *(scene.sizes for scene in self.scenes)])
         self.faces = int((sizes >= LEAST_FACE).sum())
         if self.faces < FEWEST_FACES:
             small = f" Another {len(sizes) - self.faces} are too small in their pictures. Cut those into parts."
             raise too_few_faces(sources, self.faces, tally, small * (len(sizes) > self.faces))
-        if not any(scene.complete for scene in self.scenes):
-            self.scenes = [replace(scene, complete=True) for scene in self.scenes]
+
+    def _read_source(self, source: Path, tally: Tally) -> list[Scene]:
+        marked, scenes = MarkedFaces(data := training_set(source)), list[Scene]()
+        for picture, (scene, terms) in each_picture(
+            [data], partial(_read, source, marked), tally, f"Reading {source.name}"
+        ):
+            tally.unlabelled += [] if scene else [str(picture.path)]
+            scenes += [scene] if scene else []
+            self.terms |= dict.fromkeys(terms)
+        faces = sum(len(scene.sizes) for scene in scenes)
+        if not faces and not marked.as_heads:
+            raise EdgeAlignError(f"{source} marks no face to learn from.{tally.why_so_few()}")
+        self.descriptions.append(f"{faces:,} faces from {source.resolve().name}")
+        return scenes
 
 
 def _read(source: Path, marked: MarkedFaces, opened: OpenPicture) -> tuple[Scene | None, list[str]]:

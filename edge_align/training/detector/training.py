@@ -48,9 +48,8 @@ def train_detector(
     start: ModelFile | None = None,
 ) -> bytes:
     """Train the proposal network, and then the refinement network on its hard negatives. Each has a checkpoint."""
-    validation = [scene for scene in scenes if scene.complete][9::10]
-    held_out = set(map(id, validation))
-    sampler = SceneSampler(with_variants([scene for scene in scenes if id(scene) not in held_out], seed), _PHOTOMETRIC)
+    training, validation = split_scenes(scenes)
+    sampler = SceneSampler(with_variants(training, seed), _PHOTOMETRIC)
     device, (width, optimiser, rate) = (
         choose_device(options.device),
         options.resolve(1, "muon", 0.005 if start else 0.01),
@@ -83,6 +82,13 @@ def train_detector(
     batches = sampler.tiles(max(round(1500 * share), 96), (0,)), draw(max(round(8000 * share), 500), (0,))
     method = f"trained by {optimiser} at a rate of {rate:g}; effort {effort:g}, width {width:g}, seed {seed}"
     return _to_model((proposal, refinement), batches, validation, replace(card, method=f"Two networks {method}."))
+
+
+def split_scenes(scenes: Sequence[Scene]) -> tuple[list[Scene], list[Scene]]:
+    """Hold out a tenth of the complete scenes for validation, with every repeat of them."""
+    validation = [*{id(scene): scene for scene in scenes if scene.complete}.values()][9::10]
+    held_out = set(map(id, validation))
+    return [scene for scene in scenes if id(scene) not in held_out], validation
 
 
 def _resampled(hard: Regions, sampler: SceneSampler, start: ModelFile, head: np.ndarray, seed: int) -> Regions:

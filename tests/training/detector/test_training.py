@@ -3,10 +3,13 @@ import numpy as np
 
 import edge_align
 from edge_align.converters.network_file import DETECTOR_TAGS, read_detector
+from edge_align.data.faces import Tally
 from edge_align.data.images import to_grey, write_image
 from edge_align.runtime.loading import open_file
+from edge_align.training.detector.annotated_data import AnnotatedData
 from edge_align.training.detector.networks import DetectorNetwork
 from edge_align.training.detector.samples import tone_curve
+from edge_align.training.detector.training import split_scenes
 from edge_align.training.networks.deployed import cell_features
 
 
@@ -64,3 +67,10 @@ def test_faces_too_small_to_learn_from_are_refused(refused, tmp_path):
         "\n".join(["image,left,top,width,height", *rows])
     )
     assert "12 are too small" in refused("train", "detector", "train", "--out", "small.eam")
+
+
+def test_a_repeated_folder_keeps_its_validation_pictures_out_of_training(tmp_path):
+    folder = draw_targets(tmp_path / "train", 23, 0)
+    training, validation = split_scenes(AnnotatedData([folder] * 3, Tally()).scenes)
+    assert (len(training), len(validation)) == (63, 2)
+    assert not any(np.array_equal(each.image, other.image) for each in training for other in validation)
