@@ -24,7 +24,7 @@ demo: setup
 	$(BIN)/edge-align distill --out demo/adapted.eam -- "$${IMAGES:-demo/simulated-camera}"
 
 # Two workers with one math thread each, as waiting threads would spin against the other worker.
-PYTEST := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist loadfile
+PYTEST := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder
 test: dev-setup
 	$(PYTEST) -m "not slow" $(PYTEST_FLAGS)
 

@@ -21,6 +21,7 @@ from edge_align.runtime.decoder import Decoder
 from edge_align.training.networks.architectures import Architecture
 
 SHARED = Path(__file__).parents[2] / "shared"
+LONGEST_FILES = {"test_versions", "test_harness", "test_bundled_models", "test_desktops", "test_docs", "test_training"}
 HOUSE = np.array([[-1, 1], [1, 1], [1, -0.2], [0, -1], [-1, -0.2]])
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
@@ -29,6 +30,11 @@ settings.load_profile("seeded")
 
 def pytest_addoption(parser):
     parser.addoption("--no-skips", action="store_true", help="count a skipped test as a failure")
+
+
+def pytest_collection_modifyitems(items):
+    """The longest files go first, so that neither worker is left with one of them at the end."""
+    items.sort(key=lambda item: item.path.stem not in LONGEST_FILES)
 
 
 @pytest.hookimpl(wrapper=True)
