@@ -86,8 +86,11 @@ def export_graph(
     }
     files: dict[Path, bytes] = {}
     for path, part in parts.items():
-        graphs = checked[path].contents if checked else _graphs(part, kind, int8=False)
-        files |= _named(path, [to_graph(file, kind, bool(checked), kept)] if kept and part is file else graphs, kind)
+        if kept and part is file:
+            graphs = [to_graph(file, kind, bool(checked), kept)]
+        else:
+            graphs = checked[path].contents if checked else _graphs(part, kind, int8=False)
+        files |= _named(path, graphs, kind)
     cards = [part.card for part in parts.values()]
     files[out.with_name(f"{out.name}.NOTICE")] = notice(cards)
     for path in files:
