@@ -57,7 +57,9 @@ def _terms(opened: OpenPicture, teacher: Teacher) -> tuple[str, ...]:
     path = opened.picture.path
     found, clip = not opened.picture.rows or part_of_clip(path), clip_record(path)
     of_boxes = clip.terms if clip else opened.finder.terms if found else ()
-    return tuple(dict.fromkeys((*teacher.terms, *of_boxes)))
+    # Frames that an early release chose keep their boxes, and only the journal knows on what terms.
+    earlier = opened.record.terms if opened.record and part_of_clip(path) and not clip else ()
+    return tuple(dict.fromkeys((*teacher.terms, *of_boxes, *earlier)))
 
 
 def _label_afresh(opened: OpenPicture, teacher: Teacher) -> list[Label]:

@@ -137,6 +137,9 @@ def test_a_label_folder_keeps_a_clips_rotation_and_its_boxes_terms(own_models, m
     assert card.rotation == 180 and set(card.terms) == {"Ours.", *open_file("dsn-slim").card.terms}
     next(Path("labels").rglob("clip.record")).write_text('{"rotation": 45, "terms": []}')
     assert "clip.record is damaged" in refused("distill", "labels", *own)
+    next(Path("labels").rglob("clip.record")).unlink()  # Early releases wrote none.
+    assert cli("distill", "labels", *own, "--rotate", "180").status == 0
+    assert edge_align.load("my.eam").card.terms == card.terms
 
 
 def test_a_rotation_is_found_after_an_empty_start_and_is_only_the_videos(make_clip, make_pictures, cli):
