@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
 from edge_align import EdgeAlignError
+from edge_align.converters.complete_faces import link_complete_faces
 from edge_align.converters.npz_labels import link_labelled_folder
 from edge_align.data import npz
 from edge_align.data.annotations.coco import write_coco
@@ -193,3 +194,13 @@ def test_a_mark_is_a_correction_and_distill_learns_from_a_partial_label(cli, mak
     assert cli(*label, "dsn-medium").json["own"] == 2 and "occluded" in marked.read_text()
     distill = ("distill", "labels", "--teacher", "dan", "--no-whole-network", "--out", "a.eam", "--json")
     assert cli(*distill).json["own_labels"] == 2
+
+
+def test_complete_faces_are_linked_without_the_others(points, tmp_path):
+    np.savez(tmp_path / "labels.npz", image=["a.png", "b.png"], points=[points, np.r_[[[np.nan] * 2], points[1:]]])
+    (tmp_path / "b.png").symlink_to(tmp_path / "a.png")
+    (tmp_path / "boxes.csv").write_text("image,left,top,width,height\na.png,5,6,90,90\nb.png,5,6,90,90\n")
+    link_complete_faces(tmp_path, out := tmp_path / "../complete")
+    (label,), data = labels_in(out), find_pictures(out)
+    assert len(data.pictures) == 1 and not data.problems and label.box.tolist() == [5, 6, 90, 90]
+    np.testing.assert_allclose(label.points, points, atol=1e-3)
