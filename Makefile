@@ -47,17 +47,20 @@ CREDIT := --credit "2,012 faces of 300W's training set (AFW, LFPW, HELEN), with 
 PITCH := build/pitch --credit "600 model-labelled tilted heads from Faces in the Wild and Pointing'04"
 AFLW := $(DATA)/aflw/train \
     --credit "11,666 faces of AFLW (Koestinger et al.) as cropped by Zhu et al., with MERL-RAV's points (Kumar, Marks et al.)"
+COMPLETE := build/aflw-complete \
+    --credit "4,360 faces of AFLW (Koestinger et al.) as cropped by Zhu et al., with MERL-RAV's points (Kumar, Marks et al.)"
 RENDERS := --credit "Renders of official portraits (US Government Publishing Office; Fonte: TSE, CC BY) on ICT-FaceKit's head (USC ICT, MIT), before Flickr scenes (CC BY 2.0)"
 EYES_CREDIT := --credit "2,012 faces of 300W's training set (AFW, LFPW, HELEN), with the iBUG group's points" \
     --credit "5,600 official portraits (US Government Publishing Office; Fonte: TSE, CC BY), model-labelled by MediaPipe"
 models: dev-setup
-	rm -rf build/wild build/renders build/eye-renders build/scenes build/models
+	rm -rf build/wild build/aflw-complete build/renders build/eye-renders build/scenes build/models
 	$(BIN)/python -m edge_align.converters.npz_labels $(DATA)/wild-labels.npz $(DATA)/wild build/wild
+	$(BIN)/python -m edge_align.converters.complete_faces $(DATA)/aflw/train build/aflw-complete
 	$(foreach name,pitch lowlight shadow,$(BIN)/edge-align label $(DATA)/domains/$(name)/unlabelled --out build/$(name) &&) true
 	$(BIN)/python -m edge_align.training.rendering $(DATA)/open build/renders --count 8000 --seed 1
 	mkdir build/scenes && cp $(DATA)/open/scenes/*.jpg build/scenes && echo image,left,top,width,height > build/scenes/faces.csv
-	$(TRAIN) ert $(DATA)/300w/train $(FACES) $(CREDIT) --effort 40 --name ert --out build/models/ert.eam
-	$(TRAIN) lbf $(DATA)/300w/train $(FACES) $(CREDIT) --effort 40 --name lbf --out build/models/lbf.eam
+	$(TRAIN) ert $(DATA)/300w/train $(FACES) $(CREDIT) $(COMPLETE) --effort 40 --name ert --out build/models/ert.eam
+	$(TRAIN) lbf $(DATA)/300w/train $(FACES) $(CREDIT) $(COMPLETE) --effort 40 --name lbf --out build/models/lbf.eam
 	$(TRAIN) dsn-slim $(foreach repeat,1 2 3 4,$(FACES) build/pitch build/pitch) $(CREDIT) $(PITCH) $(DATA)/aflw/train $(AFLW) \
 	    build/renders $(RENDERS) --effort 15 --name dsn-slim --out build/models/dsn-slim.eam
 	$(TRAIN) dsn-nano $(foreach repeat,1 2 3 4,$(FACES) build/pitch) $(CREDIT) $(PITCH) $(AFLW) \

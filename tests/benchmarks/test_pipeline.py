@@ -44,10 +44,10 @@ def test_the_detector_finds_hard_faces(shared_data):
         assert pipeline.pasted_recall(edge_align.load("detector"), faces, photos) >= 90
 
 
-@pytest.mark.parametrize("model", ["ert", "dsn-slim", pytest.param("dsn-medium", marks=pytest.mark.slow)])
+@pytest.mark.parametrize("model", ["lbf", "ert", "dsn-slim", pytest.param("dsn-medium", marks=pytest.mark.slow)])
 def test_detected_and_tight_boxes_do_as_well_as_the_given_ones(full, our_boxes, error_ratio, model):
     assert error_ratio(model, our_boxes) < 1.1
-    assert error_ratio(model, pipeline.tight_boxes(full), "tight" if model == "ert" else "ours") < 1.1
+    assert error_ratio(model, pipeline.tight_boxes(full)) < 1.1
 
 
 @pytest.mark.slow

@@ -89,15 +89,15 @@ def test_a_light_that_is_switched_changes_no_id(stage, model):
     assert keeps_its_id(model, [frame] * 20 + [frame // 5] * 5 + [side_lit] * 5 + [frame] * 5)
 
 
-@pytest.mark.parametrize(("model", "least"), [("dsn-slim", 19), ("ert", 10)])
+@pytest.mark.parametrize(("model", "least"), [("dsn-slim", 190), ("ert", 100)])
 def test_a_passing_hand_changes_few_ids(stage, model, least):
     """Only a model with a visibility head can tell a hand from another face."""
     kept = 0
-    for trial in range(24):
-        frame, height = stage((320 + trial % 5 + 240j, 120 + 2 * trial, 0)), 285 - 10 * (trial % 4)
+    for trial in range(240):
+        frame, height = stage((320 + trial % 5 + 240j, 120 + 0.4 * trial, 0)), 285 - 10 * (trial % 4)
         hands = [cv2.ellipse(frame.copy(), (x, height), (45, 32), 0, 0, 360, 170, -1) for x in range(200, 440, 12)]
         kept += keeps_its_id(model, [frame] * 20 + hands + [frame] * 5)
-    print(f"{model}: {kept} of 24 ids outlast a hand")
+    print(f"{model}: {kept} of 240 ids outlast a hand")
     assert kept >= least
 
 
