@@ -4,9 +4,11 @@ python -m edge_align.benchmarks.published train DATA OUT, or measure DATA MODEL.
 """
 
 import cmath
+import copy
 import json
 import zlib
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -23,6 +25,7 @@ from edge_align.evaluation.evaluating import evaluate_model
 from edge_align.files import write_atomically
 from edge_align.runtime.aligner import Aligner
 from edge_align.runtime.frames import as_complex, as_points
+from edge_align.runtime.graph_aligner import GraphAligner
 from edge_align.runtime.loading import load, model_path
 from edge_align.training.allocator import keep_freed_memory
 from edge_align.training.networks.settings import NetworkOptions, checkpoint_path
@@ -106,15 +109,22 @@ def measure(data: Path, models: list[str]) -> None:
     """Print each model's error on 300W, upright and rolled, and its time."""
     common = labelled(data / "300w/common", grey=False)
     full = common + labelled(data / "300w/challenging", grey=False)
-    rows = [["Model", "common", "challenging", "full", *(f"{roll}°" for roll in _ROLLS), "ms", "MB"]]
+    rows = [["Model", "common", "challenging", "full", *(f"{roll}°" for roll in _ROLLS), "ms", "MB", "full, run once"]]
     for model in models:
         aligner = load(model)
         by_roll = [errors_at_roll(aligner, full, roll) for roll in (0, *_ROLLS)]
         means = [each.mean() for each in (*np.split(by_roll[0], [len(common)]), *by_roll)]
         milliseconds = 1e3 * median_seconds(aligner.align, [face[:2] for face in common[:_TIMED_FACES]])
-        cells = [*means, milliseconds, model_path(model).stat().st_size / 1e6]
+        cells = [*means, milliseconds, model_path(model).stat().st_size / 1e6, _error_in_one_run(aligner, full)]
         rows.append([f"`{aligner.card.name}`", *(f"{cell:.2f}" for cell in cells)])
     print(markdown_table(rows))
+
+
+def _error_in_one_run(aligner: Aligner, faces: Sequence[Sample]) -> float:
+    """Return the error with no second pass and no mirrored crop, as the published networks were run."""
+    if isinstance(aligner := copy.copy(aligner), GraphAligner):
+        aligner.convention = replace(aligner.convention, passes=1, mirror=None)
+    return float(errors_at_roll(aligner, faces, 0).mean())
 
 
 def errors_at_roll(aligner: Aligner, faces: Sequence[Sample], degrees: float) -> np.ndarray:

@@ -28,6 +28,7 @@ FOLDERS = {
     "steep pitch": ["domains/pitch/test-steep"],
     "lowlight": ["domains/lowlight/test"],
 }
+SLOW_MODELS = "dan", "dsn-cascade"
 LANDMARK_MODELS = [name for name in bundled_names() if name not in ("detector", "eyes")]
 
 
@@ -66,16 +67,17 @@ def test_sizes(ert, slim):
         "dsn-nano": 0.5,
         "dsn": 1,
         "dsn-stn": 1.5,
+        "dsn-cascade": 3.5,
     }
     for name, megabytes in limits.items():
         assert open_file(name).size <= megabytes * 1e6 and "non-commercial" in open_file(name).card.terms[0]
-    assert sum(path.stat().st_size for path in BUNDLED.glob("*.eam")) <= 26.5e6
+    assert sum(path.stat().st_size for path in BUNDLED.glob("*.eam")) <= 29.5e6
 
 
 @pytest.mark.parametrize(
     ("model", "column"),
     [
-        pytest.param(model, column, marks=[pytest.mark.slow] * (model == "dan" and column != "challenging"))
+        pytest.param(model, column, marks=[pytest.mark.slow] * (model in SLOW_MODELS))
         for model in LANDMARK_MODELS
         for column in FOLDERS
     ],
@@ -110,7 +112,10 @@ def test_evaluate_measures_what_these_tests_do(shared_data, slim):
     assert score.error["inter-ocular"] == pytest.approx(error("dsn-slim", shared_data, "challenging"))
 
 
-@pytest.mark.parametrize(("model", "published"), [("dsn", 4.26), ("dsn-stn", 4.01)])
+@pytest.mark.parametrize(
+    ("model", "published"),
+    [("dsn", 4.26), ("dsn-stn", 4.01), pytest.param("dsn-cascade", 3.58, marks=pytest.mark.slow)],
+)
 def test_a_published_network_reaches_its_published_error(shared_data, model, published):
     assert error(model, shared_data) <= published
 

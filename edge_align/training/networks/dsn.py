@@ -53,6 +53,7 @@ class DsnConfig:
     batch_norm: bool = False  # After each wide convolution. Exports fold it into the weights.
     early_blocks: int = 0  # How many blocks of a DSN, and stages of the VGG16, count as `early_layers`.
     frames_eyes: bool = True  # Whether the transformer learns the eyes' frame, or the whole shape's.
+    mirrors_cascade: bool = False  # Whether a cascade's answer is averaged with that for the mirrored crop.
 
     def scaled(self, width: float) -> "DsnConfig":
         def scale(channels: Sequence[int]) -> tuple[int, ...]:
@@ -75,6 +76,7 @@ TAPERED = DsnConfig(
     batch_norm=True,
     early_blocks=2,
     frames_eyes=False,  # A turned head's eyes lie close together, so their frame would cut off its chin.
+    mirrors_cascade=True,  # No local network refits the jaw, and this steadies it.
 )
 
 
@@ -257,6 +259,7 @@ class DsnCascade(_Compound):
     def __init__(self, shapes: np.ndarray, groups: Sequence[Sequence[int]], context: float, config: DsnConfig) -> None:
         super().__init__(shapes, context, config)
         self.groups, self.jitter = [list(group) for group in groups], config.local_jitter
+        self.averages_mirror_image = config.mirrors_cascade
         self.regressor = Regressor(shapes, config.whole, context, config)
         mean = mean_shape(shapes)
         # Where each point lies among the whole-face network's points, followed by the local ones'.

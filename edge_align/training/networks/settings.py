@@ -97,7 +97,7 @@ NETWORK_SETTINGS = {
     "dinov2": NetworkSettings(250_000, 16, _DINOV2, 1.35, 176, passes=2, rate=0.0015),
     "dsn": NetworkSettings(250_000, 48, _UPRIGHT, _DSN_CONTEXT, 176, rate=0.003, ends_mildly=True),
     "dsn-stn": NetworkSettings(250_000, 48, _ROLLED, _DSN_CONTEXT, 176, rate=0.002, ends_mildly=True),
-    "dsn-cascade": NetworkSettings(250_000, 48, _UPRIGHT, _DSN_CONTEXT, 176, rate=0.003, ends_mildly=True),
+    "dsn-cascade": NetworkSettings(250_000, 48, _UPRIGHT, _DSN_CONTEXT, 176, passes=2, rate=0.003, ends_mildly=True),
 }
 PUBLISHED_SETTINGS = {
     kind: NetworkSettings(250_000, 16, _PUBLISHED, _DSN_CONTEXT, 176, width, optimiser="ranger")
