@@ -121,7 +121,7 @@ def measure(data: Path, models: list[str]) -> None:
 
 
 def _error_in_one_run(aligner: Aligner, faces: Sequence[Sample]) -> float:
-    """Return the error with no second pass and no mirrored crop, as the published networks were run."""
+    """Return the error with no second pass and no mirrored crop."""
     if isinstance(aligner := copy.copy(aligner), GraphAligner):
         aligner.convention = replace(aligner.convention, passes=1, mirror=None)
     return float(errors_at_roll(aligner, faces, 0).mean())
