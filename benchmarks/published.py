@@ -18,8 +18,9 @@ import typer
 from edge_align.benchmarks.faces import Sample, errors, labelled
 from edge_align.benchmarks.report import markdown_table
 from edge_align.benchmarks.suite import median_seconds
+from edge_align.converters.complete_faces import link_pictures
 from edge_align.converters.npz_labels import link_labelled_folder
-from edge_align.data.boxes import BOXES_FILE, BoxRow, format_boxes, read_boxes
+from edge_align.data.boxes import BOXES_FILE, BoxRow, read_boxes
 from edge_align.data.images import resample
 from edge_align.evaluation.evaluating import evaluate_model
 from edge_align.files import write_atomically
@@ -97,11 +98,9 @@ def _is_validation(name: str) -> bool:
 
 
 def _link(source: Path, rows: list[BoxRow], out: Path) -> None:
-    out.mkdir(parents=True)
-    for path in (source / row.image for row in rows):
-        for file in (path, path.with_suffix(".pts")):
-            (out / file.name).symlink_to(file.resolve())
-    (out / BOXES_FILE).write_bytes(format_boxes((row.image, *row.fields) for row in rows))
+    link_pictures(source, rows, out)
+    for path in ((source / row.image).with_suffix(".pts") for row in rows):
+        (out / path.name).symlink_to(path.resolve())
 
 
 @app.command()

@@ -4,11 +4,12 @@ python -m edge_align.converters.complete_faces FOLDER OUT
 """
 
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 
-from edge_align.data.boxes import BOXES_FILE, format_boxes, read_boxes
+from edge_align.data.boxes import BOXES_FILE, BoxRow, format_boxes, read_boxes
 from edge_align.data.npz import NPZ_FILE
 
 
@@ -17,12 +18,17 @@ def link_complete_faces(folder: Path, out: Path) -> None:
     with np.load(folder / NPZ_FILE) as file:
         complete = np.isfinite(file["points"]).all((1, 2))
         arrays = {name: file[name][complete] for name in file}
-    out.mkdir(parents=True)
+    names = set(arrays["image"])
+    link_pictures(folder, [row for row in read_boxes(folder / BOXES_FILE) if row.image in names], out)
     np.savez(out / NPZ_FILE, **arrays)
-    for name in (names := set(arrays["image"])):
-        (out / name).symlink_to((folder / name).resolve(strict=True))
-    rows = ((row.image, *row.fields) for row in read_boxes(folder / BOXES_FILE) if row.image in names)
-    (out / BOXES_FILE).write_bytes(format_boxes(rows))
+
+
+def link_pictures(folder: Path, rows: Sequence[BoxRow], out: Path) -> None:
+    """Make a folder of links to these rows' pictures, with their `boxes.csv`."""
+    out.mkdir(parents=True)
+    for row in rows:
+        (out / row.image).symlink_to((folder / row.image).resolve(strict=True))
+    (out / BOXES_FILE).write_bytes(format_boxes((row.image, *row.fields) for row in rows))
 
 
 if __name__ == "__main__":
