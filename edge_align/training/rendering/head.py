@@ -6,7 +6,7 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from edge_align.training.compiling import loop
-from edge_align.training.rendering.convention import evenly_spaced, with_ibug_lips
+from edge_align.training.rendering.convention import evenly_spaced, with_ibug_lips_and_lids
 from edge_align.training.rendering.rasteriser import ramp, vertex_normals
 
 IDENTITIES = 50
@@ -112,7 +112,7 @@ class Head:
         points = np.r_[(weights[..., None] * paths).sum(1), vertices[self.landmarks[17:]]]
         for half in (points[:9], points[8:17]):  # iBUG spaces each half of the jaw evenly in the picture.
             half[:] = evenly_spaced(half, sight[8, 0])
-        return with_ibug_lips(points)
+        return with_ibug_lips_and_lids(points)
 
 
 def _interpolate(values: np.ndarray, vertices: np.ndarray, weights: np.ndarray) -> np.ndarray:

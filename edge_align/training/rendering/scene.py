@@ -8,7 +8,7 @@ from numpy.random import Generator
 
 from edge_align.runtime.frames import box_around
 from edge_align.training.rendering import props
-from edge_align.training.rendering.convention import corrected_picks, with_ibug_lips
+from edge_align.training.rendering.convention import corrected_picks, with_ibug_lips_and_lids
 from edge_align.training.rendering.face import new_face, rotation_matrix
 from edge_align.training.rendering.head import Head
 from edge_align.training.rendering.lighting import lit
@@ -109,7 +109,7 @@ def render(head: Head, person: Person, scene: np.ndarray, pose: np.ndarray, side
 
 def as_photographed(portrait: np.ndarray, picks: np.ndarray, random: Generator) -> Render:
     """Label a portrait itself from its (70, 3) points, as renders are. Its pose, closure and gaze are unknown."""
-    points, irises = np.split(with_ibug_lips(corrected_picks(picks))[:, :2], [68])
+    points, irises = np.split(with_ibug_lips_and_lids(corrected_picks(picks))[:, :2], [68])
     unknown = np.full(3, np.nan)
     labels = Labels(points, np.zeros(len(points), bool), unknown, irises, unknown[:2], unknown[:2])
     return Render(portrait, _box(points, random), labels)

@@ -109,7 +109,9 @@ def test_portraits_are_labelled_as_renders_are(shared_data, tmp_path):
     data = LabelledData([tmp_path / "out"], Tally())
     assert not data.terms  # No detector had to find a box.
     ours, given = np.load(tmp_path / "out/labels.npz")["points"], np.array([each for _, each in renderer.portraits])
-    assert np.linalg.norm(ours - given[:, :68, :2], axis=2)[:, 30:48].mean() < 0.3
+    assert np.linalg.norm(ours - given[:, :68, :2], axis=2)[:, [*range(30, 37), 39, 42, 45]].mean() < 0.3
+    across = (ours[:, [37, 38, 41, 40], 0] - ours[:, [36], 0]) / (ours[:, [39], 0] - ours[:, [36], 0])
+    np.testing.assert_allclose(across.mean(0), [1 / 3, 2 / 3, 1 / 3, 2 / 3], atol=0.04)
     # The given jaw starts well below the eyes, and iBUG's level with them.
     below = [(each[:, [0, 16], 1] - each[:, [36, 45], 1]).mean() for each in (ours, given)]
     assert abs(below[0]) < 0.6 * below[1]
