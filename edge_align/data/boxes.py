@@ -91,6 +91,9 @@ def _rows(text: str, separator: str) -> Iterator[tuple[int, list[str]]]:
 def _columns(row: list[str]) -> list[int]:
     names = [cell.lower() for cell in row]
     found = [next((names.index(name) for name in known if name in names), -1) for known in _COLUMNS.values()]
+    # A flattened COCO table has the picture's width and height as well as the box's, which follow its corner.
+    if names[(after := found[2] + 1) : after + 2] == ["w", "h"]:
+        found[3:] = after, after + 1
     return [] if -1 in found else found
 
 

@@ -64,9 +64,16 @@ class Label:
         if self.places_box or not boxes:
             return same_face(self.points_box, boxes)
         # A few points do not show the face's size, so take the most central box that they lie in, or just outside.
-        table, centre = np.array(boxes), np.nanmean(self.points, 0)
-        offsets = abs((centre - table[:, :2]) / table[:, 2:] - 0.5).max(1)
+        offsets = self._offsets(np.array(boxes))
         return int(offsets.argmin()) if offsets.min() < 0.7 else None
+
+    def is_near(self, box: np.ndarray) -> bool:
+        """Whether the box could be this label's, however it is framed."""
+        return bool(self._offsets(box) < 1)
+
+    def _offsets(self, boxes: np.ndarray) -> np.ndarray:
+        """Return how far the points' centre is from each box's, as a share of its size."""
+        return abs((np.nanmean(self.points, 0) - boxes[..., :2]) / boxes[..., 2:] - 0.5).max(-1)
 
 
 def _read_label(picture: Picture, path: Path) -> Label:
@@ -148,7 +155,8 @@ class OpenPicture:
 
     def _annotated_label(self, face: Annotation) -> Label:
         marks, box = face.marks(), self.given_box(row) if (row := face.row) else None
-        return Label(marks[:, :2].astype(np.float32), box, visibility=visibility_of(marks))
+        label = Label(marks[:, :2].astype(np.float32), visibility=visibility_of(marks))
+        return replace(label, box=box) if box is not None and label.is_near(box) else label
 
     def _stored_label(self, path: Path) -> Label | None:
         assert self.picture.journal is not None
@@ -186,10 +194,11 @@ class OpenPicture:
         else:  # It may be a teacher's label, cut down.
             journal = self.picture.journal
             boxes = (journal and journal.boxes.get(self.picture.journal_name)) or (self.boxes if search else [])
-        index = 0 if alone and len(self.picture.rows) == 1 else label.face_among(boxes)
+        paired = alone and len(self.picture.rows) == 1 and label.is_near(boxes[0])
+        index = 0 if paired else label.face_among(boxes)
         if index is None and not label.places_box:
             raise EdgeAlignError(
-                f"{self.origin(label)} has too few points to place a box. Give its face a row in {BOXES_FILE}."
+                f"{self.origin(label)} has too few points to place a box. Draw one, or add it to {BOXES_FILE}."
             )
         terms = label.terms if self.picture.rows else (*label.terms, *self.finder.terms)
         return label if index is None else replace(label, box=boxes[index], terms=terms)

@@ -154,3 +154,66 @@ def test_cvats_plain_points_are_a_face(tmp_path):
     (tmp_path / "annotations.xml").write_text(f'<annotations><image name="a.png">{shapes}</image></annotations>')
     (label,) = labels_in(tmp_path)
     assert (label.points.tolist(), label.box.tolist()) == ([[1, 2], [9, 7]], [0, 0, 20, 30])
+
+
+def cvat(folder, *images):
+    (folder / "annotations.xml").write_text(f"<annotations>{''.join(images)}</annotations>")
+
+
+def test_a_missing_picture_does_not_move_labels_to_another_folder(tmp_path):
+    for name in ("train/0", "train/1", "train/2", "val/0", "val/1"):
+        picture(tmp_path / f"{name}.png")
+    pages = [Page(f"{index}.png", (40, 40), [(BOX, MARKS)]) for index in range(3)]
+    (path := tmp_path / "val.json").write_bytes(FORMATS["coco"].write(pages, 4))
+    assert {each.path.parent.name for each in find_pictures(path).pictures} == {"val"}
+    with pytest.raises(EdgeAlignError, match="is in both"):
+        find_pictures(path.rename(tmp_path / "faces.json"))
+
+
+def test_labelme_files_follow_pictures_that_were_renumbered_with_them(tmp_path):
+    for number in (1, 2, 3):
+        labelme(tmp_path / f"{number}.json", ("", [[number, 5], [9, 9]], 1, "points"), imagePath=f"{number - 1}.png")
+    assert [label.points[0, 0] for label in labels_in(tmp_path)] == [0.5, 1.5, 2.5]
+
+
+@pytest.mark.parametrize("count", [7, 9])
+def test_a_list_with_a_point_too_few_or_too_many_spoils_only_its_own_picture(tmp_path, count):
+    for name, points in (("a", 8), ("b", count), ("c", 8)):
+        labelme(tmp_path / f"{name}.json", ("face", [[at, 2 * at] for at in range(points)], None, "points"))
+    first, bad, last = map(OpenPicture, find_pictures(tmp_path).pictures)
+    assert len(first.unboxed_labels[0].points) == len(last.unboxed_labels[0].points) == 8
+    with pytest.raises(EdgeAlignError, match=rf"b\.json has a list of {count} points, not 8"):
+        bad.boxed_labels(search=False)
+
+
+def test_numbers_within_names_sort_by_value(tmp_path):
+    labelme(tmp_path / "a.json", *((f"p{at}", [[at + 0.5, at]], None, "point") for at in range(12)))
+    assert labels_in(tmp_path)[0].points[:, 0].tolist() == list(range(12))
+
+
+def test_a_coco_file_with_no_point_in_view_does_not_mark_occlusion():
+    content = json.loads(SAMPLES["annotations.json"])
+    content["annotations"][0]["keypoints"][2::3] = [1, 0, 1, 1]
+    np.testing.assert_array_equal(faces_in(json.dumps(content).encode(), "a.json")["a.png"], [MARKS * (1, 1, 0)])
+
+
+def test_a_cvat_projects_subsets_and_a_videos_frames_find_their_pictures(tmp_path):
+    picture(tmp_path / "images/Train/frame_0.PNG"), picture(tmp_path / "images/Test/frame_0.PNG")
+    image = '<image name="frame_0" subset="{}"><points points="{},2;9,7"/></image>'
+    cvat(tmp_path, image.format("Train", 1.5), image.format("Test", 2.5))
+    assert [label.points[0, 0] for label in labels_in(tmp_path)] == [2, 1]
+
+
+def test_cvats_other_skeletons_are_not_faces(tmp_path):
+    picture(tmp_path / "a.png")
+    points = '<points label="0" points="1,2"/><points label="1" points="9,7"/>'
+    skeletons = (f'<skeleton label="{label}">{points}</skeleton>' for label in ("hand", "Face"))
+    cvat(tmp_path, '<image name="a.png">', *skeletons, "</image>")
+    assert len(labels_in(tmp_path)) == 1
+
+
+def test_a_lone_label_does_not_take_another_faces_box(tmp_path):
+    marks, box = ("", [[2, 2], [8, 8]], 1, "points"), ("face", [[25, 25], [35, 35]], 2, "rectangle")
+    labelme(tmp_path / "a.json", marks, box)
+    (label,) = OpenPicture(*find_pictures(tmp_path).pictures).boxed_labels(search=False)
+    assert label.box is None

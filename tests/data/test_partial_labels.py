@@ -14,6 +14,7 @@ from edge_align.converters.npz_labels import link_labelled_folder
 from edge_align.data import npz
 from edge_align.data.annotations.coco import write_coco
 from edge_align.data.annotations.records import Page
+from edge_align.data.boxes import format_boxes
 from edge_align.data.faces import OpenPicture
 from edge_align.data.heads import MarkedFaces
 from edge_align.data.images import write_image
@@ -196,11 +197,12 @@ def test_a_mark_is_a_correction_and_distill_learns_from_a_partial_label(cli, mak
     assert cli(*distill).json["own_labels"] == 2
 
 
-def test_complete_faces_are_linked_without_the_others(points, tmp_path):
+def test_complete_faces_are_linked_without_the_others(points, face, tmp_path):
     np.savez(tmp_path / "labels.npz", image=["a.png", "b.png"], points=[points, np.r_[[[np.nan] * 2], points[1:]]])
     (tmp_path / "b.png").symlink_to(tmp_path / "a.png")
-    (tmp_path / "boxes.csv").write_text("image,left,top,width,height\na.png,5,6,90,90\nb.png,5,6,90,90\n")
+    box = [str(round(side)) for side in face.box]
+    (tmp_path / "boxes.csv").write_bytes(format_boxes([["a.png", *box], ["b.png", *box]]))
     link_complete_faces(tmp_path, out := tmp_path / "../complete")
     (label,), data = labels_in(out), find_pictures(out)
-    assert len(data.pictures) == 1 and not data.problems and label.box.tolist() == [5, 6, 90, 90]
+    assert len(data.pictures) == 1 and not data.problems and label.box.tolist() == list(map(int, box))
     np.testing.assert_allclose(label.points, points, atol=1e-3)

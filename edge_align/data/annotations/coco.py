@@ -30,6 +30,8 @@ def read_coco(content: dict[str, Any], origin: str) -> Document:
     document, names = Document("coco"), dict[str, list[str]]()
     for image in images.values():
         document.faces_of(image["file_name"])
+    # Some tools, such as MMPose, write 1 for every labelled point.
+    marks_occlusion = any(float(v) == 2 for each in content["annotations"] for v in (each.get("keypoints") or [])[2::3])
     for each in content["annotations"]:
         category, values = str(each.get("category_id")), each.get("keypoints") or []
         if is_set(each.get("iscrowd")) or not (category in faces if faces else values):
@@ -41,7 +43,7 @@ def read_coco(content: dict[str, Any], origin: str) -> Document:
         if values and len(values) != 3 * len(names[category]):
             raise ValueError(f"a face of {image['file_name']} lacks an x, y and v for each of its category's keypoints")
         triples = zip(names.get(category, ()), values[::3], values[1::3], map(float, values[2::3]), strict=False)
-        parts = [Part(name, x, y, v == 1) for name, x, y, v in triples if v > 0]
+        parts = [Part(name, x, y, marks_occlusion and v == 1) for name, x, y, v in triples if v > 0]
         # Tools fill in `bbox` with the points' own bounds, which would leak the truth into a score, or frame a brow.
         box = each.get("bbox") if category in faces and 6 * len(parts) <= len(values) else None
         box = None if box and parts and _bounds_only(box, parts) else box

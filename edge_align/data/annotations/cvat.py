@@ -15,7 +15,6 @@ from edge_align.data.annotations.records import (
     Page,
     Part,
     is_set,
-    numbered,
     part_name,
 )
 from edge_align.data.schemes import edges_of
@@ -26,18 +25,22 @@ SKELETON_FILE = "cvat-labels.json"
 def read_cvat(root: Element, origin: str) -> Document:
     if root.find("track") is not None:
         raise ValueError("it holds video tracks, so export it as CVAT for images")
-    document = Document("cvat")
-    for image in root.findall("image"):
+    document, images = Document("cvat"), root.findall("image")
+    faces_only = any(map(_is_face, root.iterfind("image/skeleton")))
+    # A project keeps each subset's pictures in a folder of its own, and their names may repeat.
+    names, places = ({tuple(map(each.get, keys)) for each in images} for keys in (["name"], ["name", "subset"]))
+    for image in images:
         groups, name = Groups(), image.attrib["name"]
+        name = f"{image.attrib['subset']}/{name}" if len(places) > len(names) else name
         for index, shape in enumerate(image):
             group = shape.get("group_id") if shape.get("group_id") != "0" else None
             whole_face = f"shape {index}" if group is None or group in groups.parts else group
             if shape.tag == "skeleton":
                 parts = list(map(_part, shape.findall("points")))
-                if any(part.x != "nan" for part in parts):
+                if any(part.x != "nan" for part in parts) and (_is_face(shape) or not faces_only):
                     groups.parts[whole_face] = parts
             elif shape.tag == "points" and ";" in (text := shape.attrib["points"]):
-                groups.parts[whole_face] = numbered(pair.partition(",")[::2] for pair in text.split(";"))
+                groups.add_list(whole_face, (pair.partition(",")[::2] for pair in text.split(";")))
             elif shape.tag == "points":
                 groups.parts[group].append(_part(shape))
             elif shape.tag == "box":
@@ -45,6 +48,10 @@ def read_cvat(root: Element, origin: str) -> Document:
                 groups.add_box(group, shape.get("label", ""), corners)
         document.faces_of(name).extend(groups.faces(f"{origin}: {name}", (image.get("width"), image.get("height"))))
     return document
+
+
+def _is_face(shape: Element) -> bool:
+    return shape.get("label", "").strip().lower() == FACE
 
 
 def _part(element: Element) -> Part:

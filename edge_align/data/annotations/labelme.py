@@ -11,7 +11,6 @@ from edge_align.data.annotations.records import (
     Page,
     Part,
     is_set,
-    numbered,
     part_name,
     parts_of,
 )
@@ -27,7 +26,7 @@ def read_labelme(content: dict[str, Any], origin: str) -> Document:
             occluded = described or is_set((shape.get("flags") or {}).get("occluded"))
             groups.parts[group].append(Part(part_name(shape["label"]), x, y, occluded))
         elif kind == "points":
-            groups.parts[f"shape {index}" if group is None else group] += numbered((x, y) for x, y in shape["points"])
+            groups.add_list(f"shape {index}" if group is None else group, ((x, y) for x, y in shape["points"]))
         elif kind == "rectangle":
             groups.add_box(group, shape["label"], shape["points"])
     size = content.get("imageWidth"), content.get("imageHeight")

@@ -1,13 +1,14 @@
 """From label files to the paths of their pictures, and to one order of landmarks for them all."""
 
 import os
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
 
 from edge_align.data.annotations.formats import FORMAT_NAMES, parse_annotations, read_content
 from edge_align.data.annotations.records import Annotation, Document, in_order
+from edge_align.data.images import IMAGE_SUFFIXES
 from edge_align.errors import EdgeAlignError
 
 # COCO, CVAT and WFLW do not say which folder their names start from. These are tried in turn, from the file's.
@@ -56,13 +57,20 @@ def landmark_names(documents: Sequence[Document]) -> tuple[str, ...]:
     if documents[0].names:
         return documents[0].names
     faces = (face for document in documents for faces in document.images.values() for face in faces)
-    names = in_order({part.name for face in faces for part in face.parts})
+    sets = Counter(frozenset(part.name for part in face.parts) for face in faces if face.parts)
+    names = in_order(frozenset[str]().union(*sets))
+    for usual, count in sets.most_common(1):  # A few names that most faces lack are slips, and spoil only their own.
+        if 2 * count > sets.total() and len(names) <= 1.25 * len(usual) and _counts_up(in_order(usual)):
+            return in_order(usual)
     numbers = tuple(filter(str.isdecimal, names))
     if documents[0].format == "imglab" or 2 * len(numbers) <= len(names):
         return names
     # Numbers with gaps are a few of iBUG's. A stray name among numbers is refused in its own face.
-    counted = numbers in (tuple(map(str, range(first, first + len(numbers)))) for first in (0, 1))
-    return _IBUG_NAMES if not counted and set(numbers) <= set(_IBUG_NAMES) else numbers
+    return _IBUG_NAMES if not _counts_up(numbers) and set(numbers) <= set(_IBUG_NAMES) else numbers
+
+
+def _counts_up(names: tuple[str, ...]) -> bool:
+    return names in (tuple(map(str, range(first, first + len(names)))) for first in (0, 1))
 
 
 def _located(documents: Mapping[Path, Document]) -> Iterator[Located]:
@@ -70,16 +78,22 @@ def _located(documents: Mapping[Path, Document]) -> Iterator[Located]:
     for path, document in documents.items():
         root = path.parent if document.format in ("imglab", "labelme") else _root(path, list(document.images))
         for image, faces in document.images.items():
-            place = labelme_picture(path, image) if document.format == "labelme" else root / image
             if faces:
+                place = labelme_picture(path, image) if document.format == "labelme" else _picture(root, image)
                 yield place, image, [replace(face, names=names) for face in faces]
 
 
 def labelme_picture(path: Path, image: str) -> Path:
-    """The picture is where the file says, or else beside it: the two are often moved or renamed together."""
-    name = PurePosixPath(image)
-    places = (path.parent / image, path.parent / name.name, path.parent / f"{path.stem}{name.suffix}")
-    return next(filter(is_file, places), places[0])
+    """The file's own name and folder count too, as it is often renamed or moved together with its picture."""
+    stated = path.parent / image
+    names = f"{path.stem}{PurePosixPath(image).suffix}", stated.name
+    return next(filter(is_file, (folder / name for name in names for folder in (stated.parent, path.parent))), stated)
+
+
+def _picture(root: Path, image: str) -> Path:
+    """CVAT lists a video's frames without their suffix."""
+    suffixes = () if PurePosixPath(image).suffix else (*IMAGE_SUFFIXES, *map(str.upper, IMAGE_SUFFIXES))
+    return next(filter(is_file, (root / f"{image}{suffix}" for suffix in suffixes)), root / image)
 
 
 def is_file(path: Path) -> bool:
@@ -92,15 +106,14 @@ def is_file(path: Path) -> bool:
 
 def _root(path: Path, images: list[str]) -> Path:
     sample = images[:: len(images) // _SAMPLED_NAMES + 1]
-
-    def score(root: Path) -> tuple[int, bool]:
-        return sum(is_file(root / name) for name in sample), root.name in path.stem
-
     for patterns in _ROOTS:
         found = [root for each in patterns for root in path.parent.glob(each)] if patterns else [path.parent]
-        scores = {root: score(root) for root in (Path(os.path.abspath(each)) for each in found)}  # noqa: PTH100
-        highest = max(scores.values(), default=None)
-        best = sorted(root for root in scores if scores[root][0] and scores[root] == highest)
+        roots = (Path(os.path.abspath(each)) for each in found)  # noqa: PTH100
+        counts = {root: sum(is_file(_picture(root, name)) for name in sample) for root in roots}
+        # A few missing pictures must not decide between folders that use the same names, as video frames do.
+        least = max(counts.values(), default=0) / 2
+        likely = sorted(root for root in counts if counts[root] > least)
+        best = [root for root in likely if root.name in path.stem] or likely
         if len(best) == 1:
             return best[0] if patterns else path.parent
         if best:

@@ -8,6 +8,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -39,6 +40,7 @@ class Annotation:
     offset: float = 0.0  # The file's coordinate of the first pixel's centre.
     by_dlib: bool = False
     names: tuple[str, ...] = ()  # Of all the data set's points, in landmark order.
+    by_order: bool = False  # Whether only their order names its points, so that a gap would shift the later ones.
 
     @property
     def row(self) -> BoxRow | None:
@@ -54,6 +56,10 @@ class Annotation:
     def marks(self) -> np.ndarray:
         if len(self.names) > MAX_LANDMARKS:
             raise EdgeAlignError(f"{self.origin} has {len(self.names)} points, not 2 to {MAX_LANDMARKS}. Fix the file.")
+        if self.by_order and len(self.parts) != len(self.names):
+            raise EdgeAlignError(
+                f"{self.origin} has a list of {len(self.parts)} points, not {len(self.names)}. Draw each, in order."
+            )
         free = {name: index for index, name in enumerate(self.names)}
         marks = np.tile([np.nan, np.nan, 0], (len(free), 1))
         for name, x, y, occluded in self.parts:
@@ -115,8 +121,12 @@ def part_name(label: Any) -> str:
 
 
 def in_order(names: Iterable[str]) -> tuple[str, ...]:
-    """Sort by name, and numbers by value."""
-    return tuple(sorted(names, key=lambda name: (len(name), name) if name.isdecimal() else (99, name)))
+    """Numbers come first. They sort by value, within a name too."""
+    return tuple(sorted(names, key=lambda name: (not name.isdecimal(), re.sub(r"\d+", _padded, name), name)))
+
+
+def _padded(digits: re.Match[str]) -> str:
+    return digits[0].zfill(9)
 
 
 def numbered(points: Iterable[Sequence[Any]]) -> list[Part]:
@@ -133,6 +143,11 @@ class Groups:
     def __init__(self) -> None:
         self.parts: dict[Any, list[Part]] = defaultdict(list)
         self._boxes: list[tuple[Any, bool, list[float]]] = []
+        self._by_order: set[Any] = set()
+
+    def add_list(self, group: Any, points: Iterable[Sequence[Any]]) -> None:
+        self.parts[group] += numbered(points)
+        self._by_order.add(group)
 
     def add_box(self, group: Any, label: str, corners: Iterable[Sequence[Any]]) -> None:
         table = np.array(list(corners), float).reshape(-1, 2)
@@ -148,9 +163,11 @@ class Groups:
         for key, parts in groups.items():
             if len(parts) > 2 and len({part.name for part in parts}) == 1:  # Only their order tells these apart.
                 groups[key] = numbered(part[1:] for part in parts)
+                self._by_order.add(key)
         boxes = {group: box for group, _, box in self._boxes if group is not None and group in groups}
         spare = [box for group, is_face, box in self._boxes if is_face and group not in boxes]
         if len(groups) == len(spare) == 1 and not boxes:
             boxes = {next(iter(groups)): spare.pop()}
-        faces = [(parts, boxes.get(group)) for group, parts in groups.items()] + [([], box) for box in spare]
-        return [Annotation(origin, parts, box, size, CORNER_ORIGIN) for parts, box in faces]
+        face = partial(Annotation, origin, size=size, offset=CORNER_ORIGIN)
+        marked = [face(parts, boxes.get(key), by_order=key in self._by_order) for key, parts in groups.items()]
+        return marked + [face([], box) for box in spare]
