@@ -61,6 +61,12 @@ def driver(faces: list[edge_align.Face]) -> edge_align.Face | None:
     return max(faces, key=lambda face: face.box[2], default=None)
 
 
+def video_seconds(capture: cv2.VideoCapture) -> float:
+    """A raw H.264 recording has no timestamps, so its frames are counted."""
+    counted = (capture.get(cv2.CAP_PROP_POS_FRAMES) - 1) / (capture.get(cv2.CAP_PROP_FPS) or 30)
+    return capture.get(cv2.CAP_PROP_POS_MSEC) / 1000 or counted
+
+
 if __name__ == "__main__":
     source, *road = sys.argv[1:] or ["0"]
     capture = cv2.VideoCapture(int(source) if source.isdecimal() else source)
@@ -70,7 +76,7 @@ if __name__ == "__main__":
     tracker, monitor = edge_align.Tracker(), Monitor(tuple(map(float, road or (0, 0))))
     start, printed = time.monotonic(), None
     while (read := capture.read())[0]:
-        now = time.monotonic() - start if source.isdecimal() else capture.get(cv2.CAP_PROP_POS_MSEC) / 1000
+        now = time.monotonic() - start if source.isdecimal() else video_seconds(capture)
         alerts = monitor.update(driver(tracker.update(read[1], now)), now)
         state = monitor.blinks, alerts, now // 10  # PERCLOS is printed at least every 10 seconds.
         if state != printed:

@@ -18,6 +18,7 @@ if not capture.isOpened():
 tracker = edge_align.Tracker()
 while (read := capture.read())[0]:
     # A live frame was taken just now, which is the default.
-    for face in tracker.update(read[1], None if live else capture.get(cv2.CAP_PROP_POS_MSEC) / 1000):
+    seconds = None if live else capture.get(cv2.CAP_PROP_POS_FRAMES) / (capture.get(cv2.CAP_PROP_FPS) or 30)
+    for face in tracker.update(read[1], seconds):
         (yaw, pitch, roll), blinking = face.pose, all(each > 0.8 for each in face.closure)
         print(f"face {face.id}: yaw {yaw:+3.0f} pitch {pitch:+3.0f} roll {roll:+3.0f}{' blink' * blinking}")
