@@ -98,5 +98,5 @@ def _output_folders(data_sets: list[DataSet], out: Path) -> dict[Path, Path]:
             folder = (base / picture.name).parent
             folders[picture.path] = folder = distinct.setdefault(folder, folder)
             if (other := claimed.setdefault((folder, picture.stem), picture.path)) != picture.path:
-                raise EdgeAlignError(f"{picture.path} and {other} would share one output. Align them in separate runs.")
+                raise EdgeAlignError(f"{picture.path} and {other} would share one output. Give each its own --out.")
     return folders
