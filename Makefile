@@ -69,7 +69,7 @@ models: dev-setup
 	    --start build/models/dsn-slim.eam --name dsn-trees --out build/models/dsn-trees.eam
 	$(TRAIN) dsn-medium $(FACES) $(CREDIT) $(PITCH) --effort 2 --name dsn-medium --out build/models/dsn-medium.eam
 	$(TRAIN) dan $(DATA)/300w/train $(FACES) $(CREDIT) $(PITCH) --effort 0.88 --rate 0.0015 --name dan \
-	    --scout build/models/dsn-slim.eam \
+	    --initialiser build/models/dsn-slim.eam \
 	    $(foreach stage,first second,--start $(WEIGHTS)/dan.$(stage).safetensors) --freeze first --freeze feature_image \
 	    $(foreach layer,0 1 3 4,--freeze second.body.$(layer)) --out build/models/dan.eam
 	$(TRAIN) detector $(DATA)/frames/train build/scenes $(DATA)/300w/train build/wild $(DATA)/aflw/train build/renders \

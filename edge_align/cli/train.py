@@ -27,7 +27,7 @@ def train(
     start: Annotated[
         list[str] | None, Option(help="A slim model, detector, checkpoint or safetensors. dsn-trees: its network.")
     ] = None,
-    scout: Annotated[
+    initialiser: Annotated[
         str | None, Option(help="dan, dinov2: a slim network as its initialiser, so that it runs only once.")
     ] = None,
     freeze: Annotated[list[str] | None, Option(help="Networks: a part that does not learn.")] = None,
@@ -54,13 +54,13 @@ def train(
         raise BadParameter("--width, --optimiser, --rate, --batch, --start, --freeze and --device are for networks.")
     if trees and not 0.01 <= effort <= 50:
         raise BadParameter("for trees, --effort is 0.01 to 50.")
-    if scout and kind not in ("dan", "dinov2"):
-        raise BadParameter("--scout is for dan and dinov2.")
+    if initialiser and kind not in ("dan", "dinov2"):
+        raise BadParameter("--initialiser is for dan and dinov2.")
     if width and kind == "dinov2":
         raise BadParameter("a dinov2 has its pretrained backbone's width.")
     if not trees:
         keep_freed_memory()
-    report = train_model(kind, data, out, effort, name, terms, credit or (), seed, network, scout)
+    report = train_model(kind, data, out, effort, name, terms, credit or (), seed, network, initialiser)
     output.warn_tally(report.tally)
     faces = plural(report.faces, "face") + (f" with {report.landmarks} landmarks" if report.landmarks else "")
     uses = "--start or " * (kind != "detector") + "a longer --resume"

@@ -55,7 +55,7 @@ def train_model(
     began, tally, options, saved = time.perf_counter(), Tally(), options or NetworkOptions(), checkpoint_path(out)
     inputs = [*sources, *map(model_path, [*options.start, *([initialiser] if initialiser else [])])]
     check_output(out, inputs, (".eam",))
-    option, named = ("--scout", [initialiser]) if initialiser else ("--start", list(options.start))
+    option, named = ("--initialiser", [initialiser]) if initialiser else ("--start", list(options.start))
     parent = _open_initialiser(named, option) if initialiser or kind == REFINED else None
     if kind not in TREE_KINDS:
         with needing(f"training a {kind}", "torch onnx", "train"):

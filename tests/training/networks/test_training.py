@@ -63,8 +63,10 @@ def test_a_run_ends_with_milder_augmentation(houses, cli, monkeypatch):
 def test_an_initialiser_leaves_a_dan_one_run_and_passes_on_its_terms(houses, cli, refused, monkeypatch):
     small = [houses / "train", "--width", "0.06", "--effort", "0.0001"]
     assert cli("train", "dsn-slim", *small, "--terms", "The initialiser's.", "--out", "slim.eam").status == 0
-    assert "name it with --scout" in refused("train", "dan", *small, "--scout", "dsn-slim", "--out", "dan.eam")
-    assert cli("train", "dan", *small, "--scout", "slim.eam", "--out", "dan.eam").status == 0
+    assert "name it with --initialiser" in refused(
+        "train", "dan", *small, "--initialiser", "dsn-slim", "--out", "dan.eam"
+    )
+    assert cli("train", "dan", *small, "--initialiser", "slim.eam", "--out", "dan.eam").status == 0
     assert cli("export", "dan.eam", "--out", "alone.onnx").status == 0
     assert "The initialiser's." in edge_align.load("dan.eam").card.terms
     runs, infer = [], OnnxAligner.infer
