@@ -27,7 +27,7 @@ class LayerWriter(SectionWriter):
         super().__init__(sizeof(NetworkHeader) + sizeof(LayerRecord) * (len(layers) + 1))
         offsets, tensor_bytes = _plan_workspace(model, live_after)
         self.header = NetworkHeader(layers=len(layers) + 1, tensor_bytes=tensor_bytes)
-        self._records, self.residuals = [LayerRecord(side=model.side, channels=1)], b""
+        self._records, self.residuals = [LayerRecord(side=model.side, channels=1, opcode=layout.BOUNDED_WEIGHTS)], b""
         for layer, each, offset in zip(layers, filters, [*offsets[1:], 0], strict=True):
             scales, weights, biases = each.quantised()
             errors = each.weights / scales[:, None, None, None] - weights

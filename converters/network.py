@@ -9,7 +9,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from edge_align.kernels.layout import INPUT_STEPS_PER_SIGMA, MAX_ACTIVATION, Opcode
+from edge_align.kernels.layout import BOUNDED_RUN, INPUT_STEPS_PER_SIGMA, MAX_ACTIVATION, MAX_WEIGHT_SUM, Opcode
 from edge_align.runtime.decoder import Decoder
 from edge_align.runtime.graph_aligner import Convention
 
@@ -37,11 +37,14 @@ class Filters:
     biases: np.ndarray
     skip_gain: float = 0.0
 
-    def quantised(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    def quantised(self, bounded: bool = True) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Return each output channel's scale, and its int8 weights and int32 bias in units of that scale."""
         # Where the weights are near zero, the scale still keeps the bias and the skip's weight in range.
         least = np.maximum((abs(self.biases) + 1) / 2**22, self.skip_gain / 2**14)
-        scales = np.maximum(abs(self.weights).max((1, 2, 3)) / 127, least)
+        largest, room = abs(self.weights).max((1, 2, 3)), MAX_WEIGHT_SUM - 2  # Rounding 4 weights may add 2.
+        # The largest weight is a whole number of steps, so that a stored network quantises to the same again.
+        steps = np.floor(room * largest / np.maximum(largest_sums(self.weights), 1e-30)) if bounded else 127
+        scales = np.maximum(largest / np.clip(steps, 1, 127), least)
         # The skip's gain is made a whole multiple of the scale, so that it adds exactly.
         skip_weights = np.floor(self.skip_gain / scales)
         scales = np.where(skip_weights > 0, self.skip_gain / np.maximum(skip_weights, 1), scales).astype(np.float32)
@@ -50,9 +53,20 @@ class Filters:
 
     def quantised_for(self, input_scale: float) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
         """As TFLite and ONNX store them: the int8 weights, their scales, the int32 biases and their scales."""
-        scales, weights, _ = replace(self, skip_gain=0).quantised()
+        scales, weights, _ = replace(self, skip_gain=0).quantised(bounded=False)
         bias_scales = scales * np.float32(input_scale)
         return weights, scales, (self.biases / bias_scales).round().astype(np.int32), bias_scales
+
+
+def largest_sums(weights: np.ndarray) -> np.ndarray:
+    """Return each output channel's largest sum of the weights of one sign that a 16-bit accumulator may meet.
+
+    Of a run of 8 weights, ARM sums the even or the odd ones, and x86 the first or the second pair of each 4.
+    """
+    rows = weights.reshape(*weights.shape[:2], -1).astype(float)
+    runs = np.pad(rows, [(0, 0), (0, 0), (0, -rows.shape[2] % BOUNDED_RUN)]).reshape(len(rows), -1, 2, 2, 2)
+    by_sign = np.concatenate([runs, -runs], 1).clip(0).sum(2)
+    return np.maximum(by_sign.sum(2), by_sign.sum(3)).max((1, 2))
 
 
 def branch_quantisation(maximum: float, skip_maximum: float) -> tuple[float, int]:

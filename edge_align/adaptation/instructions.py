@@ -6,7 +6,7 @@ from edge_align.runtime.model_file import ModelFile
 from edge_align.training.trees.cascade import Cascade
 
 # Fitted to counts under QEMU. docs/performance.md lists the inner loops.
-_PER_MULTIPLY_ADD, _PER_CROP_PIXEL = 0.272, 95  # The second covers decoding too.
+_PER_MULTIPLY_ADD, _PER_CROP_PIXEL = 0.242, 95  # The second covers decoding too.
 _PER_STAGE, _PER_PIXEL, _PER_DENOISED_PIXEL = 4200, 10.4, 41
 _PER_NODE, _PER_LEAF_WEIGHT, _PER_BASIS_WEIGHT = 8.5, 0.27, 0.47
 

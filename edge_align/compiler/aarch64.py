@@ -2,26 +2,10 @@
 
 from llvmlite import ir
 
-from edge_align.compiler.tile_builder import POINTER, WORD, Builder, TileBuilder, Value, vector
+from edge_align.compiler.tile_builder import TileBuilder, Value, vector
 
 _BYTES, _HALVES, _WORDS = vector(16, 8), vector(8, 16), vector(4, 32)
-
-
-def _stepped(code: TileBuilder, pointer: Value, count: int) -> Value:
-    """`pointer + count`, hidden from the optimiser by empty assembly, so that the load before it post-increments."""
-    return code.asm(ir.FunctionType(POINTER, [POINTER]), "", "=r,0", [code.after(pointer, count)], True)
-
-
-def _barrier(code: TileBuilder) -> None:
-    """This emits only a label, across which LLVM's schedulers move nothing."""
-    code.intrinsic("codeview.annotation", ir.VoidType(), code.module.add_metadata([]))
-
-
-def _pinned(code: TileBuilder, values: list[Value]) -> list[Value]:
-    """The same values, computed at this point. LLVM would overlap products until it ran out of registers."""
-    values = [code.asm(ir.FunctionType(each.type, [each.type]), "", "=w,0", [each], True) for each in values]
-    _barrier(code)
-    return values
+_PRODUCTS = ("{v8}", "{v9}", "{v10}", "{v11}")  # Left to choose, LLVM scatters them where `ld4` needs four in a row.
 
 
 def _load_pairs(code: TileBuilder, load: str, pointer: Value, count: int) -> list[Value]:
@@ -36,7 +20,7 @@ def _products(code: TileBuilder, weights: list[Value], inputs: Value) -> list[Va
 
 def _widen(code: TileBuilder, sums: list[Value], products: list[Value]) -> None:
     pairs = [code.intrinsic("aarch64.neon.saddlp.v4i32.v8i16", _WORDS, each) for each in products]
-    sums[:] = _pinned(code, list(map(code.add, sums, pairs)))
+    sums[:] = code.pinned(list(map(code.add, sums, pairs)))
 
 
 def neon(code: TileBuilder) -> None:
@@ -45,25 +29,26 @@ def neon(code: TileBuilder) -> None:
     `ld4` parts the first two of each 4 weights from the last two, and the even channels from the odd. Products are
     widened only after the next loads, so that an in-order core has work while it waits for those.
     """
-    groups, waiting = min(code.depth // 4, 2), None
+    groups, sums, products = min(code.depth // 4, 2), list[Value](), list[Value]()
     for _ in range(code.depth // 4 // groups):
         weights: list[list[Value]] = []
         for pixel in code.pixels:
             for group in range(groups):
                 if pixel == 0:
                     weights.append(_load_pairs(code, "ld4", code.weights, 4))
-                    code.weights = _stepped(code, code.weights, 64)
+                    code.weights = code.stepped(code.weights, 64)
                 if group == 0:
                     inputs = _load_pairs(code, f"ld{2 * groups}r", code.inputs[pixel], 2 * groups)
-                    code.inputs[pixel] = _stepped(code, code.inputs[pixel], 4 * groups)
-                _barrier(code)
-                if waiting:
-                    _widen(code, *waiting)
-                first = _pinned(code, _products(code, weights[group][::2], inputs[2 * group]))
+                    code.inputs[pixel] = code.stepped(code.inputs[pixel], 4 * groups)
+                code.barrier()
+                accumulates = code.bounded and group > 0
+                if products and not accumulates:
+                    _widen(code, sums, products)
+                first = _products(code, weights[group][::2], inputs[2 * group])
+                first = code.pinned(list(map(code.add, products, first)) if accumulates else first)
                 last = _products(code, weights[group][1::2], inputs[2 * group + 1])
-                waiting = code.sums[pixel], _pinned(code, list(map(code.add, first, last)))
-    if waiting:
-        _widen(code, *waiting)
+                sums, products = code.sums[pixel], code.pinned(list(map(code.add, first, last)), _PRODUCTS)
+    _widen(code, sums, products)
 
 
 def part(code: TileBuilder) -> None:
@@ -74,7 +59,7 @@ def part(code: TileBuilder) -> None:
 
 def merge(code: TileBuilder) -> None:
     """And back. It is pinned, or LLVM would use `st2`, whose need for adjacent registers makes the loop spill."""
-    code.sums = [_pinned(code, [*_zipped(code, *sums[::2]), *_zipped(code, *sums[1::2])]) for sums in code.sums]
+    code.sums = [code.pinned([*_zipped(code, *sums[::2]), *_zipped(code, *sums[1::2])]) for sums in code.sums]
 
 
 def _zipped(code: TileBuilder, first: Value, second: Value) -> list[Value]:
@@ -83,7 +68,7 @@ def _zipped(code: TileBuilder, first: Value, second: Value) -> list[Value]:
 
 def _read_inputs(code: TileBuilder) -> list[Value]:
     words = [code.read(pointer, vector(code.depth // 4, 32)) for pointer in code.inputs]
-    code.inputs = [_stepped(code, pointer, code.depth) for pointer in code.inputs]
+    code.inputs = [code.stepped(pointer, code.depth) for pointer in code.inputs]
     return words
 
 
@@ -133,13 +118,3 @@ def smmla(code: TileBuilder) -> None:
                 operands = map(code.as_bytes, (pairs[pixel // 2][half], zipped[pixel % 2]))
                 sums[register] = code.intrinsic("aarch64.neon.smmla.v4i32.v16i8", _WORDS, sums[register], *operands)
     code.weights = code.after(code.weights, 16 * code.depth)
-
-
-def activations(code: Builder, values: Value) -> Value:
-    """Converting to fixed point with 24 fraction bits saturates at 128, and leaves the integer in the top byte."""
-    convert = "aarch64.neon.vcvtfp2fxs.v4i32.v4f32"
-    parts = [code.intrinsic(convert, _WORDS, each, WORD(24)) for each in code.split(values, 4)]
-    for kind in (_HALVES, _BYTES):
-        parts = [code.bitcast(each, kind) for each in parts]
-        parts = [code.shuffle(range(1, 2 * len(kind), 2), *parts[at : at + 2]) for at in range(0, len(parts), 2)]
-    return code.intrinsic("smax.v16i8", _BYTES, parts[0], _BYTES(0))

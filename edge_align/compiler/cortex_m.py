@@ -9,11 +9,6 @@ from edge_align.compiler.tile_builder import WORD, TileBuilder, Value, vector
 _GROUP_BYTES = 64  # 16 channels' weights for 4 inputs.
 
 
-def _advance(code: TileBuilder) -> None:
-    code.weights = code.after(code.weights, 16 * code.depth)
-    code.inputs = [code.after(each, code.depth) for each in code.inputs]
-
-
 def helium(code: TileBuilder) -> None:
     """`vmladav` sums 16 products into a core register, so one channel's weights are gathered from 4 groups."""
     words, groups = vector(4, 32), code.depth // 4
@@ -37,7 +32,7 @@ def helium(code: TileBuilder) -> None:
                 total = code.intrinsic("arm.mve.vmldava.v16i8", WORD, *[WORD(0)] * 4, weights, xs)
                 products = code.insert_element(products, total, WORD(lane))
             sums[quad] = code.add(sums[quad], products)
-    _advance(code)
+    code.advance()
 
 
 def dsp(code: TileBuilder) -> None:
@@ -59,4 +54,4 @@ def dsp(code: TileBuilder) -> None:
                     totals[pixel] = code.intrinsic("arm.smlad", WORD, *pair, totals[pixel])
         for sums, total in zip(code.sums, totals, strict=True):
             sums[channel] = code.bitcast(total, vector(1, 32))
-    _advance(code)
+    code.advance()

@@ -77,7 +77,7 @@ class LayerRecord(Record):
     rows: int32  # The filter's.
     columns: int32
     stride: uint16
-    opcode: uint16
+    opcode: uint16  # The input has none, and holds the network's flags here.
     side: int32
     channels: int32
     workspace_offset: uint32

@@ -66,6 +66,8 @@ BOX_PER_BLUR, MAX_BLUR = 750, 3
 TENSOR_SLACK = 16  # Bytes after each tensor that vector loads and stores may touch.
 CROP_BORDER = 2  # The input tensor's padding. Other tensors have 1.
 MAX_ACTIVATION = 127  # Activations have 7 bits, so that every processor's 16-bit sums are exact.
+# A network's flag that its weights are bounded: 4 products fit in 16 bits, and not only 2. See docs/model-format.md.
+BOUNDED_WEIGHTS, BOUNDED_RUN, MAX_WEIGHT_SUM = 1, 8, 32767 // MAX_ACTIVATION
 INPUT_ZERO_POINT = 64
 INPUT_SIGMAS = 3.2  # The standard deviations each side of the mean that the quantised input spans.
 INPUT_STEPS_PER_SIGMA = MAX_ACTIVATION / 2 / INPUT_SIGMAS

@@ -60,4 +60,4 @@ PYTHON_IMPORTS: Signatures = {
 # The kernels only declare these. The compiler links in each target's definitions.
 MULTIPLY_ADD, PACK, UNPACK = "edge_align.multiply_add", "edge_align.pack", "edge_align.unpack"
 ACTIVATIONS = "edge_align.activations"
-TILE_PIXELS, TILE_DEPTH = "edge_align.tile_pixels", "edge_align.tile_depth"
+TILE_PIXELS, TILE_DEPTH, BOUNDED_DEPTH = "edge_align.tile_pixels", "edge_align.tile_depth", "edge_align.bounded_depth"

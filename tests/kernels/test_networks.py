@@ -9,6 +9,7 @@ from scipy.special import expit
 
 from edge_align import EdgeAlignError
 from edge_align.converters import onnx_graph, tflite
+from edge_align.converters.network import Filters
 from edge_align.converters.network_file import read_network, write_network
 from edge_align.kernels import layout
 from edge_align.kernels.file_records import HeadEntry
@@ -51,12 +52,9 @@ def plain_layers(model, crop):
     return tensors[-1], tensors[model.summary].ravel()
 
 
-@settings(max_examples=25)
-@given(networks)
-def test_the_convolutions_are_exact(random_network, shape):
-    model = random_network(**shape)
+def assert_exact(model, seed):
     # Pixels as far above their mean as below it, so that standardising them is exact too.
-    random = np.random.default_rng(shape["seed"])
+    random = np.random.default_rng(seed)
     signs = random.permutation(np.arange(model.side**2) % 2 * 2 - 1).reshape(model.side, -1)
     steps = round(99 / (99 + 1) * layout.INPUT_STEPS_PER_SIGMA)
     last, summary = run_layers(opened(model), layout.Tag.NETWORK, [-1, model.summary], 128 + 99.0 * signs[None])
@@ -64,6 +62,39 @@ def test_the_convolutions_are_exact(random_network, shape):
     assert last.max() > 20
     np.testing.assert_array_equal(last[0], expected[0])
     np.testing.assert_array_equal(summary[0, 0, 0], expected[1])
+
+
+@settings(max_examples=25)
+@given(networks)
+def test_the_convolutions_are_exact(random_network, shape):
+    assert_exact(random_network(**shape), shape["seed"])
+
+
+@pytest.fixture(params=["bounded", "as first released"])
+def near_overflow(request, random_network, monkeypatch):
+    """A network with inputs of 127 to large weights of one sign, in each pattern that a 16-bit sum can meet."""
+    if request.param != "bounded":
+        monkeypatch.setattr(layout, "BOUNDED_WEIGHTS", 0)
+        monkeypatch.setattr("edge_align.converters.network.MAX_WEIGHT_SUM", 10_000)
+    model = random_network(0)
+    first, second, *others = model.filters
+    runs = [np.resize(each, 16) for each in ([1, 0], [0, 1], [1, 1, 0, 0], [0, 0, 1, 1], [-1, 0], [0, 0, -1, -1])]
+    weights = second.weights / 50 + np.resize(runs, (16, 16))[:, None, None] / 10
+    saturated = replace(first, biases=first.biases + 140)
+    second = replace(second, weights=weights, biases=60 - 125 * weights.sum((1, 2, 3)))
+    return replace(model, filters=(saturated, second, *others))
+
+
+def test_no_16_bit_sum_overflows(near_overflow):
+    assert_exact(near_overflow, 0)
+
+
+@pytest.mark.parametrize(("target", "emulator"), [("cortex-a9", "qemu-arm"), ("aarch64", "qemu-aarch64")])
+def test_no_16_bit_sum_overflows_on_arm(need, cli, near_overflow, tmp_path, target, emulator):
+    need(emulator)
+    (tmp_path / "my.eam").write_bytes(write_network(near_overflow, Card("", "", "")))
+    (run,) = cli("bench", "my.eam", "--target", target, "--no-dlib", "--limit", "2", "--json").json["runs"]
+    assert run["rows"][0]["desktop_difference_px"] == 0
 
 
 @settings(max_examples=25)
@@ -76,8 +107,8 @@ def test_the_kernels_decode_as_numpy_does(random_network, face, shape):
         file.library, describe_image(face.image, None), centre, x_axis * model.decoder.context, model.side
     )
     tensors = run_layers(file, layout.Tag.NETWORK, [-1, model.summary], crop[None])
-    step = abs(model.decoder.heatmaps).max(0) / 127
-    decoder = replace(model.decoder, heatmaps=np.round(model.decoder.heatmaps / step) * step)
+    scales, weights, _ = Filters(model.decoder.heatmaps.T[:, None, None], np.zeros(file.landmarks)).quantised()
+    decoder = replace(model.decoder, heatmaps=weights[:, 0, 0].T * scales)
     expected = as_points(centre + x_axis * decoder.points(*tensors)[0])
     np.testing.assert_allclose(KernelAligner(file).align(face.image, box), expected, atol=0.05)
 

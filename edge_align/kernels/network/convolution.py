@@ -32,6 +32,14 @@ class Window(NamedTuple):
     band_rows: int32  # Output rows in a band.
     band_step: int32  # From one band's corner to the next's.
     starts: Ints  # From a band's corner to that of each of its output pixels.
+    bounded: bool  # Whether the network's weights are.
+
+
+class Step(NamedTuple):
+    """Which version of `tiles.multiply_add` to use. It must be a constant once the kernels are inlined."""
+
+    depth: int32  # The inputs of each pixel that it takes.
+    bounded: bool
 
 
 @kernel
@@ -57,7 +65,8 @@ def window_of(network: NetworkHeader, layer: LayerRecord, workspace: Bytes, star
         starts[band_rows * side + spare] = 0
     padding = padding_of(layer.rows, stride) * source.pitch + padding_of(layer.columns, stride) * source.channels
     row_bytes, band_step = row_bytes_of(layer.columns, source.channels), int32(band_rows * stride * source.pitch)
-    return Window(advance(source.first, -padding), source.pitch, layer.rows, row_bytes, band_rows, band_step, starts)
+    corner, bounded = advance(source.first, -padding), layer_at(network, 0).opcode & layout.BOUNDED_WEIGHTS != 0
+    return Window(corner, source.pitch, layer.rows, row_bytes, band_rows, band_step, starts, bounded)
 
 
 @kernel
@@ -67,29 +76,29 @@ def depth_of(window: Window) -> int32:
 
 
 @kernel
-def sum_window(window: Window, weights: Weights, sums: tiles.Tile, inputs: tiles.Tile, depth: int32) -> tiles.Tile:
+def sum_window(window: Window, weights: Weights, sums: tiles.Tile, inputs: tiles.Tile, step: Step) -> tiles.Tile:
     """Add the products under the filter to each pixel's accumulators. The weights are (rows, row_bytes / 4, 16, 4)."""
-    sums, rows = tiles.pack(sums, weights, inputs, depth)[0], window.rows
+    sums, rows = tiles.pack(sums, weights, inputs, step.depth, step.bounded)[0], window.rows
     while True:
         left = window.row_bytes
         while True:
-            sums, weights, inputs = tiles.multiply_add(sums, weights, inputs, depth)
-            left = int32(left - depth)
+            sums, weights, inputs = tiles.multiply_add(sums, weights, inputs, step.depth, step.bounded)
+            left = int32(left - step.depth)
             if left == 0:
                 break
         inputs, rows = tiles.advance_all(inputs, window.pitch - window.row_bytes), int32(rows - 1)
         if rows == 0:
-            return tiles.unpack(sums, weights, inputs, depth)[0]
+            return tiles.unpack(sums, weights, inputs, step.depth, step.bounded)[0]
 
 
 @kernel
 def sum_band(
-    window: Window, corner: Bytes, pixels: int32, weights: Weights, biases: Ints, out: Ints, size: int, depth: int32
+    window: Window, corner: Bytes, pixels: int32, weights: Weights, biases: Ints, out: Ints, size: int, step: Step
 ) -> None:
     starts = window.starts
     while pixels > 0:
         tile = tiles.start_tile(load(biases, 0, 16), size)
-        tiles.store_tile(out, sum_window(window, weights, tile, tiles.tile_inputs(tile, corner, starts), depth))
+        tiles.store_tile(out, sum_window(window, weights, tile, tiles.tile_inputs(tile, corner, starts), step))
         starts, out, pixels = advance(starts, size), advance(out, 16 * size), int32(pixels - size)
 
 
@@ -97,10 +106,13 @@ def sum_band(
 def sum_tiles(
     window: Window, corner: Bytes, pixels: int32, weights: Weights, biases: Ints, out: Ints, size: int
 ) -> None:
-    if depth_of(window) == 16:  # Decided out here, so that each case is compiled by itself.
-        sum_band(window, corner, pixels, weights, biases, out, size, int32(16))
+    # Decided out here, so that each case is compiled by itself.
+    if window.bounded and tiles.bounded_depth() and window.row_bytes & tiles.bounded_depth() - 1 == 0:
+        sum_band(window, corner, pixels, weights, biases, out, size, Step(tiles.bounded_depth(), True))
+    elif depth_of(window) == 16:
+        sum_band(window, corner, pixels, weights, biases, out, size, Step(int32(16), False))
     else:
-        sum_band(window, corner, pixels, weights, biases, out, size, int32(4))
+        sum_band(window, corner, pixels, weights, biases, out, size, Step(int32(4), False))
 
 
 @separate_kernel
@@ -117,7 +129,8 @@ def accumulate(window: Window, corner: Bytes, pixels: int32, weights: Weights, b
 @separate_kernel
 def accumulate_one(window: Window, weights: Weights, biases: Ints, out: Ints) -> None:
     """The same for a layer with one output pixel, which cannot fill a tile."""
-    tiles.store_tile(out, sum_window(window, weights, (load(biases, 0, 16),), (window.corner,), depth_of(window)))
+    step = Step(depth_of(window), False)
+    tiles.store_tile(out, sum_window(window, weights, (load(biases, 0, 16),), (window.corner,), step))
 
 
 @kernel

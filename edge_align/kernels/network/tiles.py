@@ -10,7 +10,15 @@ from numba.extending import intrinsic
 from edge_align.kernels.primitives.pointers import Typed
 from edge_align.kernels.primitives.records import WORD
 from edge_align.kernels.primitives.vectors import VectorType
-from edge_align.kernels.signatures import ACTIVATIONS, MULTIPLY_ADD, PACK, TILE_DEPTH, TILE_PIXELS, UNPACK
+from edge_align.kernels.signatures import (
+    ACTIVATIONS,
+    BOUNDED_DEPTH,
+    MULTIPLY_ADD,
+    PACK,
+    TILE_DEPTH,
+    TILE_PIXELS,
+    UNPACK,
+)
 
 Tile: TypeAlias = Any  # A tuple with one item for each pixel: its accumulators, or a pointer to its inputs.
 
@@ -30,19 +38,21 @@ def _constant(name: str) -> Any:
 
 def _step(name: str) -> Any:
     @intrinsic
-    def step(typing: Any, tile: Any, weights: Any, inputs: Any, depth: Any) -> Typed:
+    def step(typing: Any, tile: Any, weights: Any, inputs: Any, depth: Any, bounded: Any) -> Typed:
         result = types.Tuple((tile, weights, inputs))
 
         def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
             return _call_primitive(builder, f"{name}.{len(tile)}", context.get_value_type(result), args)
 
-        return result(tile, weights, inputs, types.int32), emit
+        return result(tile, weights, inputs, types.int32, types.boolean), emit
 
     return step
 
 
 # Constants once the target is known: a tile's pixels (2, 4 or 8), and the most inputs of each in one step (4 or 16).
 tile_pixels, tile_depth = _constant(TILE_PIXELS), _constant(TILE_DEPTH)
+# The inputs in a step that makes use of bounded weights (8 or 16), or 0 if the target has no such step.
+bounded_depth = _constant(BOUNDED_DEPTH)
 # Add `depth` inputs times (depth / 4, 16, 4) weights to each pixel's sums. Returns the tile and the advanced pointers.
 multiply_add = _step(MULTIPLY_ADD)
 # With the same arguments and results: put the sums in the order in which `multiply_add` keeps them, and back.
