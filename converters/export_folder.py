@@ -28,10 +28,8 @@ def write_package(files: Files, examples: Collection[str], target: Target, out: 
     present = {name: _digest((out / name).read_bytes()) for name in earlier if (out / name).is_file()}
     digests = {name: _digest(content) for name, content in files.items()}
     kept = [name for name in files if present.get(name) not in (None, earlier.get(name), digests[name])]
-    if changed := [name for name in kept if name not in examples]:
-        raise EdgeAlignError(
-            f"{out / changed[0]} has changed since it was exported. Delete it, or choose another --out."
-        )
+    if changed := ", ".join(name for name in kept if name not in examples):
+        raise EdgeAlignError(f"{out} has changed since it was exported. Delete {changed}, or choose another --out.")
     manifest = json.dumps({"target": target.name, "files": digests}, indent=1).encode()
     write_together({out / _MANIFEST: manifest} | {out / name: files[name] for name in files if name not in kept})
     for name in present.keys() - files.keys():  # Such as a library that holds the last export's model.

@@ -42,7 +42,7 @@ class Filters:
         # Where the weights are near zero, the scale still keeps the bias and the skip's weight in range.
         least = np.maximum((abs(self.biases) + 1) / 2**22, self.skip_gain / 2**14)
         largest, room = abs(self.weights).max((1, 2, 3)), MAX_WEIGHT_SUM - 2  # Rounding 4 weights may add 2.
-        # The largest weight is a whole number of steps, so that a stored network quantises to the same again.
+        # The largest weight is a whole number of steps, so that a stored channel nearly always keeps its scale.
         steps = np.floor(room * largest / np.maximum(largest_sums(self.weights), 1e-30)) if bounded else 127
         scales = np.maximum(largest / np.clip(steps, 1, 127), least)
         # The skip's gain is made a whole multiple of the scale, so that it adds exactly.

@@ -6,6 +6,8 @@ from llvmlite import ir
 
 from edge_align.compiler.tile_builder import WORD, TileBuilder, Value, vector
 
+# LLVM's register coalescer allows a block few loads of several registers for each 100 instructions, and then adds
+# copies. Empty labels count as instructions. 200 of them are too few, and 400 are enough.
 _PADDING = 500
 
 
@@ -36,19 +38,19 @@ def neon(code: TileBuilder) -> None:
 
     The 4 registers of products take turns, so that an in-order core has work while it waits for one.
     """
-    # LLVM allows a block only so many loads of several registers for each 100 instructions, and then adds copies.
     for _ in range(_PADDING):
         code.barrier()
     inputs = list[list[Value]]()
     for half in range(2):
         products = [list[Value]() for _ in code.pixels]
         for start in range(0, code.depth, 4):
-            is_last = start + 4 == code.depth
-            weights, rewinds = _weights(code, code.weights), is_last and half == 0
-            code.weights = code.stepped(code.weights, 32 - 16 * start * rewinds if is_last else 64)
+            # After the first half's last group, the pointers go back to the first group.
+            back = start if half == 0 and start + 4 == code.depth else 0
+            to_next = 64 if start + 4 < code.depth else 32 - 16 * back  # A group has 64 bytes, and a half 32.
+            weights, code.weights = _weights(code, code.weights), code.stepped(code.weights, to_next)
             if half == 0 or code.depth > 4:  # More than 4 inputs do not fit, and so are loaded for each half.
                 inputs = [_inputs(code, each) for each in code.inputs]
-                code.inputs = [code.stepped(each, -start if rewinds and start else 4) for each in code.inputs]
+                code.inputs = [code.stepped(each, -back or 4) for each in code.inputs]
             for pair, pixel in product(range(2), code.pixels):
                 products[pixel] = code.pinned(_products(code, weights[pair], inputs[pixel][pair], products[pixel]))
         for sums, each in zip(code.sums, products, strict=True):

@@ -74,6 +74,8 @@ def parse_boxes(text: str, origin: str) -> list[BoxRow]:
                 if number > _HEADER_WITHIN:
                     break
                 if columns := _columns(row):
+                    if [cell.lower() for cell in row[columns[2] + 1 :][:2]] == ["w", "h"] and columns[3] < columns[2]:
+                        raise EdgeAlignError(f"{origin} has both width and w. Rename the one that is not the box's.")
                     found = [_box_row(row, columns, f"{origin}, line {at}") for at, row in rows if not _columns(row)]
                     return _with_ambiguous_marks(found, separator)
     except csv.Error as error:
@@ -91,9 +93,6 @@ def _rows(text: str, separator: str) -> Iterator[tuple[int, list[str]]]:
 def _columns(row: list[str]) -> list[int]:
     names = [cell.lower() for cell in row]
     found = [next((names.index(name) for name in known if name in names), -1) for known in _COLUMNS.values()]
-    # A flattened COCO table has the picture's width and height as well as the box's, which follow its corner.
-    if names[(after := found[2] + 1) : after + 2] == ["w", "h"]:
-        found[3:] = after, after + 1
     return [] if -1 in found else found
 
 

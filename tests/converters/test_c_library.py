@@ -224,7 +224,7 @@ def test_exporting_again_updates_only_its_own_unedited_files(cli, refused, tmp_p
     shutil.copytree(tmp_path / "web", tmp_path / "site", ignore=shutil.ignore_patterns(".*"))
     assert "not from an earlier export" in refused(*web, "site")
     (tmp_path / "web/NOTICE").write_text("mine")
-    assert "NOTICE has changed" in refused(*web, "web") and (tmp_path / "web/NOTICE").read_text() == "mine"
+    assert "Delete NOTICE," in refused(*web, "web") and (tmp_path / "web/NOTICE").read_text() == "mine"
 
 
 @pytest.mark.parametrize("cc", ["arm-linux-gnueabihf-gcc", "zig"])

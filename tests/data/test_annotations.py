@@ -167,13 +167,24 @@ def test_a_missing_picture_does_not_move_labels_to_another_folder(tmp_path):
     (path := tmp_path / "val.json").write_bytes(FORMATS["coco"].write(pages, 4))
     assert {each.path.parent.name for each in find_pictures(path).pictures} == {"val"}
     with pytest.raises(EdgeAlignError, match="is in both"):
-        find_pictures(path.rename(tmp_path / "faces.json"))
+        find_pictures(path.rename(tmp_path / "interval.json"))
 
 
-def test_labelme_files_follow_pictures_that_were_renumbered_with_them(tmp_path):
+def test_labelme_files_that_were_renumbered_go_to_no_neighbours_picture(tmp_path):
     for number in (1, 2, 3):
         labelme(tmp_path / f"{number}.json", ("", [[number, 5], [9, 9]], 1, "points"), imagePath=f"{number - 1}.png")
-    assert [label.points[0, 0] for label in labels_in(tmp_path)] == [0.5, 1.5, 2.5]
+    data = find_pictures(tmp_path)
+    assert [[face.marks()[0, 0] for face in each.annotations] for each in data.pictures] == [[0.5], [], []]
+    assert len(data.problems) == 2 and "names 1.png, but may be for 2.png" in data.problems[0]
+
+
+@pytest.mark.parametrize("odd", [range(68), [*range(67), 76]])
+def test_one_face_does_not_change_the_others_landmarks(tmp_path, odd):
+    usual = range(1, 68) if 67 in odd else range(68)
+    for name, numbers in (("a", usual), ("b", usual), ("c", odd)):
+        labelme(tmp_path / f"{name}.json", *((str(at), [[at + 0.5, at]], None, "point") for at in numbers))
+    (face,) = find_pictures(tmp_path).pictures[0].annotations
+    assert face.marks()[1:, 0].tolist() == list(range(1, 68))
 
 
 @pytest.mark.parametrize("count", [7, 9])

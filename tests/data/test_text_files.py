@@ -123,5 +123,5 @@ def test_edited_text_is_read_or_refused_in_one_line(text, at, removed, inserted)
 
 
 def test_a_pictures_size_is_not_taken_for_its_boxs():
-    (row,) = parse_boxes("file_name,width,height,x,y,w,h\na.jpg,320,240,70,60,100,110", "boxes.csv")
-    assert row.box((240, 320)).tolist() == [70, 60, 100, 110]
+    with pytest.raises(EdgeAlignError, match="both width and w"):
+        parse_boxes("file_name,width,height,x,y,w,h\na.jpg,320,240,70,60,100,110", "boxes.csv")

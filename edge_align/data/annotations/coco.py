@@ -30,12 +30,16 @@ def read_coco(content: dict[str, Any], origin: str) -> Document:
     document, names = Document("coco"), dict[str, list[str]]()
     for image in images.values():
         document.faces_of(image["file_name"])
+    wanted = [
+        each
+        for each in content["annotations"]
+        if not is_set(each.get("iscrowd"))
+        and (str(each.get("category_id")) in faces if faces else each.get("keypoints"))
+    ]
     # Some tools, such as MMPose, write 1 for every labelled point.
-    marks_occlusion = any(float(v) == 2 for each in content["annotations"] for v in (each.get("keypoints") or [])[2::3])
-    for each in content["annotations"]:
+    marks_occlusion = any(float(v) == 2 for each in wanted for v in (each.get("keypoints") or [])[2::3])
+    for each in wanted:
         category, values = str(each.get("category_id")), each.get("keypoints") or []
-        if is_set(each.get("iscrowd")) or not (category in faces if faces else values):
-            continue
         if values and category not in names:
             listed = categories.get(category, {}).get("keypoints") or range(len(values) // 3)
             names[category] = list(map(part_name, listed))

@@ -28,7 +28,9 @@ def read_cvat(root: Element, origin: str) -> Document:
     document, images = Document("cvat"), root.findall("image")
     faces_only = any(map(_is_face, root.iterfind("image/skeleton")))
     # A project keeps each subset's pictures in a folder of its own, and their names may repeat.
-    names, places = ({tuple(map(each.get, keys)) for each in images} for keys in (["name"], ["name", "subset"]))
+    names, places = (
+        {tuple(map(each.get, keys)) for each in images if len(each)} for keys in (["name"], ["name", "subset"])
+    )
     for image in images:
         groups, name = Groups(), image.attrib["name"]
         name = f"{image.attrib['subset']}/{name}" if len(places) > len(names) else name

@@ -1,6 +1,7 @@
 """From label files to the paths of their pictures, and to one order of landmarks for them all."""
 
 import os
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -50,27 +51,29 @@ def _read(path: Path) -> Document:
         raise EdgeAlignError(f"{path} is not a picture, nor {FORMAT_NAMES}.")
     if not any(document.images.values()):
         raise EdgeAlignError(f'{path} marks no face. Draw points, or a box that is labelled "face".')
+    if document.format == "labelme":
+        stated = labelme_picture(path, *document.images)
+        namesake = stated.parent / f"{path.stem}{stated.suffix}"
+        if is_file(stated) and is_file(namesake) and not namesake.samefile(stated):  # As after renumbering both.
+            raise EdgeAlignError(f"{path} names {stated.name}, but may be for {namesake.name}. Make its names agree.")
     return document
 
 
 def landmark_names(documents: Sequence[Document]) -> tuple[str, ...]:
     if documents[0].names:
         return documents[0].names
-    faces = (face for document in documents for faces in document.images.values() for face in faces)
-    sets = Counter(frozenset(part.name for part in face.parts) for face in faces if face.parts)
-    names = in_order(frozenset[str]().union(*sets))
-    for usual, count in sets.most_common(1):  # A few names that most faces lack are slips, and spoil only their own.
-        if 2 * count > sets.total() and len(names) <= 1.25 * len(usual) and _counts_up(in_order(usual)):
-            return in_order(usual)
+    faces = [face for document in documents for faces in document.images.values() for face in faces if face.parts]
+    sets = Counter(frozenset(part.name for part in face.parts) for face in faces)
+    names, usual = in_order(frozenset[str]().union(*sets)), max(sets, key=sets.__getitem__, default=frozenset())
+    # Where most faces are whole, another's extra point is a slip that must spoil only that face.
+    if 2 * sets[usual] > len(faces) and (usual == set(_IBUG_NAMES) or all(face.by_order for face in faces)):
+        return in_order(usual)
     numbers = tuple(filter(str.isdecimal, names))
     if documents[0].format == "imglab" or 2 * len(numbers) <= len(names):
         return names
     # Numbers with gaps are a few of iBUG's. A stray name among numbers is refused in its own face.
-    return _IBUG_NAMES if not _counts_up(numbers) and set(numbers) <= set(_IBUG_NAMES) else numbers
-
-
-def _counts_up(names: tuple[str, ...]) -> bool:
-    return names in (tuple(map(str, range(first, first + len(names)))) for first in (0, 1))
+    counted = numbers in (tuple(map(str, range(first, first + len(numbers)))) for first in (0, 1))
+    return _IBUG_NAMES if not counted and set(numbers) <= set(_IBUG_NAMES) else numbers
 
 
 def _located(documents: Mapping[Path, Document]) -> Iterator[Located]:
@@ -84,10 +87,10 @@ def _located(documents: Mapping[Path, Document]) -> Iterator[Located]:
 
 
 def labelme_picture(path: Path, image: str) -> Path:
-    """The file's own name and folder count too, as it is often renamed or moved together with its picture."""
-    stated = path.parent / image
-    names = f"{path.stem}{PurePosixPath(image).suffix}", stated.name
-    return next(filter(is_file, (folder / name for name in names for folder in (stated.parent, path.parent))), stated)
+    """The picture is where the file says, or else beside it: the two are often moved or renamed together."""
+    name = PurePosixPath(image)
+    places = (path.parent / image, path.parent / name.name, path.parent / f"{path.stem}{name.suffix}")
+    return next(filter(is_file, places), places[0])
 
 
 def _picture(root: Path, image: str) -> Path:
@@ -113,7 +116,7 @@ def _root(path: Path, images: list[str]) -> Path:
         # A few missing pictures must not decide between folders that use the same names, as video frames do.
         least = max(counts.values(), default=0) / 2
         likely = sorted(root for root in counts if counts[root] > least)
-        best = [root for root in likely if root.name in path.stem] or likely
+        best = [root for root in likely if root.name in (path.stem, *re.split(r"[\W_]+", path.stem))] or likely
         if len(best) == 1:
             return best[0] if patterns else path.parent
         if best:

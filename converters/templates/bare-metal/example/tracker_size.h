@@ -1,2 +1,2 @@
-/* ea_tracker_size, for the exported models and one face. Each export writes this file again. */
+/* ea_tracker_size, for the exported models and one face. Do not edit it: each export writes it again. */
 #define TRACKER_BYTES @TRACKER_BYTES@
