@@ -58,7 +58,7 @@ def nano_architecture(width: float = 1.0) -> Architecture:
 
 
 def slim_architecture(width: float = 1.0) -> Architecture:
-    """At width 1 it fills 0.6 MB and 3.5 M Cortex-A9 instructions."""
+    """At width 1 it fills 0.6 MB and 3.2 M Cortex-A9 instructions."""
     network = Architecture(64, width)
     network.downsample(16, 4), network.residual(16)
     network.downsample(32), network.residual(32)
