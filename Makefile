@@ -76,7 +76,7 @@ models: dev-setup
 	    build/lowlight build/pitch build/pitch $(foreach repeat,1 2 3 4,build/shadow) --effort 4 --name detector --out build/models/detector.eam
 	$(BIN)/python -m edge_align.training.rendering $(DATA)/open build/eye-renders --count 6000 --seed 2 --yaw 65 --size 130
 	$(TRAIN) eyes $(foreach repeat,1 2 3,$(DATA)/300w/train) $(DATA)/open/portraits $(EYES_CREDIT) $(AFLW) \
-	    build/eye-renders $(RENDERS) --effort 4 --name eyes --out build/models/eyes.eam
+	    build/eye-renders $(RENDERS) --effort 6 --name eyes --out build/models/eyes.eam
 
 clean:
 	rm -rf .venv build *.egg-info
