@@ -18,6 +18,7 @@ from edge_align.parallel import in_threads
 from edge_align.runtime.frames import box_around
 
 REPLACED = ".replaced"  # In a label folder: the labels of pictures whose names others have taken, and old edits.
+_BOX_NOISE = 0.02  # Of its width: how much a face's box may differ between two alike pictures.
 
 
 class Stored(NamedTuple):
@@ -155,7 +156,7 @@ class LabelIndex:
             return any_moved - any_left
         left = np.mean([value for each in contested for value in misfit(each.old, each.left)] or [0])
         moved = np.mean([value for each in contested for value in misfit(each.old, each.moved)] or [0])
-        if max(left, moved) <= 2 * min(left, moved):
+        if max(left, moved) <= 2 * min(left, moved) + _BOX_NOISE:
             raise EdgeAlignError(
                 f"{self.journal.pictures / contested[0].old} and others have exchanged names, and nothing shows "
                 "whether their .pts files went too. Undo that, then rename in two steps, with a `label` run between."
