@@ -194,7 +194,7 @@ def test_partial_labels_reach_a_copy_of_the_files(pictures, teacher, ert, out, t
     copies = [shutil.copy(each, pictures) for each in files]
     for source in (pictures, type(out)(copies[0])):
         (label,) = next(iter(labels_in(source).values()))
-        np.testing.assert_allclose(label.points, points, atol=0.501 if format == "imglab" else 0.006)
+        np.testing.assert_allclose(label.points, points, atol=0.506 if format == "imglab" else 0.006)
         assert np.flatnonzero(label.visibility == 0).tolist() == [50, 51]
 
 

@@ -62,7 +62,7 @@ def test_a_face_that_fades_in_slowly_wakes_it(room, visited):
 
 
 def test_a_face_that_the_dark_hid_is_found_as_the_exposure_rises(visited):
-    faces, _ = play([visited()] * 150, Sensor(light=lambda frame: min(0.02 * 1.04**frame, 1)))
+    faces, _ = play([visited()] * 170, Sensor(light=lambda frame: min(0.01 * 1.04**frame, 1)))
     assert faces[20] == 0 and faces[-1] == 1
 
 
