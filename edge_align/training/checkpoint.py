@@ -13,6 +13,7 @@ from edge_align.files import write_atomically
 
 INTERVAL_SECONDS = 60.0
 _MOST_TIME_SAVING = 0.05  # As a share of the run.
+_LONGEST_WAIT = 300.0  # Seconds. A save seems very slow if the process was suspended during it.
 
 
 class Checkpoint:
@@ -39,7 +40,8 @@ class Checkpoint:
         began = time.monotonic()
         facts = {"run": self._run, "step": str(step)} | ({"card": self._card} if self._card else {})
         write_atomically(self._path, save(dict(arrays), facts))
-        self._next_save = began + max(self._interval, (time.monotonic() - began) / _MOST_TIME_SAVING)
+        wait = min((time.monotonic() - began) / _MOST_TIME_SAVING, _LONGEST_WAIT)
+        self._next_save = began + max(self._interval, wait)
 
     def load(self) -> tuple[dict[str, np.ndarray], int]:
         """Return the saved arrays and step, or no arrays and 0 if there is nothing to resume."""
