@@ -15,6 +15,7 @@ from edge_align.data.annotations.records import (
     Page,
     Part,
     is_set,
+    names_face,
     part_name,
 )
 from edge_align.data.schemes import edges_of
@@ -53,7 +54,7 @@ def read_cvat(root: Element, origin: str) -> Document:
 
 
 def _is_face(shape: Element) -> bool:
-    return shape.get("label", "").strip().lower() == FACE
+    return names_face(shape.get("label", ""))
 
 
 def _part(element: Element) -> Part:

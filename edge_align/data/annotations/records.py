@@ -133,6 +133,10 @@ def numbered(points: Iterable[Sequence[Any]]) -> list[Part]:
     return [Part(str(index), *point) for index, point in enumerate(points)]
 
 
+def names_face(label: str) -> bool:
+    return label.strip().lower() == FACE
+
+
 def is_set(flag: Any) -> bool:
     return str(flag).strip().lower() in ("1", "true")
 
@@ -152,7 +156,7 @@ class Groups:
     def add_box(self, group: Any, label: str, corners: Iterable[Sequence[Any]]) -> None:
         table = np.array(list(corners), float).reshape(-1, 2)
         box = [*table.min(0) - CORNER_ORIGIN, *np.ptp(table, axis=0)]
-        self._boxes.append((group, label.strip().lower() == FACE, box))
+        self._boxes.append((group, names_face(label), box))
 
     def faces(self, origin: str, size: tuple[Any, Any]) -> list[Annotation]:
         groups = dict(self.parts)
