@@ -100,14 +100,16 @@ def test_no_16_bit_sum_overflows_on_arm(need, cli, near_overflow, tmp_path, targ
 @settings(max_examples=25)
 @given(networks)
 def test_the_kernels_decode_as_numpy_does(random_network, face, shape):
-    file = opened(random_network(**shape))
+    written = random_network(**shape)
+    file = opened(written)
     model, box = read_network(file), (90, 60, 140, 150)
     centre, x_axis = box_frame(box)
     crop = crop_by_kernel(
         file.library, describe_image(face.image, None), centre, x_axis * model.decoder.context, model.side
     )
     tensors = run_layers(file, layout.Tag.NETWORK, [-1, model.summary], crop[None])
-    scales, weights, _ = Filters(model.decoder.heatmaps.T[:, None, None], np.zeros(file.landmarks)).quantised()
+    # Those read back may round to another scale than the file's.
+    scales, weights, _ = Filters(written.decoder.heatmaps.T[:, None, None], np.zeros(file.landmarks)).quantised()
     decoder = replace(model.decoder, heatmaps=weights[:, 0, 0].T * scales)
     expected = as_points(centre + x_axis * decoder.points(*tensors)[0])
     np.testing.assert_allclose(KernelAligner(file).align(face.image, box), expected, atol=0.05)
