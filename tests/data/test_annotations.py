@@ -215,6 +215,16 @@ def test_a_cvat_projects_subsets_and_a_videos_frames_find_their_pictures(tmp_pat
     assert [label.points[0, 0] for label in labels_in(tmp_path)] == [2, 1]
 
 
+def test_every_subset_of_a_cvat_project_is_read_when_no_name_repeats(tmp_path):
+    places = ("Train", "a.png"), ("Train", "b.png"), ("Train", "c.png"), ("Test", "d.png")
+    for subset, name in places:
+        picture(tmp_path / "images" / subset / name)
+    cvat(
+        tmp_path, *('<image subset="{}" name="{}"><points points="1,2;9,7"/></image>'.format(*each) for each in places)
+    )
+    assert len(labels_in(tmp_path)) == 4
+
+
 def test_cvats_other_skeletons_are_not_faces(tmp_path):
     picture(tmp_path / "a.png")
     points = '<points label="0" points="1,2"/><points label="1" points="9,7"/>'

@@ -35,6 +35,7 @@ def read_cvat(root: Element, origin: str) -> Document:
     for image in images:
         groups, name = Groups(), image.attrib["name"]
         name = f"{image.attrib['subset']}/{name}" if len(places) > len(names) else name
+        document.subsets[name] = image.get("subset", "")
         for index, shape in enumerate(image):
             group = shape.get("group_id") if shape.get("group_id") != "0" else None
             whole_face = f"shape {index}" if group is None or group in groups.parts else group

@@ -79,11 +79,23 @@ def landmark_names(documents: Sequence[Document]) -> tuple[str, ...]:
 def _located(documents: Mapping[Path, Document]) -> Iterator[Located]:
     names = landmark_names(list(documents.values())) if documents else ()
     for path, document in documents.items():
-        root = path.parent if document.format in ("imglab", "labelme") else _root(path, list(document.images))
-        for image, faces in document.images.items():
-            if faces:
-                place = labelme_picture(path, image) if document.format == "labelme" else _picture(root, image)
-                yield place, image, [replace(face, names=names) for face in faces]
+        for image, place in _places(path, document).items():
+            yield place, image, [replace(face, names=names) for face in document.images[image]]
+
+
+def _places(path: Path, document: Document) -> dict[str, Path]:
+    """Return the path of each picture that has a face."""
+    marked = [image for image, faces in document.images.items() if faces]
+    if document.format == "labelme":
+        return {image: labelme_picture(path, image) for image in marked}
+    subsets = defaultdict(list)
+    for image in document.images:
+        subsets[document.subsets.get(image)].append(image)
+    roots = {
+        subset: path.parent if document.format == "imglab" else _root(path, subsets[subset])
+        for subset in dict.fromkeys(map(document.subsets.get, marked))
+    }
+    return {image: _picture(roots[document.subsets.get(image)], image) for image in marked}
 
 
 def labelme_picture(path: Path, image: str) -> Path:

@@ -81,6 +81,7 @@ class Document:
     format: str
     images: dict[str, list[Annotation]] = field(default_factory=dict)
     names: tuple[str, ...] = ()  # Of the points, in landmark order, if the file lists them.
+    subsets: dict[str, str] = field(default_factory=dict)  # By picture. Each subset may lie in a folder of its own.
 
     def faces_of(self, image: str) -> list[Annotation]:
         if b"\0" in os.fsencode(image):
