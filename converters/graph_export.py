@@ -48,6 +48,7 @@ class GraphReport:
     beside: tuple[str, ...] = ()  # The other files that were written.
     rotation: int = 0  # Of the camera that it was adapted to.
     left_out: tuple[str, ...] = ()  # The networks that the model carries, but that cannot be exported again.
+    stale: tuple[str, ...] = ()  # Files beside it that are named as its own networks would be, but are another's.
 
 
 class _Quantised(NamedTuple):
@@ -98,9 +99,10 @@ def export_graph(
     write_together(files)
 
     beside = tuple(map(str, files))[1:]
+    stale = tuple(str(path) for path in map(out.with_suffix, carried) if path not in files and path.exists())
     report = GraphReport(
         str(out), precision, len(files[out]), all_terms(cards), tally, beside=beside, rotation=file.card.rotation,
-        left_out=left_out,
+        left_out=left_out, stale=stale,
     )  # fmt: skip
     if own := checked.get(out):
         return replace(report, drift=fmean(own.drifts), normalisation=own.normalisation, faces=len(own.drifts))

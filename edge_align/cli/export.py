@@ -63,6 +63,7 @@ def export(
     if report.rotation:
         lines.append(f"It is for a rotated camera: rotate its frames clockwise by {report.rotation} degrees first.")
     lines += [f"Left out: {name}, which is from an export. Export its original." for name in report.left_out]
+    lines += [f"{path} is not from this model. Delete it, unless you want it." for path in report.stale]
     if report.drift is not None:
         lines.append(
             f"On {output.plural(report.faces, 'face')} its points lie {report.drift:.2f}% ({report.normalisation}) "

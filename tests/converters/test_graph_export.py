@@ -227,3 +227,10 @@ def test_a_carried_network_from_an_export_is_left_out(slim, cli):
     Path("my.eam").write_bytes(slim.file.changed({Tag.DETECTOR: open_file("detector").deployed()}))
     report = cli("export", "my.eam", "--precision", "float", "--out", "my.onnx", "--json").json
     assert (report["left_out"], report["beside"]) == (["detector"], ["my.onnx.NOTICE"])
+
+
+def test_an_earlier_models_detector_beside_an_export_is_named_and_kept(cli):
+    Path("my.detector.onnx").write_bytes(b"earlier")
+    said = cli("export", "dsn-nano", "--precision", "float", "--out", "my.onnx").out
+    assert "my.detector.onnx is not from this model" in said and "my.eyes" not in said
+    assert Path("my.detector.onnx").read_bytes() == b"earlier"
