@@ -44,10 +44,7 @@ def heed_corrections(
     asked += [face for face in faces.training + faces.validation if not face.is_complete]
     answers = dict(zip(map(id, asked), in_threads(ask, asked), strict=True))
     pairs = [(face.label, answer) for face in own if compare and (answer := answers.get(id(face))) and answer.teacher]
-    found = systematic_offsets(np.reshape([_gaps(a.points, b.points, mean) for a, b in pairs], (-1, len(mean))))
-    usual = [face.label.points for face in others]
-    if found.any() and usual and mends_extremes(found, [answer.points for _, answer in pairs], usual, mean):
-        found = np.zeros_like(found)
+    found = _offsets_for_all(pairs, [face.label.points for face in others], mean)
     in_own, offsets = (np.where(found != 0, found + in_teachers, each) for each in (in_own, inherited))
 
     def relabelled(face: LabelledFace, wanted: np.ndarray) -> LabelledFace:
@@ -67,6 +64,14 @@ def heed_corrections(
     scored = [face for face in faces.validation if face.is_complete] or faces.validation
     training = [relabelled(face, np.zeros_like(offsets)) for face in faces.training]
     return replace(faces, training=training, validation=[relabelled(face, offsets) for face in scored]), offsets
+
+
+def _offsets_for_all(pairs: Sequence[tuple[Label, Label]], usual: Sequence[np.ndarray], mean: np.ndarray) -> np.ndarray:
+    """Each pair is a person's label and the teacher's, and `usual` are the teacher's points on the other faces."""
+    found = systematic_offsets(np.reshape([_gaps(a.points, b.points, mean) for a, b in pairs], (-1, len(mean))))
+    if found.any() and usual and mends_extremes(found, [answer.points for _, answer in pairs], usual, mean):
+        return np.zeros_like(found)
+    return found
 
 
 def _have_offsets(faces: Sequence[LabelledFace], parent: Aligner, offsets: np.ndarray, mean: np.ndarray) -> bool:
