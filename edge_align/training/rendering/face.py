@@ -13,6 +13,14 @@ from edge_align.training.rendering.rasteriser import Mesh, ramp, sheet
 
 OPEN_ASPECT = 0.25  # An eye that is at least this high for its width has closure 0.
 _LOOKS = (("Up", "Down"), ("In_R", "Out_R"), ("Out_L", "In_L"))
+# Laughing, screaming, surprise, disgust and a pout: the most of each blend shape.
+_EMOTIONS = (
+    {"jawOpen": 0.5, "mouthSmile": 1.1, "mouthUpperUp": 0.8, "mouthLowerDown": 0.7, "cheekSquint": 1, "eyeSquint": 0.8},
+    {"jawOpen": 1, "mouthStretch": 0.7, "mouthUpperUp": 0.8, "mouthLowerDown": 0.7, "noseSneer": 0.7, "browDown": 1},
+    {"jawOpen": 0.8, "mouthFunnel": 0.6, "mouthSmile": 0.1, "browInnerUp": 1.1, "browOuterUp": 1.1, "eyeWide": 1},
+    {"mouthFrown": 0.9, "mouthSmile": 0.1, "mouthUpperUp": 0.5, "noseSneer": 0.9, "browDown": 1, "eyeSquint": 0.8},
+    {"mouthPucker": 1, "mouthFunnel": 0.4, "mouthSmile": 0, "mouthShrugLower": 0.6, "cheekPuff": 0.4},
+)
 # Evaluates, at 13 steps, the cubic through an upper lid's four landmarks.
 _LID_CURVE = np.vander(np.linspace(0, 3, 13), 4) @ np.linalg.inv(np.vander(np.arange(4)))
 
@@ -52,6 +60,9 @@ def _expression(head: Head, own: np.ndarray, gaze: np.ndarray, random: Generator
     if random.random() < 0.3:  # Most portraits smile, which narrows the eyes.
         put("eyeSquint", 0)
         put("eyeWide", 0.6 * random.random())
+    if random.random() < 0.2:
+        for name, most in _EMOTIONS[random.choice(len(_EMOTIONS), p=(0.4, 0.2, 0.2, 0.1, 0.1))].items():
+            put(name, most * random.uniform(0.4, 1))
     others = [name for name in head.names if not name.startswith(("eyeLook", "eyeBlink", "jawOpen", "mouthClose"))]
     for name in random.choice(others, random.integers(4)):
         put(name.split("_")[0], 0.7 * random.random())
@@ -69,22 +80,34 @@ def _expression(head: Head, own: np.ndarray, gaze: np.ndarray, random: Generator
     return weights
 
 
-def new_face(head: Head, person: Person, random: Generator) -> Face:
+def _as_child(vertices: np.ndarray, youth: float) -> np.ndarray:
+    """A child has a shorter lower face, fuller cheeks, a smaller nose and mouth, and larger eyes."""
+    x, y, z = vertices.T
+    moves, lower = np.zeros_like(vertices), ramp(y, 2, -3) * ramp(y, -12, -6)
+    moves[:, 0] = x * lower * (0.12 - 0.28 * ramp(abs(x), 6, 2.5))
+    moves[:, 1] = -0.25 * np.clip(y - 2, -12, 0)
+    moves[:, 2] = -0.5 * np.maximum(z - 10.5, 0) - 0.6 * ramp(y, -3, -8) * ramp(z, 3, 9)
+    from_eye = np.c_[x - np.copysign(3.15, x), y - 3.5]
+    moves[:, :2] += 0.14 * from_eye * (ramp(np.hypot(*from_eye.T), 3.1, 1.5) * ramp(z, 4, 6))[:, None]
+    return vertices + youth * moves
+
+
+def new_face(head: Head, person: Person, youth: float, random: Generator) -> Face:
+    """`youth` runs from 0 for an adult to 1 for a baby."""
     gaze = np.clip(random.normal(0, (15, 9)), (-35, -25), (35, 20))
     weights = _expression(head, person.weights, gaze, random)
-    vertices = head.vertices(weights)
-    if random.random() < 0.12:  # A child has a shorter lower face and a flatter nose.
-        youth = random.uniform(0.08, 0.22)
-        vertices[:, 1] -= youth * np.clip(vertices[:, 1] - 2, -12, 0)
-        vertices[:, 2] -= 2 * youth * np.maximum(vertices[:, 2] - 10.5, 0)
+    vertices = _as_child(head.vertices(weights), youth) if youth else head.vertices(weights)
     points = vertices[head.landmarks]
     widths = np.linalg.norm(points[[36, 42]] - points[[39, 45]], axis=1)
     closure = np.clip(1 - _lid_gaps(points) / widths / OPEN_ASPECT, 0, 1)
 
     # A lowered lid shows skin that the portrait does not.
-    x, _, z = head.neutral[:BODY_END].T
+    x, y, z = head.neutral[:BODY_END].T
     lowered = ramp((weights - person.weights)[head.blinks] + weights[head.index("eyeLookDown_L")] / 2, 0.05, 0.5)
     gain = head.photographed * (1 - np.where(x < 0, *lowered) * ramp(head.lids, 0.1, 0.45))
+    # Children have smooth skin, and they and fair adults have faint brows.
+    gain *= 1 - 0.5 * youth * random.random()
+    gain *= 1 - (random.random() < 0.1 + youth) * random.uniform(0.3, 0.75) * ramp(y, 4.2, 4.9)
     base = (1 - gain) * person.smooth * (1 + 0.025 * random.standard_normal(BODY_END, np.float32))
     base *= 1 - random.uniform(0.1, 0.5) * head.throat
     lit = person.skin_tone * ramp(z, 7, 10.5)

@@ -17,7 +17,7 @@ from edge_align.files import make_folder, read_bytes, unfinished_path
 from edge_align.parallel import in_threads
 from edge_align.training.rendering.head import Head
 from edge_align.training.rendering.portrait import Person, person_from
-from edge_align.training.rendering.scene import Labels, Render, as_photographed, random_pose, render
+from edge_align.training.rendering.scene import Labels, Render, as_photographed, random_pose, render, with_neighbour
 
 _VALIDATION_STRIDE = 20
 _FEWEST_VISIBLE = 17
@@ -70,6 +70,9 @@ class Renderer:
     def _legible(self, person: Person, random: np.random.Generator) -> Render:
         """Draw a pose, then render it again while hair or a hand leaves almost nothing of the face."""
         scene, pose = _read(self.scenes[random.integers(len(self.scenes))]), random_pose(random, self.most_yaw)
+        if random.random() < 0.12:
+            path, picks = self.portraits[random.integers(len(self.portraits))]
+            scene = with_neighbour(scene, _read(path), picks, random)
         for _ in range(5):
             result = render(self.head, person, scene, pose, self.side, random)
             if (~result.labels.hidden).sum() >= _FEWEST_VISIBLE:

@@ -13,7 +13,7 @@ _MAP_SIDE, _TEXELS_PER_CM = 128, 3.2
 def lit(meshes: list[Mesh], casters: list[Mesh], random: Generator) -> list[Mesh]:
     """Multiply each mesh's albedo by a random light. The meshes lie around the origin, in the camera's axes."""
     axes = rotation_matrix(random.normal(0, 50), random.normal(25, 25), 0)
-    strength, exposure = 0.88 * random.random(), random.uniform(0.75, 1.15)
+    strength, exposure = 0.88 * random.random(), random.uniform(0.75, 1.15) + random.random() ** 6
     to_map = axes.T * np.array([_TEXELS_PER_CM, -_TEXELS_PER_CM, 1], np.float32)
     middle = np.array([_MAP_SIDE / 2, _MAP_SIDE / 2, 0], np.float32)
     depth = np.full((_MAP_SIDE, _MAP_SIDE), FAR, np.float32)

@@ -1,4 +1,4 @@
-"""Procedural hair, beards, glasses, hands and clothes."""
+"""Procedural hair, beards, tongues, glasses, hands, clothes and held objects."""
 
 import cv2
 import numpy as np
@@ -41,6 +41,37 @@ def hair(head: Head, vertices: np.ndarray, tone: float, random: Generator) -> li
         alpha = np.minimum((reach - POLAR) / 9, density).ravel()
         layers.append(sheet(grid)._replace(gain=tone, texture=strands, uv=uv, alpha=alpha, fray=1.5, gloss=0.1))
     return layers
+
+
+def hat(head: Head, vertices: np.ndarray, cloth: np.ndarray, random: Generator) -> list[Mesh]:
+    """Return a woolly hat, a peaked cap or a brimmed hat, in a cloth printed with a 0 to 1 picture."""
+    radii = np.linalg.norm(head.scalp(vertices) - SKULL_CENTRE, axis=2) + random.uniform(0.8, 2)
+    crown = (SKULL_CENTRE + head.rays * radii[..., None])[: random.integers(12, 15)]
+    peak, brim = ((0, 0), (7, 0), (2, 5))[random.integers(3)]
+    reach = 0.2 + random.uniform(0.6, 1) * (brim + peak * ramp(abs(AZIMUTH[0]), 70, 25) ** 0.5)
+    outwards = head.rays[15] * reach[:, None] - np.outer(reach, (0, random.uniform(-0.2, 0.3), 0))
+    tone, gain = 0.8 * random.random() ** 2, 0.6 * random.random() ** 2
+    return [
+        sheet(grid)._replace(base=tone, gain=gain, texture=cloth, uv=_printed(grid, cloth))
+        for grid in (crown, np.linspace(crown[-1], crown[-1] + outwards, 4))
+    ]
+
+
+def _printed(vertices: np.ndarray, picture: np.ndarray) -> np.ndarray:
+    """Return texture coordinates that spread the picture over 30 cm, as seen from the front."""
+    flat = vertices.reshape(-1, 3)[:, :2]
+    return (0.5 + (flat - flat.mean(0)) / 30) * len(picture)
+
+
+def tongue(points: np.ndarray, tone: float, random: Generator) -> Mesh:
+    """Return a tongue that hangs over the lower lip of a head with (68, 3) landmarks."""
+    length, aside = random.uniform(0.5, 3), random.normal(0, 0.2)
+    out = np.array([(0, 0.2, -3), (0, 0.45, -0.5), (0, 0.3, 0.6), (0, -0.4, 1.1), (0, -0.85, 1.2), (0, -1, 1.2)])
+    out[3:, 1] *= length
+    mesh = tubes(out[None], np.array([0.4, 0.5, 0.5, 0.45, 0.3, 0.02]), 10)
+    x, y, z = mesh.vertices.T
+    vertices = points[66] + np.c_[random.uniform(2.6, 3.8) * x + aside * y, y, z]
+    return mesh._replace(vertices=vertices, base=tone * random.uniform(0.6, 0.95), gloss=0.2)
 
 
 def beard(head: Head, vertices: np.ndarray, normals: np.ndarray, tone: float, random: Generator) -> Mesh:
@@ -100,6 +131,18 @@ def hand(target: np.ndarray, tone: float, random: Generator) -> Mesh:
     placed = placed @ rotation_matrix(random.normal(0, 20), 0, random.normal(0, 40))
     mesh = tubes(placed + target + (0, 0, 2.5), np.array([2.8, 1.9, 2.0, 1.35, 1.0, 0.9, 0.82, 0.6, 0.02]), 8)
     return mesh._replace(base=tone * random.uniform(0.8, 1.1) * random.normal(1, 0.05, len(mesh.vertices)), gloss=0.08)
+
+
+def held_object(target: np.ndarray, picture: np.ndarray, random: Generator) -> Mesh:
+    """Return anything from a straw to a microphone or a cup that ends before `target`, in the camera's axes."""
+    radius, angle = 0.3 * 11 ** random.random(), random.normal(0, 0.9)
+    along = np.array([0, 0.15, 0.5, 1, 2, 2.5, 5, 5]) * max(radius, 2.5) * (1 + (np.arange(8) > 5) * random.random())
+    along[-1] += 0.1
+    path = target + np.outer(along - radius / 2, (np.sin(angle), -np.cos(angle), 0.1)) + (0, 0, radius + 0.5)
+    radii = radius * np.array([0.02, random.uniform(0.5, 1), 1, 1, 0.9, *[random.uniform(0.4, 1)] * 2, 0.02])
+    mesh = tubes(path[None], radii, 10)
+    uv = _printed(mesh.vertices, picture)
+    return mesh._replace(base=0.7 * random.random() ** 2, gain=random.random(), texture=picture, uv=uv, gloss=0.2)
 
 
 def shirt(cloth: np.ndarray, random: Generator) -> Mesh:

@@ -13,7 +13,7 @@ from edge_align.training.rendering.face import new_face, rotation_matrix
 from edge_align.training.rendering.head import Head
 from edge_align.training.rendering.lighting import lit
 from edge_align.training.rendering.portrait import Person
-from edge_align.training.rendering.rasteriser import FAR, Mesh, draw, vertex_normals
+from edge_align.training.rendering.rasteriser import FAR, Mesh, draw, ramp, vertex_normals
 
 _FIELD_CM, _SUPERSAMPLING = 30, 1.5
 _DEPTH_TOLERANCE_CM = 0.55
@@ -44,7 +44,8 @@ def random_pose(random: Generator, most_yaw: float) -> np.ndarray:
 
 def render(head: Head, person: Person, scene: np.ndarray, pose: np.ndarray, side: int, random: Generator) -> Render:
     """Render a grey square of `side` pixels, twice the face's width, in front of the grey picture `scene`."""
-    face, backdrop = new_face(head, person, random), scene.astype(np.float32) / 255
+    youth = random.uniform(0.3, 1) * (random.random() < 0.2)
+    face, backdrop = new_face(head, person, youth, random), scene.astype(np.float32) / 255
     vertices, landmarks = face.skin.vertices, face.skin.vertices[head.landmarks]
     normals, centre = vertex_normals(vertices, head.triangles), landmarks[[0, 8, 16, 27, 30]].mean(0)
     rotation, distance = rotation_matrix(*pose), random.uniform(50, 200)
@@ -64,15 +65,23 @@ def render(head: Head, person: Person, scene: np.ndarray, pose: np.ndarray, side
     bare = len(meshes) - 1
 
     hair_tone = person.hair_tone if random.random() < 0.7 else 0.05 + 0.65 * random.random() ** 2
-    if random.random() < 0.12:
+    if random.random() < 0.14 and not youth:
         meshes.append(posed(props.beard(head, vertices, normals, hair_tone, random)))
-    if random.random() < 0.93:
+    if random.random() < 0.1 and landmarks[62, 1] - landmarks[66, 1] > 1:
+        meshes.append(posed(props.tongue(landmarks, person.skin_tone, random)))
+    if random.random() < 0.93 - 0.3 * youth:
         meshes += map(posed, props.hair(head, vertices, hair_tone, random))
+    if random.random() < 0.12:
+        meshes += map(posed, props.hat(head, vertices, backdrop, random))
     if random.random() < 0.18:
         meshes += map(posed, props.glasses(landmarks, random))
-    if random.random() < 0.15:
-        target = points[random.choice([*range(2, 15), 36, 45, 48, 54, 57]), :2] + random.normal((0, -1.5), 1.5)
-        meshes.append(props.hand(np.r_[target, points[:, 2].max()], person.skin_tone, random))
+    if (occluder := random.random()) < 0.22:
+        near = points[random.choice([*range(2, 15), 36, 45, 48, 54, 57, 57, 66, 66]), :2]
+        target = np.r_[near + random.normal((0, -1.5), 1.5), points[:, 2].max()]
+        hand = occluder < 0.13
+        meshes.append(
+            props.hand(target, person.skin_tone, random) if hand else props.held_object(target, backdrop, random)
+        )
     meshes = [mesh._replace(vertices=mesh.vertices.astype(np.float32)) for mesh in meshes]
     meshes = lit(meshes, [skin._replace(triangles=head.skin_triangles), *meshes[bare + 1 :]], random)
 
@@ -83,7 +92,7 @@ def render(head: Head, person: Person, scene: np.ndarray, pose: np.ndarray, side
         zoom = scale * distance / np.maximum(distance - each[:, 2], 10)
         return np.stack([middle[0] + zoom * each[:, 0], middle[1] - zoom * each[:, 1], each[:, 2]]).T
 
-    image = cv2.resize(cv2.GaussianBlur(backdrop, (0, 0), random.uniform(0.5, 2.5)), (large, large))
+    image = cv2.resize(cv2.GaussianBlur(backdrop, (0, 0), 0.3 + 2.2 * random.random() ** 2), (large, large))
     image, depth = image * random.uniform(0.4, 1.3), np.full((large, large), FAR, np.float32)
     marks = project(np.r_[points, (face.irises - centre) @ rotation])
     for index, mesh in enumerate(meshes):
@@ -105,6 +114,19 @@ def render(head: Head, person: Person, scene: np.ndarray, pose: np.ndarray, side
         np.where(no_iris.all(), np.nan, np.degrees([np.arctan2(gaze[0], gaze[2]), np.arcsin(gaze[1])])),
     )
     return Render(cv2.convertScaleAbs(image.clip(0), alpha=255), _box(flat[:68][~turned_away[:68]], random), labels)
+
+
+def with_neighbour(scene: np.ndarray, portrait: np.ndarray, picks: np.ndarray, random: Generator) -> np.ndarray:
+    """Paste a portrait into the scene, so that part of another face will lie just beside the rendered one."""
+    side, (left, top, width, _) = len(scene), box_around(picks[:68, :2])
+    scale = side / 2 / width * random.uniform(0.75, 1.15)
+    centre = side * np.array([0.5 + random.choice((-1, 1)) * random.uniform(0.36, 0.55), random.normal(0.5, 0.12)])
+    matrix = cv2.getRotationMatrix2D((left + width / 2, top + width / 2), random.normal(0, 12), scale)
+    matrix[:, 2] += centre - (left + width / 2, top + width / 2)
+    pasted = cv2.warpAffine(portrait, matrix, (side, side), borderMode=cv2.BORDER_REPLICATE)
+    columns, rows = (np.mgrid[:side, :side][::-1] - centre[:, None, None]) / (scale * width)
+    alpha = ramp(np.hypot(columns / 0.62, rows / 0.85), 1.05, 0.95)
+    return (alpha * pasted + (1 - alpha) * cv2.resize(scene, (side, side))).astype(np.uint8)
 
 
 def as_photographed(portrait: np.ndarray, picks: np.ndarray, random: Generator) -> Render:

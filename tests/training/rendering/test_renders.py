@@ -1,4 +1,5 @@
 import csv
+import math
 import subprocess
 import sys
 
@@ -11,11 +12,11 @@ from edge_align.data.faces import Tally
 from edge_align.errors import EdgeAlignError
 from edge_align.training.labelled_data import LabelledData
 from edge_align.training.rendering import props
-from edge_align.training.rendering.face import rotation_matrix
+from edge_align.training.rendering.face import new_face, rotation_matrix
 from edge_align.training.rendering.folder import Renderer, write_renders
 from edge_align.training.rendering.portrait import person_from
 from edge_align.training.rendering.rasteriser import sheet, vertex_normals
-from edge_align.training.rendering.scene import render
+from edge_align.training.rendering.scene import render, with_neighbour
 
 
 @pytest.fixture(scope="module")
@@ -66,6 +67,23 @@ def test_an_occluder_hides_points_and_eyes(posed, monkeypatch):
     covered = [each for seed in range(6) if (each := posed((0, 0, 0), seed).labels).hidden[17:28].all()]
     assert len(covered) > 3 and all(np.isnan([*each.closure, *each.gaze]).all() for each in covered)
     assert np.mean([each.hidden[48:] for each in covered]) < 0.3
+
+
+def test_a_child_has_a_shorter_face_and_larger_eyes(renderer):
+    head, (path, points) = renderer.head, renderer.portraits[0]
+    person = person_from(head, cv2.imread(str(path), 0), points)
+    adult, baby = (
+        new_face(head, person, youth, np.random.default_rng(0)).skin.vertices[head.landmarks] for youth in (0, 1)
+    )
+    assert math.dist(*baby[[27, 8]]) < 0.85 * math.dist(*adult[[27, 8]])
+    assert math.dist(*baby[[36, 39]]) > 1.05 * math.dist(*adult[[36, 39]])
+
+
+def test_a_neighbour_lies_beside_the_face(renderer):
+    (path, picks), scene = renderer.portraits[0], np.zeros((200, 200), np.uint8)
+    for seed in range(5):
+        columns = with_neighbour(scene, cv2.imread(str(path), 0), picks, np.random.default_rng(seed)).sum(0)
+        assert abs(np.average(np.arange(200), weights=columns) - 100) > 45
 
 
 def test_eye_labels_match_the_points_and_the_pixels(posed):
