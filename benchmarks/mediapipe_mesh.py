@@ -4,34 +4,24 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
-from sklearn.linear_model import ridge_regression
 
 from edge_align.benchmarks.faces import Sample
+from edge_align.benchmarks.linear_map import LinearMap
 from edge_align.data.images import in_colour, resample
 from edge_align.runtime.frames import as_complex, as_points
 from edge_align.runtime.tflite_backend import open_interpreter
 
 PASSES = 2
-_SIDE, _MARGIN, _EYE_CORNERS, _RIDGE = 192, 1.5, [33, 263], 1e-2
+_SIDE, _MARGIN, _EYE_CORNERS = 192, 1.5, [33, 263]
 
 
 class MeshAligner:
-    """Each of our points is a linear combination of the mesh's, by ridge regression on training faces."""
-
     def __init__(self, model: Path, training: Sequence[Sample]) -> None:
         self._interpreter = open_interpreter(model.read_bytes())
-        meshes, truths = [], []
-        for image, box, truth in training:
-            mesh = self._mesh(image, box)
-            meshes.append((mesh - mesh.mean()) / mesh.std())
-            truths.append((as_complex(truth) - mesh.mean()) / mesh.std())
-        inliers = abs(np.mean(truths, 1)) < 3 * np.median(abs(np.mean(truths, 1)))  # The mesh loses a few faces.
-        given, wanted = (np.vstack([np.real(each)[inliers], np.imag(each)[inliers]]) for each in (meshes, truths))
-        self._blends = ridge_regression(given, wanted, _RIDGE).T
+        self._map = LinearMap(np.array([self._mesh(image, box) for image, box, _ in training]), training)
 
     def align(self, image: np.ndarray, box: np.ndarray) -> np.ndarray:
-        mesh = self._mesh(image, box)
-        return as_points(mesh.mean() + (mesh - mesh.mean()) @ self._blends)
+        return self._map.points(self._mesh(image, box))
 
     def _mesh(self, image: np.ndarray, box: np.ndarray) -> np.ndarray:
         """Return 468 complex points. As when MediaPipe tracks, the second crop is levelled and sized by the first."""
