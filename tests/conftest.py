@@ -1,5 +1,7 @@
+import fcntl
 import json
 import shutil
+import subprocess
 import sys
 from pathlib import Path
 from types import SimpleNamespace
@@ -10,6 +12,7 @@ import pytest
 from hypothesis import settings
 
 import edge_align
+from edge_align.adaptation.refitting import fine_tuning, last_layer, leaves
 from edge_align.benchmarks.emulation import emulated_python
 from edge_align.cli.main import main
 from edge_align.converters.network import Filters, SlimModel
@@ -60,6 +63,30 @@ def need():
                 pytest.skip(f"needs {program}")
 
     return need
+
+
+@pytest.fixture(scope="session")
+def wheel(tmp_path_factory, worker_id):
+    """Built from the sdist, once for all workers."""
+    own = tmp_path_factory.getbasetemp()
+    folder = (own if worker_id == "master" else own.parent) / "wheel"
+    with folder.with_suffix(".lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not folder.exists():  # From a copy, as building writes into the source.
+            clutter = shutil.ignore_patterns(".*", "build", "demo", "tests", "*.egg-info", "__pycache__")
+            source = shutil.copytree(Path(__file__).parents[1], folder / "source", ignore=clutter)
+            subprocess.run([sys.executable, "-m", "build", "--outdir", folder, source], check=True)
+    (built,) = folder.glob("*.whl")
+    return built
+
+
+@pytest.fixture
+def few_samples(monkeypatch):
+    """For adapting to a camera that shows one portrait, which needs far fewer samples than a real one."""
+    monkeypatch.setattr(leaves, "_IMAGES", 500)
+    monkeypatch.setattr(last_layer, "_SAMPLES", 1024)
+    monkeypatch.setattr(fine_tuning, "_PART", 3)
+    monkeypatch.setattr(fine_tuning, "MOST_STEPS", 40)
 
 
 @pytest.fixture(scope="session")

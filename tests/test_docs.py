@@ -49,7 +49,7 @@ def run_page(page, cli, names):
 
 
 @pytest.fixture(autouse=True)
-def few_augmented_samples(monkeypatch):
+def few_augmented_samples(few_samples, monkeypatch):
     monkeypatch.setattr(leaves, "_IMAGES", 300)
     monkeypatch.setattr(fine_tuning, "MOST_STEPS", 10)
 

@@ -76,7 +76,7 @@ def test_stopped_labelling_resumes_to_the_unbroken_result(camera, labels, cli, t
 
 
 @pytest.mark.slow
-def test_killed_distilling_keeps_the_old_model_and_the_teachers_work(camera, cli, monkeypatch, tmp_path):
+def test_killed_distilling_keeps_the_old_model_and_the_teachers_work(camera, cli, few_samples, monkeypatch, tmp_path):
     (tmp_path / "my.eam").write_bytes(b"earlier")
     stopped(tmp_path, signal.SIGKILL, ".my.eam.*", "distill", camera, "--out", "my.eam")
     assert (tmp_path / "my.eam").read_bytes() == b"earlier"
@@ -90,7 +90,7 @@ def test_killed_distilling_keeps_the_old_model_and_the_teachers_work(camera, cli
     assert not list(tmp_path.glob(".*"))
 
 
-def test_a_model_is_saved_before_its_picture_is_drawn(labels, cli, monkeypatch, tmp_path):
+def test_a_model_is_saved_before_its_picture_is_drawn(labels, cli, few_samples, monkeypatch, tmp_path):
     monkeypatch.setattr(trials, "write_before_after", lambda *_: sys.exit(9))
     assert cli("distill", labels, "--out", "my.eam").status == 9
     assert edge_align.load(tmp_path / "my.eam").card.name == "adapted dsn-slim"

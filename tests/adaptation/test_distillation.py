@@ -11,7 +11,6 @@ import pytest
 import edge_align
 from edge_align.adaptation import students, trials
 from edge_align.adaptation.labelling import label_folder
-from edge_align.adaptation.refitting import fine_tuning, last_layer, leaves
 from edge_align.adaptation.teacher import find_teacher
 from edge_align.data.boxes import read_boxes
 from edge_align.data.images import read_image, write_image
@@ -21,14 +20,7 @@ from edge_align.kernels.layout import Tag
 from edge_align.runtime.loading import model_path, open_file
 from edge_align.training.trees.settings import cascade_settings
 
-
-@pytest.fixture(autouse=True)
-def few_samples(monkeypatch):
-    """These cameras show one portrait, which needs far fewer samples than a real one."""
-    monkeypatch.setattr(leaves, "_IMAGES", 500)
-    monkeypatch.setattr(last_layer, "_SAMPLES", 1024)
-    monkeypatch.setattr(fine_tuning, "_PART", 3)
-    monkeypatch.setattr(fine_tuning, "MOST_STEPS", 40)
+pytestmark = pytest.mark.usefixtures("few_samples")
 
 
 @pytest.fixture(scope="module")

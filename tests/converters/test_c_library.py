@@ -143,17 +143,12 @@ def test_a_copy_of_an_exported_graph_keeps_its_library(exported, tmp_path):
 
 @pytest.mark.parametrize("route", ["exported folder", "pip"])
 @pytest.mark.slow
-def test_a_32_bit_boards_python_needs_only_numpy(board_python, exported, ert, face, tmp_path, route):
+def test_a_32_bit_boards_python_needs_only_numpy(board_python, exported, ert, face, tmp_path, request, route):
     folder = exported("cortex-a9")
     environment = {"PATH": os.environ["PATH"], "PYTHONPATH": str(folder / "python")}
     if route == "pip":
-        source = shutil.copytree(
-            ROOT, tmp_path / "source", ignore=shutil.ignore_patterns(".*", "build", "demo", "tests", "*.egg-info")
-        )
-        subprocess.run(
-            [sys.executable, "-m", "pip", "install", "-q", "--no-deps", "--target", tmp_path / "site", source],
-            check=True,
-        )
+        install = "install", "-q", "--no-deps", "--target", tmp_path / "site", request.getfixturevalue("wheel")
+        subprocess.run([sys.executable, "-m", "pip", *install], check=True)
         environment |= {"PYTHONPATH": str(tmp_path / "site"), "EDGE_ALIGN_LIBRARY": str(folder / "libedge_align.so")}
     np.save(tmp_path / "face.npy", face.colour)
     call = f"edge_align.load('ert').align(numpy.load('face.npy'), {[*map(float, face.box)]})"

@@ -1,9 +1,7 @@
 """Clean environments, outside the checkout, with the wheel that the sdist builds."""
 
 import os
-import shutil
 import subprocess
-import sys
 from pathlib import Path
 
 import pytest
@@ -16,19 +14,6 @@ def other_pythons():
     if not (ROOT / "build/pythons/complete").exists():
         pytest.skip("needs other Pythons: run .ci/other-pythons build/pythons")
     return ROOT / "build/pythons"
-
-
-@pytest.fixture(scope="session")
-def wheel(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("wheel")
-    # From a copy, as building writes into the source, and another worker may be doing so too.
-    clutter = shutil.ignore_patterns(".*", "build", "demo", "tests", "*.egg-info", "__pycache__")
-    subprocess.run(
-        [sys.executable, "-m", "build", "--outdir", folder, shutil.copytree(ROOT, folder / "source", ignore=clutter)],
-        check=True,
-    )
-    (built,) = folder.glob("*.whl")
-    return built
 
 
 @pytest.fixture(scope="session")

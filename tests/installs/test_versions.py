@@ -131,7 +131,8 @@ def test_a_frozen_app_works_with_an_empty_cache(newest, make_pictures, face, opt
         np.save(folder / "face.npy", face.image)
         make_pictures(folder / "camera", 14, hard=True)
         # The second build is only of the runtime, which is far quicker.
-        left_out = [f"--exclude-module={each}" for each in ("numba", "cv2", "av", "matplotlib", "PIL")] * bool(options)
+        unused = ("numba", "cv2", "av", "matplotlib", "PIL", "scipy", "sklearn") if options else ()
+        left_out = [f"--exclude-module={each}" for each in unused]
         newest("pyinstaller", "app.py", *options, *left_out, cwd=folder)
         # An app that starts itself again can take the machine down, and no limit on processes holds for root.
         is_root = os.geteuid() == 0
