@@ -57,7 +57,9 @@ def test_the_jaw_is_continuous_in_yaw(renderer, pitch):
 def test_a_profile_hides_the_far_side(posed):
     labels = [posed((85, 0, 0), seed).labels for seed in range(10)]
     hidden = np.mean([each.hidden for each in labels], 0)
-    assert hidden[[14, 15, 26, 45, 54]].min() == 1 and hidden[[6, 30, 36, 48]].max() < 0.5
+    assert hidden[[14, 15, 26, 45]].min() == 1 and hidden[[6, 30, 36, 48]].max() < 0.5
+    corners = [each.hidden[54] for each in labels if math.dist(*each.points[[62, 66]]) < 15]
+    assert len(corners) > 5 and all(corners)  # The far corner shows only through a wide-open mouth.
     assert all(np.isnan(each.closure[1]) and np.isnan(each.irises[1]).all() for each in labels)
 
 
