@@ -49,6 +49,7 @@ class LandmarkNetwork(Network):
     context: float
     outputs: tuple[str, ...] = ("points",)  # The heads that its ONNX graph gives.
     quantisable_layers: tuple[str, ...] = ()  # The submodules that become int8 in its ONNX graph.
+    dynamic_layers: tuple[str, ...] = ()  # Those whose dense layers become int8, with ranges measured at each call.
     averages_mirror_image = False  # Whether the runtime also runs its ONNX graph on the mirrored crop.
 
     def set_input(self, mean: np.ndarray, side: int, context: float) -> None:

@@ -63,6 +63,7 @@ class _Block(nn.Module):
 
 class Dinov2(LandmarkNetwork):
     hidden_layers = ("upsample", "detail", "fuse")
+    dynamic_layers = ("blocks", "upsample")
     positions: Tensor
 
     def __init__(self, mean: np.ndarray, context: float, visibility: bool) -> None:

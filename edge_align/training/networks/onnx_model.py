@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from importlib import import_module
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from types import SimpleNamespace
+from types import ModuleType, SimpleNamespace
+from typing import Any
 
 import numpy as np
 import onnx
@@ -33,6 +34,8 @@ def to_onnx_model(
         torch.onnx.export(network.eval(), (inputs,), path, dynamo=False, opset_version=17, **names)  # type: ignore[arg-type]
         if network.quantisable_layers:
             _quantise(path, network.quantisable_layers, calibration)
+        if network.dynamic_layers:
+            _quantise_dynamically(path, network.dynamic_layers)
         model = onnx.load(path)
     if not network.quantisable_layers:
         _store_weights_as_int8(model.graph)
@@ -43,7 +46,7 @@ def to_onnx_model(
 
 
 def _store_weights_as_int8(graph: onnx.GraphProto) -> None:
-    """Quarter the file. ONNX Runtime folds the added nodes as it loads, so the network still runs in float."""
+    """Quarter the file. ONNX Runtime folds the added nodes as it loads, so these layers still run in float."""
     output_axes = {node.input[1]: _OUTPUT_AXES[node.op_type] for node in graph.node if node.op_type in _OUTPUT_AXES}
     for tensor in list(graph.initializer):
         name, weights = tensor.name, onnx.numpy_helper.to_array(tensor)
@@ -57,21 +60,31 @@ def _store_weights_as_int8(graph: onnx.GraphProto) -> None:
         graph.node.insert(0, onnx.helper.make_node("Cast", [tensor.name], [f"{name}.float"], to=tensor.FLOAT))
 
 
-def _quantise(path: Path, layers: Sequence[str], calibration: np.ndarray) -> None:
+def _prepared(path: Path, layers: Sequence[str]) -> tuple[ModuleType, dict[str, Any]]:
+    """Ready the graph for ONNX Runtime's quantiser. Return that module, and its options for these layers."""
     quantization = import_module(".quantization", import_onnxruntime().__name__)
     # Optimising here would store the sampling grids, which the runtime can work out for itself.
     quantization.quant_pre_process(path, path, skip_optimization=True, skip_symbolic_shape=True)
     scopes = tuple(f"/{layer.replace('.', '/')}" for layer in layers)  # The exporter names nodes after their modules.
     nodes = [node.name for node in onnx.load(path).graph.node if node.name.startswith(scopes)]
     assert all(any(node.startswith(scope) for node in nodes) for scope in scopes), "the exporter's node names changed"
+    # With 8-bit weights, sums saturate on processors without VNNI.
+    return quantization, {"nodes_to_quantize": nodes, "per_channel": True, "reduce_range": True}
+
+
+def _quantise(path: Path, layers: Sequence[str], calibration: np.ndarray) -> None:
+    quantization, options = _prepared(path, layers)
     feeds = iter({_INPUT_NAME: pixels[None, None]} for pixels in calibration)
     quantization.quantize_static(
         path,
         path,
         SimpleNamespace(get_next=lambda: next(feeds, None)),
-        nodes_to_quantize=nodes,
         op_types_to_quantize=["Conv", "Relu", "MaxPool", "MatMul", "Gemm"],
-        per_channel=True,
-        reduce_range=True,  # With 8-bit weights, sums saturate on processors without VNNI.
         activation_type=quantization.QuantType.QUInt8,
+        **options,
     )
+
+
+def _quantise_dynamically(path: Path, layers: Sequence[str]) -> None:
+    quantization, options = _prepared(path, layers)
+    quantization.quantize_dynamic(path, path, ["MatMul"], **options)
