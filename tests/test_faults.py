@@ -57,6 +57,7 @@ def on_a_full_disk(folder, room, *arguments):
     done = subprocess.run(
         [*COMMAND, *arguments],
         cwd=folder,
+        env=os.environ | {"PYTHONDONTWRITEBYTECODE": "1"},  # Python 3.11 would leave truncated .pyc files.
         preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (room, room)),
         capture_output=True,
         text=True,
