@@ -93,6 +93,8 @@ def render(head: Head, person: Person, scene: np.ndarray, pose: np.ndarray, side
         return np.stack([middle[0] + zoom * each[:, 0], middle[1] - zoom * each[:, 1], each[:, 2]]).T
 
     image = cv2.resize(cv2.GaussianBlur(backdrop, (0, 0), 0.3 + 2.2 * random.random() ** 2), (large, large))
+    if random.random() < 0.15:  # A studio's backdrop, of any tone.
+        image = 0.1 * random.random() * image + np.float32(random.uniform(-0.1, 1.3))
     image, depth = image * random.uniform(0.4, 1.3), np.full((large, large), FAR, np.float32)
     marks = project(np.r_[points, (face.irises - centre) @ rotation])
     for index, mesh in enumerate(meshes):
