@@ -81,6 +81,6 @@ def recognise_scheme(shapes: np.ndarray) -> Scheme:
     # The fullest labels go first, as a profile has few pairs of points to compare.
     fullest = shapes[np.argsort(np.isnan(shapes).sum((1, 2)), kind="stable")[:500]]
     measured = np.array([asymmetry(each) for each in as_complex(fullest)] if shapes.shape[1] == 68 else [])
-    # Even a face in half profile stays under 0.5; points in another order come near 1.
-    is_ibug = (measured < 0.5).sum() > (measured >= 0.5).sum()
+    # A face stays under 0.5 up to half profile, and most may be turned further. Points in another order come near 1.
+    is_ibug = 9 * (measured < 0.5).sum() > (measured >= 0.5).sum()
     return IBUG_68 if is_ibug else Scheme(f"custom-{shapes.shape[1]}")

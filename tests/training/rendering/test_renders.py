@@ -9,6 +9,7 @@ import pytest
 
 import edge_align
 from edge_align.data.faces import Tally
+from edge_align.data.schemes import IBUG_68, recognise_scheme
 from edge_align.errors import EdgeAlignError
 from edge_align.training.labelled_data import LabelledData
 from edge_align.training.rendering import props
@@ -104,6 +105,12 @@ def test_eye_labels_match_the_points_and_the_pixels(posed):
         for iris in each.labels.irises[each.labels.closure < 0.1]
     ]
     assert np.median(pupils) < 0.5
+
+
+def test_renders_of_any_yaw_are_recognised_as_ibugs_points(posed):
+    shapes = np.array([posed((yaw, 0, 0), seed).labels.points for seed, yaw in enumerate((0, 15, 60, 75, 90))])
+    assert recognise_scheme(shapes) == IBUG_68
+    assert recognise_scheme(np.roll(shapes, 1, axis=1)) != IBUG_68
 
 
 def test_validation_portraits_are_held_out(renderer, shared_data):
