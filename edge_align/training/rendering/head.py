@@ -97,9 +97,9 @@ class Head:
         _add_shapes(self._basis.reshape(len(weights), -1), (weights * self._steps).astype(np.float32), out.ravel())
         return out
 
-    def scalp(self, vertices: np.ndarray) -> np.ndarray:
-        """Return the skin's points on the grid of POLAR and AZIMUTH."""
-        return _interpolate(vertices, *self._scalp)
+    def scalp_radii(self, vertices: np.ndarray) -> np.ndarray:
+        """Return the skin's distances from SKULL_CENTRE, on the grid of POLAR and AZIMUTH."""
+        return np.linalg.norm(_interpolate(vertices, *self._scalp) - SKULL_CENTRE, axis=2)
 
     def points(self, vertices: np.ndarray, normals: np.ndarray, camera: np.ndarray) -> np.ndarray:
         """Return the (68, 3) landmarks. Each jaw point slides along its path until the skin faces the camera."""

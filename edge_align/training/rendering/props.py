@@ -27,7 +27,7 @@ def hair(head: Head, vertices: np.ndarray, tone: float, random: Generator) -> li
     reach += 3 * _noise(random, (1, 14), POLAR.shape) + fringe * random.normal(0, 0.25) * AZIMUTH * (around < 50)
     volume = random.uniform(0.7, 2.2 + 1.5 * curly) if long else random.uniform(0.2, 1.5 + curly)
     thickness = volume * ramp(reach - POLAR, -8, 25) * (1 + 0.2 * _noise(random, (7, 16), POLAR.shape) * (POLAR > 0))
-    radii = np.linalg.norm(head.scalp(vertices) - SKULL_CENTRE, axis=2)
+    radii = head.scalp_radii(vertices)
     rows = 50 if curly else int(random.integers(5, 14))
     uv = np.dstack([(AZIMUTH + 180) * 0.85 + 3 * _noise(random, (6, 9), POLAR.shape), POLAR * 0.42]).reshape(-1, 2)
     drop, layers = random.uniform(1.2, 3.2), []
@@ -45,7 +45,7 @@ def hair(head: Head, vertices: np.ndarray, tone: float, random: Generator) -> li
 
 def hat(head: Head, vertices: np.ndarray, cloth: np.ndarray, random: Generator) -> list[Mesh]:
     """Return a woolly hat, a peaked cap or a brimmed hat, in a cloth printed with a 0 to 1 picture."""
-    radii = np.linalg.norm(head.scalp(vertices) - SKULL_CENTRE, axis=2) + random.uniform(0.8, 2)
+    radii = head.scalp_radii(vertices) + random.uniform(0.8, 2)
     crown = (SKULL_CENTRE + head.rays * radii[..., None])[: random.integers(12, 15)]
     peak, brim = ((0, 0), (7, 0), (2, 5))[random.integers(3)]
     reach = 0.2 + random.uniform(0.6, 1) * (brim + peak * ramp(abs(AZIMUTH[0]), 70, 25) ** 0.5)
